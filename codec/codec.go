@@ -1,0 +1,67 @@
+// Package codec turns values into bytes and back, so that they can travel
+// between tasks.
+//
+// [Slice] is for numeric slices and is by far the fastest, since operators move
+// their memory as it is. [Gob] suits most other Go values, [JSON] those that a
+// person may want to read, and [Proto] protocol buffers. For anything else,
+// implement [Codec].
+//
+// Decoding replaces the destination. Left to themselves, encoding/gob and
+// encoding/json merge into it, which would let stale entries survive on one
+// task and not on another.
+//
+// # Refused types
+//
+// Those two packages also skip some struct fields without a word. Gob and JSON
+// refuse a type with such a field at any depth: Append and Decode return an
+// error that names it. Refused are:
+//
+//   - unexported fields, unless blank or of zero size;
+//   - channels and functions;
+//   - fields beside an embedded type whose marshaler the struct inherits, as
+//     Name in struct{ time.Time; Name string };
+//   - map keys and values whose marshaler needs a pointer, as in
+//     map[string]big.Int;
+//   - for JSON, fields that share a name.
+//
+// A type that marshals and unmarshals itself in the format, such as time.Time
+// or big.Int, is trusted with its fields, and JSON accepts any field tagged
+// `json:"-"`. What an interface value holds is not checked.
+package codec
+
+import (
+	"fmt"
+	"reflect"
+)
+
+// A Codec encodes and decodes values of type T. It must be safe for concurrent
+// use, as all in this package are.
+type Codec[T any] interface {
+	// Append appends the encoding of v to buf and returns the extended buffer.
+	// It must not change v.
+	Append(buf []byte, v T) ([]byte, error)
+
+	// Decode replaces *dst with the value that data encodes. It must not keep
+	// data, nor write through the maps, slices or pointers of the old *dst,
+	// which the program may still be using.
+	Decode(data []byte, dst *T) error
+}
+
+// Integer is the set of all integer types.
+type Integer interface {
+	~int | ~int8 | ~int16 | ~int32 | ~int64 |
+		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr
+}
+
+// Number is the set of all integer and floating-point types.
+type Number interface {
+	Integer | ~float32 | ~float64
+}
+
+func encodeError[T any](err error) error {
+	return fmt.Errorf("codec: encoding %v: %w", reflect.TypeFor[T](), err)
+}
+
+func decodeError[T any](err error) error {
+	return fmt.Errorf("codec: decoding %v: %w", reflect.TypeFor[T](), err)
+}

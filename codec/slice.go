@@ -1,0 +1,46 @@
+package codec
+
+import (
+	"fmt"
+	"unsafe"
+)
+
+// Slice returns the codec whose encoding is a numeric slice's own memory, which
+// operators send and receive without a copy. Every bit survives, but tasks must
+// agree on byte order and on the size of E. An empty slice decodes as nil.
+func Slice[E Number]() Codec[[]E] { return sliceCodec[E]{} }
+
+// Operators find Unit, Bytes and Resize by interface assertion.
+type sliceCodec[E Number] struct{}
+
+func (c sliceCodec[E]) Append(buf []byte, v []E) ([]byte, error) {
+	return append(buf, c.Bytes(&v)...), nil
+}
+
+func (c sliceCodec[E]) Decode(data []byte, dst *[]E) error {
+	if len(data)%c.Unit() != 0 {
+		return fmt.Errorf("codec: decoding %T: %d bytes are not a whole number of elements", *dst, len(data))
+	}
+	*dst = nil
+	copy(c.Resize(dst, len(data)), data)
+	return nil
+}
+
+// Unit returns the size of an element in bytes.
+func (sliceCodec[E]) Unit() int { return int(unsafe.Sizeof(E(0))) }
+
+// Bytes returns the memory of *v, not a copy.
+func (c sliceCodec[E]) Bytes(v *[]E) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(*v))), len(*v)*c.Unit())
+}
+
+// Resize makes *dst hold size bytes, a multiple of Unit, and returns its
+// memory, whose contents are unspecified. It allocates only to grow.
+func (c sliceCodec[E]) Resize(dst *[]E, size int) []byte {
+	if n := size / c.Unit(); n <= cap(*dst) {
+		*dst = (*dst)[:n]
+	} else {
+		*dst = make([]E, n)
+	}
+	return c.Bytes(dst)
+}

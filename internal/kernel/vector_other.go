@@ -1,0 +1,7 @@
+//go:build !amd64 || purego
+
+package kernel
+
+import "reflect"
+
+func vectorFor(reflect.Type, Op) Func { return nil }
