@@ -1,0 +1,9 @@
+//go:build unix && !linux
+
+package launch
+
+import "syscall"
+
+func taskAttr() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true}
+}

@@ -1,0 +1,94 @@
+// Package launch starts a job's task processes on this host and supervises
+// them until all have ended.
+//
+// A pure policy decides when tasks start and stop. [Run] is the loop that
+// tells it what happened and does what it orders.
+package launch
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+// Driver is what the launcher needs of a job's driver. Its methods are called
+// from several goroutines.
+type Driver interface {
+	// TaskEnv returns KEY=VALUE additions to a task's environment. It is
+	// called once, just before each start.
+	TaskEnv(id string) []string
+	// TaskExited is called once per TaskEnv, even if the start failed, and
+	// before any restart.
+	TaskExited(id string, err error)
+	// NoMoreTasks is called once, when no further start can help a group that
+	// waits for members. A task may still be restarted afterwards, if the
+	// others have succeeded and the job is not over.
+	NoMoreTasks()
+	// Wait returns the job's outcome, with the first cause of a failure. It is
+	// called after NoMoreTasks and the last TaskExited.
+	Wait(ctx context.Context) error
+	// Expendable lists the tasks that can be killed now without taking any
+	// group's state holders below its minimum.
+	Expendable() []string
+	// Over reports whether the job's groups have all ended, so that a restart
+	// would be pointless.
+	Over() bool
+}
+
+// Config describes a job. Driver, IDs and Program are required.
+type Config struct {
+	Driver  Driver
+	IDs     []string // one per task; see [TaskIDs]
+	Program string   // an executable; see [Build]
+	Args    []string // its arguments, without its name
+	Env     []string // KEY=VALUE additions to this process's environment
+
+	Min      int           // the fewest of these tasks that the job can go on with
+	Restarts int           // how often each task is restarted after failing
+	Chaos    time.Duration // how often a task is killed on purpose; zero is never
+
+	// Stdout and Stderr receive the tasks' output; nil discards it. They are
+	// never written to at the same time, so they may be the same writer.
+	Stdout, Stderr io.Writer
+	// Unlabelled passes output on unchanged, without "task-0002 | " before
+	// each line.
+	Unlabelled bool
+	// Log is told of restarts and chaos. Failures are the driver's to report.
+	Log zerolog.Logger
+
+	// Signals delivers the signals to pass on to the tasks; see [Signals].
+	Signals <-chan os.Signal
+	// Guard is a command line that calls [Guard] on its standard input. Without
+	// one, processes may survive a launcher that is killed with SIGKILL.
+	Guard []string
+}
+
+func (c *Config) check() error {
+	if c.Min > len(c.IDs) {
+		return fmt.Errorf("a minimum of %d tasks cannot be met by %d", c.Min, len(c.IDs))
+	}
+	seen := make(map[string]bool, len(c.IDs))
+	for _, id := range c.IDs {
+		if seen[id] {
+			return fmt.Errorf("task id %q is used twice", id)
+		}
+		seen[id] = true
+	}
+	return nil
+}
+
+// TaskIDs returns n ids, "task-0000" and up, padded so that their order as
+// strings, which gives ranks, is their order as numbers.
+func TaskIDs(n int) []string {
+	width := max(4, len(strconv.Itoa(n-1)))
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = fmt.Sprintf("task-%0*d", width, i)
+	}
+	return ids
+}

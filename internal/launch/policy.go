@@ -1,0 +1,219 @@
+package launch
+
+import (
+	"os"
+	"slices"
+	"syscall"
+	"time"
+)
+
+const (
+	firstBackoff = 100 * time.Millisecond
+	maxBackoff   = 10 * time.Second
+	healthyRun   = 30 * time.Second // a task that ran this long is in no crash loop
+	doomGrace    = 3 * time.Second  // for a doomed job's tasks to exit by themselves
+	stopGrace    = 10 * time.Second // from asking tasks to stop until killing them
+)
+
+type phase int
+
+const (
+	unstarted phase = iota
+	running
+	waiting // for a restart
+	succeeded
+	failed // for good
+)
+
+// A slot is one task id, across its incarnations.
+type slot struct {
+	id       string
+	phase    phase
+	started  time.Time
+	due      time.Time     // of the restart, while waiting
+	restarts int           // spent so far
+	backoff  time.Duration // before the next restart
+}
+
+// A policy decides when tasks start and stop. It does no I/O and reads no
+// clock. Its owner calls advance after every event, and at the time of wake.
+type policy struct {
+	minimum  int
+	restarts int
+	chaos    bool
+	slots    []*slot
+
+	victim         *slot // killed by chaos, and not yet ended
+	stopping       bool  // doomed or interrupted: nothing starts any more
+	interrupted    bool
+	saidNoMore     bool
+	termAt, killAt time.Time // zero unless pending
+}
+
+// orders are what a policy wants done, in the order of the fields.
+type orders struct {
+	start  []string
+	noMore bool      // call Driver.NoMoreTasks
+	signal os.Signal // for every running task, unless nil
+}
+
+// A restart is a policy's answer to a failure that is not final.
+type restart struct {
+	number int // from 1; zero after chaos, which costs none
+	delay  time.Duration
+}
+
+func newPolicy(c Config) *policy {
+	p := &policy{minimum: c.Min, restarts: c.Restarts, chaos: c.Chaos > 0}
+	for _, id := range c.IDs {
+		p.slots = append(p.slots, &slot{id: id})
+	}
+	return p
+}
+
+// advance returns what is to be done now. over is the answer of Driver.Over.
+func (p *policy) advance(now time.Time, over bool) orders {
+	if over {
+		p.dropRestarts()
+	}
+	if doomed := len(p.slots)-p.count(failed) < p.minimum; doomed && !p.stopping {
+		p.termAt = now.Add(doomGrace)
+		p.stop(p.termAt)
+	}
+	var o orders
+	for _, s := range p.slots {
+		if s.phase == unstarted || s.phase == waiting && reached(s.due, now) {
+			s.phase, s.started = running, now
+			o.start = append(o.start, s.id)
+		}
+	}
+	if !p.saidNoMore && !p.startCanHelp() {
+		p.saidNoMore, o.noMore = true, true
+	}
+	switch {
+	case reached(p.killAt, now):
+		p.termAt, p.killAt, o.signal = time.Time{}, time.Time{}, syscall.SIGKILL
+	case reached(p.termAt, now):
+		p.termAt, o.signal = time.Time{}, syscall.SIGTERM
+	}
+	return o
+}
+
+// ended records a task's exit, and reports whether it is to be restarted.
+func (p *policy) ended(id string, err error, now time.Time, over bool) (restart, bool) {
+	s := p.slot(id)
+	free := s == p.victim
+	if free {
+		p.victim = nil
+	}
+	if now.Sub(s.started) >= healthyRun {
+		s.backoff = 0
+	}
+	var r restart
+	switch {
+	case err == nil:
+		s.phase = succeeded
+		return r, false
+	case over, p.stopping, !free && s.restarts >= p.restarts:
+		s.phase = failed
+		return r, false
+	case !free:
+		s.restarts++
+		r = restart{number: s.restarts, delay: s.backoff}
+		s.backoff = min(max(2*s.backoff, firstBackoff), maxBackoff)
+	}
+	s.phase, s.due = waiting, now.Add(r.delay)
+	return r, true
+}
+
+// interrupt records a request to stop, and returns the signal for the tasks.
+func (p *policy) interrupt(sig os.Signal, now time.Time) os.Signal {
+	if p.interrupted {
+		return syscall.SIGKILL
+	}
+	if !p.stopping {
+		p.stop(now)
+	}
+	p.interrupted, p.termAt = true, time.Time{}
+	return sig
+}
+
+// stop ends all restarts. asked is when the tasks are asked to stop.
+func (p *policy) stop(asked time.Time) {
+	p.stopping, p.killAt = true, asked.Add(stopGrace)
+	p.dropRestarts()
+}
+
+func (p *policy) dropRestarts() {
+	for _, s := range p.slots {
+		if s.phase == waiting {
+			s.phase = failed
+		}
+	}
+}
+
+// pickVictim returns the first candidate that runs here. There is one victim
+// at a time, because the driver counts it as a holder until it has ended.
+func (p *policy) pickVictim(candidates []string) (id string, ok bool) {
+	if p.victim != nil || p.saidNoMore {
+		return "", false
+	}
+	for _, id := range candidates {
+		if s := p.slot(id); s != nil && s.phase == running {
+			p.victim = s
+			return id, true
+		}
+	}
+	return "", false
+}
+
+// wake returns when advance next has work without an event, if ever.
+func (p *policy) wake() (at time.Time, ok bool) {
+	times := []time.Time{p.termAt, p.killAt}
+	for _, s := range p.slots {
+		if s.phase == waiting {
+			times = append(times, s.due)
+		}
+	}
+	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
+		return time.Time{}, false
+	}
+	return slices.MinFunc(times, time.Time.Compare), true
+}
+
+// live counts the tasks that are running or will be.
+func (p *policy) live() int {
+	return len(p.slots) - p.count(succeeded) - p.count(failed)
+}
+
+// startCanHelp reports whether a group that lacks members may yet get them.
+func (p *policy) startCanHelp() bool {
+	if p.stopping || p.live() < p.minimum {
+		return false
+	}
+	return slices.ContainsFunc(p.slots, func(s *slot) bool {
+		return s.phase == waiting || s.phase == running && (p.chaos || s.restarts < p.restarts)
+	})
+}
+
+func (p *policy) count(ph phase) (n int) {
+	for _, s := range p.slots {
+		if s.phase == ph {
+			n++
+		}
+	}
+	return n
+}
+
+func (p *policy) slot(id string) *slot {
+	for _, s := range p.slots {
+		if s.id == id {
+			return s
+		}
+	}
+	return nil
+}
+
+func reached(deadline, now time.Time) bool {
+	return !deadline.IsZero() && !now.Before(deadline)
+}

@@ -1,0 +1,168 @@
+package launch
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"runtime"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Run starts the job's tasks and returns when they, and the processes that
+// they started, have ended and their output is written. Its result is that of
+// Driver.Wait, unless a signal, ctx or a failed write stopped the job first.
+// The last two are passed on to the tasks as SIGTERM.
+func Run(ctx context.Context, c Config) error {
+	if err := c.check(); err != nil {
+		return err
+	}
+	// Linux kills a task when the thread that forked it ends, so that thread
+	// must be kept from goroutines that might end it.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+
+	guard, err := startGuard(c.Guard, buildDir(c.Program))
+	if err != nil {
+		return fmt.Errorf("starting the guard process: %w", err)
+	}
+	defer guard.dismiss()
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	j := &job{
+		Config:  c,
+		policy:  newPolicy(c),
+		guard:   guard,
+		console: &console{fail: cancel},
+		cancel:  cancel,
+		running: make(map[string]*process),
+		exits:   make(chan exit, len(c.IDs)),
+	}
+	j.supervise(ctx)
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	return c.Driver.Wait(ctx)
+}
+
+// A job is the I/O around a policy.
+type job struct {
+	Config
+	policy  *policy
+	guard   *guard
+	console *console
+	cancel  context.CancelCauseFunc // records why the job was stopped
+	running map[string]*process
+	exits   chan exit // has room for every task, so sending never blocks
+	waiters sync.WaitGroup
+}
+
+type exit struct {
+	id  string
+	err error
+}
+
+func (j *job) supervise(ctx context.Context) {
+	defer j.waiters.Wait()
+	cancelled := ctx.Done()
+	chaos := time.Tick(j.Chaos) // nil without chaos
+	for {
+		j.obey(j.policy.advance(time.Now(), j.Driver.Over()))
+		if j.policy.live() == 0 {
+			return
+		}
+		var wake <-chan time.Time
+		if at, ok := j.policy.wake(); ok {
+			wake = time.After(time.Until(at))
+		}
+		select {
+		case <-wake:
+		case e := <-j.exits:
+			j.ended(e)
+		case <-chaos:
+			j.killOne()
+		case <-cancelled:
+			cancelled = nil
+			j.signal(j.policy.interrupt(syscall.SIGTERM, time.Now()))
+		case sig := <-j.Signals:
+			if slices.Contains(stopSignals, sig) {
+				cancelled = nil // or it would count as a second request
+				j.cancel(&InterruptError{Signal: sig})
+				sig = j.policy.interrupt(sig, time.Now())
+			}
+			j.signal(sig)
+		}
+	}
+}
+
+func (j *job) obey(o orders) {
+	for _, id := range o.start {
+		j.start(id)
+	}
+	if o.noMore {
+		j.Driver.NoMoreTasks()
+	}
+	if o.signal != nil {
+		j.signal(o.signal)
+	}
+}
+
+// start leads to exactly one exit, whether or not a process comes of it.
+func (j *job) start(id string) {
+	cmd := exec.Command(j.Program, j.Args...)
+	cmd.Env = slices.Concat(os.Environ(), j.Env, j.Driver.TaskEnv(id))
+	label := id + " | "
+	if j.Unlabelled {
+		label = ""
+	}
+	p, err := startProcess(cmd, j.guard, j.console.relay(j.Stdout, label), j.console.relay(j.Stderr, label))
+	if err != nil {
+		j.Driver.TaskExited(id, err)
+		j.exits <- exit{id, err}
+		return
+	}
+	j.running[id] = p
+	j.waiters.Go(func() {
+		err := p.wait()
+		j.Driver.TaskExited(id, err) // the survivors' recovery must not wait for a slow terminal
+		p.drain()                    // but a task's last words come before its restart
+		j.exits <- exit{id, err}
+	})
+}
+
+func (j *job) ended(e exit) {
+	delete(j.running, e.id)
+	r, ok := j.policy.ended(e.id, e.err, time.Now(), j.Driver.Over())
+	if !ok || r.number == 0 {
+		return
+	}
+	when := ""
+	if r.delay > 0 {
+		when = " in " + r.delay.String()
+	}
+	j.Log.Warn().Str("task", e.id).Err(e.err).Msgf("restart %d of %d%s", r.number, j.Restarts, when)
+}
+
+func (j *job) killOne() {
+	if j.Driver.Over() {
+		return
+	}
+	ids := slices.Clone(j.Driver.Expendable())
+	rand.Shuffle(len(ids), func(a, b int) { ids[a], ids[b] = ids[b], ids[a] })
+	ids = slices.DeleteFunc(ids, func(id string) bool { return j.running[id] == nil })
+	if id, ok := j.policy.pickVictim(ids); ok {
+		j.Log.Warn().Str("task", id).Msg("chaos: killing a task and starting it again")
+		j.running[id].signal(syscall.SIGKILL)
+	}
+}
+
+func (j *job) signal(sig os.Signal) {
+	for _, p := range j.running {
+		p.signal(sig)
+	}
+}

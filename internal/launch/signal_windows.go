@@ -1,0 +1,5 @@
+package launch
+
+import "os"
+
+var userSignals []os.Signal

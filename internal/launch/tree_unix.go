@@ -1,0 +1,42 @@
+//go:build unix
+
+package launch
+
+import (
+	"os"
+	"os/exec"
+	"syscall"
+)
+
+// A tree is a process and its descendants: here, a process group.
+type tree struct {
+	pgid  int
+	guard *guard
+}
+
+func startTree(cmd *exec.Cmd, g *guard) (*tree, error) {
+	cmd.SysProcAttr = taskAttr()
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	g.tell(notice{Started: cmd.Process.Pid})
+	return &tree{pgid: cmd.Process.Pid, guard: g}, nil
+}
+
+func (t *tree) signal(sig os.Signal) {
+	if sig, ok := sig.(syscall.Signal); ok {
+		signalGroup(t.pgid, sig)
+	}
+}
+
+// close kills what is left of the tree.
+func (t *tree) close() {
+	signalGroup(t.pgid, syscall.SIGKILL)
+	t.guard.tell(notice{Ended: t.pgid})
+}
+
+func signalGroup(pgid int, sig syscall.Signal) {
+	if pgid > 1 { // kill takes 0 for our own group, and -1 for every process
+		_ = syscall.Kill(-pgid, sig) // the group may be empty
+	}
+}
