@@ -46,8 +46,9 @@ func Guard(in io.Reader) {
 
 // A guard is the launcher's end of a guard process. The zero value does nothing.
 type guard struct {
-	cmd *exec.Cmd
-	enc *gob.Encoder // safe for concurrent use
+	cmd  *exec.Cmd
+	pipe io.Closer    // the guard acts when it closes
+	enc  *gob.Encoder // safe for concurrent use
 }
 
 // startGuard does not wait for the process: notices keep in the pipe.
@@ -64,7 +65,7 @@ func startGuard(argv []string, buildDir string) (*guard, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	g := &guard{cmd: cmd, enc: gob.NewEncoder(in)}
+	g := &guard{cmd: cmd, pipe: in, enc: gob.NewEncoder(in)}
 	g.tell(notice{BuildDir: buildDir})
 	return g, nil
 }

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -47,7 +48,7 @@ func Run(ctx context.Context, c Config) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return c.Driver.Wait(ctx)
+	return j.outcome(ctx)
 }
 
 // A job is the I/O around a policy.
@@ -96,6 +97,23 @@ func (j *job) supervise(ctx context.Context) {
 				sig = j.policy.interrupt(sig, time.Now())
 			}
 			j.signal(sig)
+		}
+	}
+}
+
+// outcome waits for the driver, which may have tasks that were started
+// elsewhere, so signals must still be heeded.
+func (j *job) outcome(ctx context.Context) error {
+	result := make(chan error, 1)
+	go func() { result <- j.Driver.Wait(ctx) }()
+	for {
+		select {
+		case err := <-result:
+			return cmp.Or(context.Cause(ctx), err)
+		case sig := <-j.Signals:
+			if slices.Contains(stopSignals, sig) {
+				j.cancel(&InterruptError{Signal: sig})
+			}
 		}
 	}
 }

@@ -1,0 +1,206 @@
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// A rehearsal drives a policy as Run does, on a clock of its own.
+type rehearsal struct {
+	*policy
+	now     time.Time
+	over    bool
+	effects []string
+}
+
+func (r *rehearsal) note(format string, args ...any) {
+	r.effects = append(r.effects, fmt.Sprintf(format, args...))
+}
+
+func (r *rehearsal) settle() {
+	o := r.advance(r.now, r.over)
+	if len(o.start) > 0 {
+		r.note("start %s", strings.Join(o.start, " "))
+	}
+	if o.noMore {
+		r.note("no more")
+	}
+	if o.signal != nil {
+		r.note("%v", o.signal)
+	}
+	if r.live() == 0 {
+		r.note("done")
+	}
+}
+
+// play returns the effects of one event.
+func (r *rehearsal) play(t *testing.T, event string) string {
+	t.Helper()
+	r.effects = nil
+	switch verb, arg, _ := strings.Cut(event, " "); verb {
+	case "begin":
+	case "over":
+		r.over = true
+	case "succeed":
+		r.ended(arg, nil, r.now, r.over)
+	case "fail":
+		r.ended(arg, errors.New("failed"), r.now, r.over)
+	case "interrupt":
+		r.note("%v", r.interrupt(syscall.SIGINT, r.now))
+	case "chaos":
+		if id, ok := r.pickVictim(strings.Fields(arg)); ok {
+			r.note("kill %s", id)
+		}
+	case "healthy":
+		r.now = r.now.Add(healthyRun)
+	case "wake":
+		at, ok := r.wake()
+		if !ok {
+			return "never"
+		}
+		r.note("%v", at.Sub(r.now))
+		r.now = at
+	default:
+		t.Fatalf("unknown event %q", event)
+	}
+	r.settle()
+	return strings.Join(r.effects, ", ")
+}
+
+func TestPolicy(t *testing.T) {
+	for _, tc := range []struct {
+		name   string
+		config Config // for the tasks a, b and c
+		script string // lines of "event: effects"
+	}{
+		{"plain job", Config{Min: 3}, `
+			begin: start a b c, no more
+			succeed a:
+			succeed b:
+			wake: never
+			succeed c: done`},
+		{"over before it began", Config{Min: 3}, `
+			over: start a b c, no more`},
+		{"doom", Config{Min: 2}, `
+			begin: start a b c, no more
+			fail a:
+			wake: never
+			fail b:
+			wake: 3s, terminated
+			wake: 10s, killed
+			wake: never
+			fail c: done`},
+		{"doom drops restarts", Config{Min: 3, Restarts: 2}, `
+			begin: start a b c
+			fail a: start a
+			fail a:
+			wake: 100ms, start a
+			fail b: start b
+			fail b:
+			fail a: no more
+			fail c: done`},
+		{"restarts count per task", Config{Min: 1, Restarts: 1}, `
+			begin: start a b c
+			fail a: start a
+			fail a:
+			fail b: start b
+			fail c: start c, no more`},
+		{"a healthy run resets the back-off, not the count", Config{Min: 1, Restarts: 5}, `
+			begin: start a b c
+			fail a: start a
+			fail a:
+			wake: 100ms, start a
+			fail a:
+			wake: 200ms, start a
+			healthy:
+			fail a: start a
+			fail a:
+			wake: 100ms, start a
+			healthy:
+			fail a:
+			wake: never`},
+		{"success below the minimum is no doom", Config{Min: 3, Restarts: 1}, `
+			begin: start a b c
+			succeed a: no more
+			wake: never
+			fail b: start b`},
+		{"no restart once over", Config{Min: 1, Restarts: 5}, `
+			begin: start a b c
+			fail a: start a
+			fail a:
+			over:
+			wake: never
+			fail b:
+			succeed c: no more, done`},
+		{"interrupt", Config{Min: 1, Restarts: 5}, `
+			begin: start a b c
+			fail a: start a
+			fail a:
+			interrupt: interrupt, no more
+			fail b:
+			wake: 10s, killed
+			fail c: done`},
+		{"second interrupt", Config{Min: 3}, `
+			begin: start a b c, no more
+			interrupt: interrupt
+			interrupt: killed`},
+		{"interrupt while doomed", Config{Min: 3}, `
+			begin: start a b c, no more
+			fail a:
+			wake: 3s, terminated
+			interrupt: interrupt
+			wake: 10s, killed`},
+		{"chaos is free, and takes one at a time", Config{Min: 2, Restarts: 1, Chaos: time.Second}, `
+			begin: start a b c
+			chaos:
+			chaos stranger a: kill a
+			chaos b:
+			fail a: start a
+			chaos a: kill a
+			fail a: start a
+			fail a: start a
+			fail a:
+			chaos a b: kill b
+			succeed b: no more
+			chaos c:`},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			tc.config.IDs = []string{"a", "b", "c"}
+			r := &rehearsal{policy: newPolicy(tc.config), now: time.Unix(0, 0)}
+			for i, line := range strings.Split(strings.TrimSpace(tc.script), "\n") {
+				event, want, _ := strings.Cut(strings.TrimSpace(line), ":")
+				if got, want := r.play(t, event), strings.TrimSpace(want); got != want {
+					t.Fatalf("line %d, %s: got %q, want %q", i+1, event, got, want)
+				}
+			}
+		})
+	}
+}
+
+func TestBackoffIsBounded(t *testing.T) {
+	p := newPolicy(Config{IDs: []string{"a"}, Restarts: 100})
+	var r restart
+	for now := time.Unix(0, 0); r.number < 100; now = now.Add(r.delay) {
+		p.advance(now, false)
+		r, _ = p.ended("a", errors.New("failed"), now, false)
+		if r.number == 0 {
+			t.Fatal("the restarts ended early")
+		}
+	}
+	if r.delay != maxBackoff {
+		t.Errorf("the last delay is %v, want %v", r.delay, maxBackoff)
+	}
+}
+
+func TestTaskIDsSortAsNumbers(t *testing.T) {
+	for n, last := range map[int]string{1: "task-0000", 10000: "task-9999", 10001: "task-10000"} {
+		if ids := TaskIDs(n); len(ids) != n || ids[n-1] != last || !slices.IsSorted(ids) {
+			t.Errorf("TaskIDs(%d) runs from %s to %s, want it sorted up to %s", n, ids[0], ids[len(ids)-1], last)
+		}
+	}
+}

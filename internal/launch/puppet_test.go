@@ -1,0 +1,207 @@
+//go:build unix
+
+package launch
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+)
+
+// patience turns a hang into a failure.
+const patience = time.Minute
+
+var self, _ = os.Executable()
+
+// TestMain lets the test binary play every process of a job.
+func TestMain(m *testing.M) {
+	switch os.Args[len(os.Args)-1] {
+	case "puppet":
+		bePuppet()
+	case "guard":
+		Guard(os.Stdin)
+	case "launcher":
+		os.Exit(ExitStatus(beLauncher()))
+	default:
+		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
+		goleak.VerifyTestMain(m)
+	}
+}
+
+// bePuppet is a task that calls the test, does what it is told, and reports the
+// signals that it gets. The call ends when the process does.
+func bePuppet() {
+	conn, err := net.Dial("tcp", os.Getenv("STAGE"))
+	if err != nil {
+		panic(err)
+	}
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, append(stopSignals, userSignals...)...)
+	fmt.Fprintln(conn, os.Getenv("TASK"))
+	go func() {
+		for sig := range signals {
+			fmt.Fprintln(conn, sig)
+		}
+	}()
+	for orders := bufio.NewScanner(conn); orders.Scan(); {
+		switch verb, arg, _ := strings.Cut(orders.Text(), " "); verb {
+		case "print":
+			fmt.Println(arg)
+		case "exit":
+			status, _ := strconv.Atoi(arg)
+			os.Exit(status)
+		case "child", "daemon":
+			cmd := exec.Command(self, "puppet")
+			cmd.Env = append(os.Environ(), "TASK="+verb)
+			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: verb == "daemon"}
+			if err := cmd.Start(); err != nil {
+				panic(err)
+			}
+		}
+	}
+}
+
+// beLauncher runs one puppet as the command would, from a folder like Build's.
+func beLauncher() error {
+	signals, stop := Signals()
+	defer stop()
+	dir, err := os.MkdirTemp("", buildPrefix())
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	program := filepath.Join(dir, "program")
+	if err := os.Symlink(self, program); err != nil {
+		return err
+	}
+	return Run(context.Background(), Config{
+		Driver: new(fakeDriver), IDs: []string{"a"}, Program: program, Args: []string{"puppet"},
+		Stdout: os.Stdout, Signals: signals, Guard: []string{self, "guard"},
+	})
+}
+
+// A stage is where puppets call. They exit when the test ends.
+type stage struct {
+	t *testing.T
+	*net.TCPListener
+}
+
+func newStage(t *testing.T) stage {
+	t.Helper()
+	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	check(t, err)
+	t.Cleanup(func() { _ = l.Close() })
+	check(t, l.SetDeadline(time.Now().Add(patience)))
+	return stage{t, l}
+}
+
+func (s stage) env() string { return "STAGE=" + s.Addr().String() }
+
+// next waits for a puppet to start.
+func (s stage) next() *puppet {
+	s.t.Helper()
+	conn, err := s.Accept()
+	check(s.t, err)
+	s.t.Cleanup(func() { _ = conn.Close() })
+	check(s.t, conn.SetDeadline(time.Now().Add(patience)))
+	p := &puppet{t: s.t, conn: conn, says: bufio.NewScanner(conn)}
+	p.says.Scan()
+	p.id = p.says.Text()
+	return p
+}
+
+type puppet struct {
+	t    *testing.T
+	id   string
+	conn io.Writer
+	says *bufio.Scanner
+}
+
+func (p *puppet) do(order string) {
+	p.t.Helper()
+	_, err := fmt.Fprintln(p.conn, order)
+	check(p.t, err)
+}
+
+func (p *puppet) wantSignal(sig os.Signal) {
+	p.t.Helper()
+	if p.says.Scan(); p.says.Text() != sig.String() {
+		p.t.Fatalf("%s got %q, %v; want %q", p.id, p.says.Text(), p.says.Err(), sig)
+	}
+}
+
+func (p *puppet) wantDead() {
+	p.t.Helper()
+	if p.says.Scan() || p.says.Err() != nil {
+		p.t.Fatalf("%s is alive: %q, %v", p.id, p.says.Text(), p.says.Err())
+	}
+}
+
+// A fakeDriver records its calls. The job's outcome is the first failure.
+type fakeDriver struct {
+	mu         sync.Mutex
+	calls      []string
+	outcome    error
+	over       bool
+	expendable []string // offered once
+}
+
+func (d *fakeDriver) locked(f func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	f()
+}
+
+func (d *fakeDriver) record(call string) {
+	d.locked(func() { d.calls = append(d.calls, call) })
+}
+
+func (d *fakeDriver) TaskEnv(id string) []string {
+	d.record("start " + id)
+	return []string{"TASK=" + id}
+}
+
+func (d *fakeDriver) TaskExited(id string, err error) {
+	d.record("exit " + id)
+	d.locked(func() { d.outcome = cmp.Or(d.outcome, err) })
+}
+
+func (d *fakeDriver) NoMoreTasks() { d.record("no more") }
+
+func (d *fakeDriver) Wait(context.Context) error {
+	d.record("wait")
+	return d.outcome
+}
+
+func (d *fakeDriver) Expendable() (ids []string) {
+	d.locked(func() { ids, d.expendable = d.expendable, nil })
+	return ids
+}
+
+func (d *fakeDriver) Over() (over bool) {
+	d.locked(func() { over = d.over })
+	return over
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
