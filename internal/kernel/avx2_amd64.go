@@ -5,70 +5,70 @@
 package kernel
 
 //go:noescape
-func andBits(dst []byte, a []byte, b []byte)
+func andBits(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func orBits(dst []byte, a []byte, b []byte)
+func orBits(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func xorBits(dst []byte, a []byte, b []byte)
+func xorBits(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func sumInt32(dst []byte, a []byte, b []byte)
+func sumInt32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func productInt32(dst []byte, a []byte, b []byte)
+func productInt32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minInt32(dst []byte, a []byte, b []byte)
+func minInt32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxInt32(dst []byte, a []byte, b []byte)
+func maxInt32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minUint32(dst []byte, a []byte, b []byte)
+func minUint32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxUint32(dst []byte, a []byte, b []byte)
+func maxUint32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func sumInt64(dst []byte, a []byte, b []byte)
+func sumInt64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func productInt64(dst []byte, a []byte, b []byte)
+func productInt64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minInt64(dst []byte, a []byte, b []byte)
+func minInt64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxInt64(dst []byte, a []byte, b []byte)
+func maxInt64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minUint64(dst []byte, a []byte, b []byte)
+func minUint64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxUint64(dst []byte, a []byte, b []byte)
+func maxUint64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func sumFloat32(dst []byte, a []byte, b []byte)
+func sumFloat32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func productFloat32(dst []byte, a []byte, b []byte)
+func productFloat32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minFloat32(dst []byte, a []byte, b []byte)
+func minFloat32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxFloat32(dst []byte, a []byte, b []byte)
+func maxFloat32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func sumFloat64(dst []byte, a []byte, b []byte)
+func sumFloat64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func productFloat64(dst []byte, a []byte, b []byte)
+func productFloat64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func minFloat64(dst []byte, a []byte, b []byte)
+func minFloat64(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
-func maxFloat64(dst []byte, a []byte, b []byte)
+func maxFloat64(dst *byte, a *byte, b *byte, size int)

@@ -4,13 +4,13 @@
 
 #include "textflag.h"
 
-// func andBits(dst []byte, a []byte, b []byte)
+// func andBits(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·andBits(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·andBits(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -58,13 +58,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func orBits(dst []byte, a []byte, b []byte)
+// func orBits(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·orBits(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·orBits(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -112,13 +112,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func xorBits(dst []byte, a []byte, b []byte)
+// func xorBits(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·xorBits(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·xorBits(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -166,13 +166,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumInt32(dst []byte, a []byte, b []byte)
+// func sumInt32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·sumInt32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·sumInt32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -220,13 +220,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func productInt32(dst []byte, a []byte, b []byte)
+// func productInt32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·productInt32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·productInt32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -274,13 +274,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minInt32(dst []byte, a []byte, b []byte)
+// func minInt32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minInt32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·minInt32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -328,13 +328,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxInt32(dst []byte, a []byte, b []byte)
+// func maxInt32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxInt32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·maxInt32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -382,13 +382,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minUint32(dst []byte, a []byte, b []byte)
+// func minUint32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minUint32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·minUint32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -436,13 +436,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxUint32(dst []byte, a []byte, b []byte)
+// func maxUint32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxUint32(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·maxUint32(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -490,13 +490,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumInt64(dst []byte, a []byte, b []byte)
+// func sumInt64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·sumInt64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·sumInt64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -544,13 +544,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func productInt64(dst []byte, a []byte, b []byte)
+// func productInt64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·productInt64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·productInt64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -633,13 +633,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minInt64(dst []byte, a []byte, b []byte)
+// func minInt64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minInt64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·minInt64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -692,13 +692,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxInt64(dst []byte, a []byte, b []byte)
+// func maxInt64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxInt64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·maxInt64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -751,13 +751,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minUint64(dst []byte, a []byte, b []byte)
+// func minUint64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minUint64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·minUint64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -820,13 +820,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxUint64(dst []byte, a []byte, b []byte)
+// func maxUint64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxUint64(SB), NOSPLIT, $0-72
-	MOVQ dst_base+0(FP), AX
-	MOVQ a_base+24(FP), CX
-	MOVQ b_base+48(FP), DX
-	MOVQ dst_len+8(FP), BX
+TEXT ·maxUint64(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
 	CMPQ BX, $0x00000080
 	JB   rest
 
@@ -889,13 +889,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumFloat32(dst []byte, a []byte, b []byte)
+// func sumFloat32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·sumFloat32(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·sumFloat32(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7fc000007fc00000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -956,13 +956,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func productFloat32(dst []byte, a []byte, b []byte)
+// func productFloat32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·productFloat32(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·productFloat32(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7fc000007fc00000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1023,13 +1023,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minFloat32(dst []byte, a []byte, b []byte)
+// func minFloat32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minFloat32(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·minFloat32(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7fc000007fc00000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1100,13 +1100,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxFloat32(dst []byte, a []byte, b []byte)
+// func maxFloat32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxFloat32(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·maxFloat32(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7fc000007fc00000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1177,13 +1177,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func sumFloat64(dst []byte, a []byte, b []byte)
+// func sumFloat64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·sumFloat64(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·sumFloat64(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7ff8000000000000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1244,13 +1244,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func productFloat64(dst []byte, a []byte, b []byte)
+// func productFloat64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·productFloat64(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·productFloat64(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7ff8000000000000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1311,13 +1311,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func minFloat64(dst []byte, a []byte, b []byte)
+// func minFloat64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·minFloat64(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·minFloat64(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7ff8000000000000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0
@@ -1388,13 +1388,13 @@ done:
 	VZEROUPPER
 	RET
 
-// func maxFloat64(dst []byte, a []byte, b []byte)
+// func maxFloat64(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
-TEXT ·maxFloat64(SB), NOSPLIT, $0-72
-	MOVQ         dst_base+0(FP), AX
-	MOVQ         a_base+24(FP), CX
-	MOVQ         b_base+48(FP), DX
-	MOVQ         dst_len+8(FP), BX
+TEXT ·maxFloat64(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
 	MOVQ         $0x7ff8000000000000, SI
 	VMOVQ        SI, X0
 	VPBROADCASTQ X0, Y0

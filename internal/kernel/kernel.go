@@ -11,6 +11,7 @@ package kernel
 import (
 	"fmt"
 	"reflect"
+	"unsafe"
 )
 
 // Number is the set of element types.
@@ -51,8 +52,11 @@ func (op Op) String() string {
 // not overlap them otherwise.
 type Func func(dst, a, b []byte)
 
-// vectorSize is the number of bytes that a vector kernel takes at a time.
-const vectorSize = 32
+// A vectorFunc combines the whole vectors in size bytes, and leaves the rest.
+// Assembly takes its arguments on the stack, so they are few.
+type vectorFunc func(dst, a, b *byte, size int)
+
+const vectorSize = 32 // bytes
 
 // For returns the fastest kernel for op on elements of type E. It allocates,
 // so keep the result. It panics if op is unknown.
@@ -65,14 +69,14 @@ func For[E Number](op Op) Func {
 
 // build returns a kernel that gives whole vectors to vector, unless that is
 // nil, and the rest to plain code.
-func build[E Number](op Op, vector Func) Func {
+func build[E Number](op Op, vector vectorFunc) Func {
 	return func(dst, a, b []byte) {
 		if len(a) != len(dst) || len(b) != len(dst) || len(dst)%sizeOf[E]() != 0 {
 			panic("kernel: lengths differ or split an element")
 		}
 		n := 0
 		if vector != nil {
-			vector(dst, a, b)
+			vector(unsafe.SliceData(dst), unsafe.SliceData(a), unsafe.SliceData(b), len(dst))
 			n = len(dst) &^ (vectorSize - 1)
 		}
 		switch {

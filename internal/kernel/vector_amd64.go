@@ -10,7 +10,7 @@ import (
 
 // avx2 lists each kind's Sum, Product, Min and Max. Signed and unsigned
 // integers add and multiply alike.
-var avx2 = map[reflect.Kind][]Func{
+var avx2 = map[reflect.Kind][]vectorFunc{
 	reflect.Int32:   {sumInt32, productInt32, minInt32, maxInt32},
 	reflect.Uint32:  {sumInt32, productInt32, minUint32, maxUint32},
 	reflect.Int:     {sumInt64, productInt64, minInt64, maxInt64},
@@ -22,14 +22,13 @@ var avx2 = map[reflect.Kind][]Func{
 	reflect.Float64: {sumFloat64, productFloat64, minFloat64, maxFloat64},
 }
 
-// vectorFor returns a kernel that stops after the last whole vector and checks
-// no lengths, or nil if there is none for this type and processor.
-func vectorFor(t reflect.Type, op Op) Func {
+// vectorFor returns nil if there is no kernel for this type and processor.
+func vectorFor(t reflect.Type, op Op) vectorFunc {
 	if !cpu.X86.HasAVX2 {
 		return nil
 	}
 	if op >= And {
-		return []Func{andBits, orBits, xorBits}[op-And]
+		return []vectorFunc{andBits, orBits, xorBits}[op-And]
 	}
 	if kernels, ok := avx2[t.Kind()]; ok {
 		return kernels[op]

@@ -4,4 +4,4 @@ package kernel
 
 import "reflect"
 
-func vectorFor(reflect.Type, Op) Func { return nil }
+func vectorFor(reflect.Type, Op) vectorFunc { return nil }

@@ -60,14 +60,14 @@ func main() {
 	Generate()
 }
 
-// kernel emits a function that applies r to every whole vector of dst.
+// kernel emits a function that applies r to every whole vector in size bytes.
 func kernel(name string, r recipe) {
-	TEXT(name, NOSPLIT, "func(dst, a, b []byte)")
+	TEXT(name, NOSPLIT, "func(dst, a, b *byte, size int)")
 	Pragma("noescape")
-	dst := Load(Param("dst").Base(), GP64())
-	a := Load(Param("a").Base(), GP64())
-	b := Load(Param("b").Base(), GP64())
-	left := Load(Param("dst").Len(), GP64())
+	dst := Load(Param("dst"), GP64())
+	a := Load(Param("a"), GP64())
+	b := Load(Param("b"), GP64())
+	left := Load(Param("size"), GP64())
 	apply := r()
 
 	// A pass loads everything before it stores anything. Otherwise a load would
