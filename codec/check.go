@@ -83,7 +83,7 @@ func (c *checker) marshaler(p place, path string) error {
 		return nil
 	}
 	// The marshaler is an embedded field's, and knows nothing of the others.
-	fields := c.kept(p.Type)
+	fields := slices.Collect(p.Fields())
 	i := slices.IndexFunc(fields, func(f reflect.StructField) bool {
 		return f.Anonymous && (implements(f.Type, c.marshalers) || implements(reflect.PointerTo(f.Type), c.marshalers))
 	})
@@ -91,8 +91,10 @@ func (c *checker) marshaler(p place, path string) error {
 		return nil
 	}
 	embedded := fields[i]
-	if others := slices.Delete(fields, i, i+1); len(others) > 0 {
-		return c.lost(path+"."+others[0].Name, "the struct inherits the marshaler of "+embedded.Name+"; give that field a name")
+	for _, f := range c.kept(p.Type) {
+		if f.Name != embedded.Name {
+			return c.lost(path+"."+f.Name, "the struct inherits the marshaler of "+embedded.Name+"; give that field a name")
+		}
 	}
 	path += "." + embedded.Name
 	if k := embedded.Type.Kind(); k == reflect.Pointer || k == reflect.Interface {

@@ -6,6 +6,7 @@ import (
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"reflect"
 )
 
@@ -17,7 +18,8 @@ import (
 //   - An empty slice comes back nil, and a nil map inside a slice or map empty.
 //   - In a struct field, -0 comes back as 0, and a pointer to a zero number, an
 //     empty string or false as nil.
-//   - A nil pointer inside a slice, array, map or interface is an error.
+//   - A nil pointer inside a slice, array, map or interface is an error, unless
+//     its marshaler accepts nil.
 //   - Types held in interfaces need [gob.Register].
 //   - Values must not contain cycles.
 //   - Equal values may have different encodings.
@@ -40,17 +42,12 @@ func (c gobCodec[T]) Append(buf []byte, v T) ([]byte, error) {
 	if c.refusal != nil {
 		return buf, c.refusal
 	}
-	value := reflect.ValueOf(&v).Elem()
-	if nilable(value.Kind()) && value.IsNil() {
+	ptr := reflect.ValueOf(&v)
+	if nilable(ptr.Elem().Kind()) && ptr.Elem().IsNil() {
 		return buf, nil
 	}
-	for ; value.Kind() == reflect.Pointer; value = value.Elem() {
-		if value.IsNil() {
-			return buf, encodeError[T](errors.New("gob: pointer to a nil pointer"))
-		}
-	}
 	w := bytes.NewBuffer(buf)
-	if err := gob.NewEncoder(w).Encode(&v); err != nil {
+	if err := encodeGob(w, ptr); err != nil {
 		return buf, encodeError[T](err)
 	}
 	return w.Bytes(), nil
@@ -72,6 +69,23 @@ func (c gobCodec[T]) Decode(data []byte, dst *T) error {
 	}
 	*dst = v
 	return nil
+}
+
+// encodeGob writes the value at the end of a chain of pointers.
+func encodeGob(w io.Writer, ptr reflect.Value) (err error) {
+	// Gob calls marshalers even on nil, as in []*time.Time{nil}.
+	defer func() {
+		if r := recover(); r != nil {
+			err = fmt.Errorf("gob: panic: %v", r)
+		}
+	}()
+	// It needs one pointer to find a marshaler, and is confused by two.
+	for ptr.Elem().Kind() == reflect.Pointer {
+		if ptr = ptr.Elem(); ptr.IsNil() {
+			return errors.New("gob: pointer to a nil pointer")
+		}
+	}
+	return gob.NewEncoder(w).EncodeValue(ptr)
 }
 
 func nilable(k reflect.Kind) bool {
