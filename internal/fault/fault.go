@@ -1,0 +1,94 @@
+// Package fault turns the causes that tasks agree on into Go errors. Package
+// groupcomm exports and documents them.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+
+	"github.com/copse/copse/internal/wire"
+)
+
+// The errors that have a wire.Kind.
+var (
+	ErrTopologyChanged = errors.New("topology changed")
+	ErrMismatch        = errors.New("calls do not match")
+	ErrAborted         = errors.New("step aborted")
+	ErrExpelled        = errors.New("expelled")
+	ErrTooFewTasks     = errors.New("too few tasks")
+	ErrRootLost        = errors.New("root lost")
+	ErrStateLost       = errors.New("shared state lost")
+	ErrDriverLost      = errors.New("driver lost")
+	ErrWrongRole       = errors.New("wrong role")
+	ErrFinished        = errors.New("already finished")
+)
+
+var sentinels = map[wire.Kind]error{
+	wire.Kind_KIND_TOPOLOGY_CHANGED: ErrTopologyChanged,
+	wire.Kind_KIND_MISMATCH:         ErrMismatch,
+	wire.Kind_KIND_ABORTED:          ErrAborted,
+	wire.Kind_KIND_EXPELLED:         ErrExpelled,
+	wire.Kind_KIND_TOO_FEW_TASKS:    ErrTooFewTasks,
+	wire.Kind_KIND_ROOT_LOST:        ErrRootLost,
+	wire.Kind_KIND_STATE_LOST:       ErrStateLost,
+	wire.Kind_KIND_DRIVER_LOST:      ErrDriverLost,
+	wire.Kind_KIND_WRONG_ROLE:       ErrWrongRole,
+	wire.Kind_KIND_FINISHED:         ErrFinished,
+}
+
+// An Error is a failure in a group.
+type Error struct {
+	// Group is the group's name.
+	Group string
+	// Tasks holds the ids of the tasks that the error is about.
+	Tasks []string
+	// Cause says in words what happened.
+	Cause string
+
+	kind, also wire.Kind
+}
+
+// New returns the error for a cause.
+func New(group string, c *wire.Cause) *Error {
+	return &Error{Group: group, Tasks: slices.Clone(c.GetTasks()), Cause: c.GetText(), kind: c.GetKind(), also: c.GetAlso()}
+}
+
+func (e *Error) Error() string {
+	if sentinel := sentinels[e.kind]; sentinel != nil {
+		return fmt.Sprintf("group %q: %v: %s", e.Group, sentinel, e.Cause)
+	}
+	return fmt.Sprintf("group %q: %s", e.Group, e.Cause)
+}
+
+// Is matches the error's sentinels.
+func (e *Error) Is(target error) bool {
+	return target != nil && (target == sentinels[e.kind] || target == sentinels[e.also])
+}
+
+// Abort returns the cause with which a task's own error ends a step. Where the
+// error is one that the others would test for, the cause is of that kind too.
+func Abort(id string, err error) *wire.Cause {
+	cause := wire.NewCause(wire.Kind_KIND_ABORTED, []string{id}, "%s: %v", id, err)
+	for _, kind := range []wire.Kind{wire.Kind_KIND_ROOT_LOST, wire.Kind_KIND_STATE_LOST, wire.Kind_KIND_WRONG_ROLE} {
+		if errors.Is(err, sentinels[kind]) {
+			cause.Also = kind
+		}
+	}
+	return cause
+}
+
+// IsEcho reports whether err only repeats what befell a group, which the driver
+// knows at first hand.
+func IsEcho(err error) bool {
+	var e *Error
+	return errors.As(err, &e) && e.kind != wire.Kind_KIND_REFUSED && e.kind != wire.Kind_KIND_LEFT
+}
+
+// Recover, when deferred, turns a panic into an error that carries its stack.
+func Recover(err *error) {
+	if r := recover(); r != nil {
+		*err = fmt.Errorf("panic: %v\n\n%s", r, debug.Stack())
+	}
+}
