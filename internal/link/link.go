@@ -1,0 +1,136 @@
+// Package link carries frames between two members of one version of a group,
+// through shared memory or TCP.
+//
+// Nothing here blocks but Sleep, and no goroutine stands between a caller and
+// its link: the goroutine that makes a call polls, copies and reduces.
+package link
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+)
+
+// MaxSize is the size in bytes of the largest value.
+const MaxSize = min(32<<30, math.MaxInt)
+
+// A Header precedes every frame's payload.
+type Header struct {
+	Step uint64
+	// Signature is a digest of the step's calls up to and including this one.
+	Signature uint64
+	// Size is that of the whole value of which the payload is a piece.
+	Size int
+	// Length is the payload's.
+	Length int
+	// Call counts the step's calls.
+	Call uint32
+	// Notice is the lowest notice number that the sender has seen in this call.
+	Notice uint32
+}
+
+const headerSize = 40
+
+func (h *Header) encode(b *[headerSize]byte) {
+	binary.LittleEndian.PutUint64(b[0:], h.Step)
+	binary.LittleEndian.PutUint64(b[8:], h.Signature)
+	binary.LittleEndian.PutUint64(b[16:], uint64(h.Size))
+	binary.LittleEndian.PutUint64(b[24:], uint64(h.Length))
+	binary.LittleEndian.PutUint32(b[32:], h.Call)
+	binary.LittleEndian.PutUint32(b[36:], h.Notice)
+}
+
+func (h *Header) decode(b *[headerSize]byte) error {
+	size, length := binary.LittleEndian.Uint64(b[16:]), binary.LittleEndian.Uint64(b[24:])
+	if size > MaxSize || length > size {
+		return fmt.Errorf("a frame claims %d bytes of a value of %d", length, size)
+	}
+	h.Step = binary.LittleEndian.Uint64(b[0:])
+	h.Signature = binary.LittleEndian.Uint64(b[8:])
+	h.Size, h.Length = int(size), int(length)
+	h.Call = binary.LittleEndian.Uint32(b[32:])
+	h.Notice = binary.LittleEndian.Uint32(b[36:])
+	return nil
+}
+
+// grain divides every piece of a payload but its last, so that no element is
+// ever split.
+const grain = 8
+
+// A Link is one end of an ordered, two-way stream of frames. One goroutine uses
+// it at a time. It keeps no reference to a caller's buffer between calls.
+type Link interface {
+	// Send sends as much of a frame as there is room for. It is called again,
+	// with the same payload, until it reports done. With more set, the frame
+	// may wait for the next.
+	Send(h *Header, payload []byte, more bool) (done bool, err error)
+	// Next starts the next frame, if its header has arrived. The payload must
+	// then be used up, by Read or by Peek and Discard.
+	Next(h *Header) (ok bool, err error)
+	// Read copies what has arrived of the payload to dst, which is as long as
+	// the rest of it.
+	Read(dst []byte) (n int, err error)
+	// Peek returns what has arrived of the payload, in whole elements, in the
+	// link's own memory. rest is how much of the payload is left.
+	Peek(rest int) ([]byte, error)
+	// Discard releases the n bytes that Peek returned.
+	Discard(n int)
+
+	// arm prepares to sleep until there is data or room. It reports false if
+	// there is no need to.
+	arm(n need) (w watch, ok bool)
+	// disarm follows each arm.
+	disarm(woken bool)
+	// shut ends the stream and wakes a sleeper. Any goroutine may call it.
+	shut()
+	// close frees the link, once nothing else uses it.
+	close()
+}
+
+// A need is what a sleeper lacks.
+type need uint32
+
+const (
+	needData need = 1 << iota
+	needRoom
+)
+
+// A watch is a socket that a sleeper waits on.
+type watch struct {
+	socket   socket
+	writable bool
+	woken    bool
+}
+
+var errClosed = errors.New("closed by the other end")
+
+// Sleep blocks until in has data, out has room, either breaks, or the time is
+// up. One of the links may be nil.
+func Sleep(in, out Link, timeout time.Duration) {
+	var (
+		watches [2]watch
+		links   [2]Link
+		n       int
+	)
+	sleep := true
+	for i, l := range [...]Link{in, out} {
+		if l != nil {
+			var ok bool
+			watches[n], ok = l.arm([...]need{needData, needRoom}[i])
+			links[n], n, sleep = l, n+1, sleep && ok
+		}
+	}
+	if sleep {
+		poll(watches[:n], timeout)
+	}
+	for i, l := range links[:n] {
+		l.disarm(watches[i].woken)
+	}
+}
+
+// milliseconds gives a timeout as poll takes it.
+func milliseconds(timeout time.Duration) int {
+	return int((timeout + time.Millisecond - 1) / time.Millisecond)
+}

@@ -1,0 +1,14 @@
+//go:build !linux
+
+package link
+
+import (
+	"errors"
+	"net"
+)
+
+var errNoSharedMemory = errors.New("shared-memory links need Linux")
+
+func listenLocal(uint64) (net.Listener, error) { return nil, errNoSharedMemory }
+func offerMemory(net.Conn, int) (Link, error)  { return nil, errNoSharedMemory }
+func acceptMemory(net.Conn) (Link, error)      { return nil, errNoSharedMemory }

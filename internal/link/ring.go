@@ -1,0 +1,147 @@
+package link
+
+import (
+	"errors"
+	"sync/atomic"
+	"unsafe"
+)
+
+// A ring is one direction of a shared-memory link. Frames travel as pieces.
+// Each piece takes one cell, which holds a small piece itself and otherwise
+// points into the bulk area. The reader polls the cell that comes next, so a
+// small frame costs it one trip between cores.
+//
+// The other end is another process, so whatever is read from a ring is checked
+// before it is used as an index.
+type ring struct {
+	// released counts the cells that the reader is done with.
+	released atomic.Uint32
+	_        [lines - 4]byte
+	// The two ends set these before they sleep, and clear each other's to
+	// claim the duty of waking them.
+	readerAsleep, writerAsleep atomic.Bool
+	_                          [lines - 8]byte
+	cells                      [cellCount]cell
+}
+
+type cell struct {
+	// turn is the cell's number in the stream, from 1. Storing it publishes
+	// the rest.
+	turn           atomic.Uint32
+	length, offset uint32
+	_              uint32
+	header         [headerSize]byte
+	inline         [inlineSize]byte
+}
+
+const (
+	// lines is two cache lines, which processors fetch as a pair.
+	lines      = 128
+	inlineSize = lines - 16 - headerSize
+	cellCount  = 64
+	// ringSize is the room for a ring, in whole pages. Its bulk area follows.
+	ringSize = (int(unsafe.Sizeof(ring{})) + 4095) &^ 4095
+	// maxPiece lets the reader start on a payload while the rest is written.
+	maxPiece = 32 << 10
+)
+
+var errBadCell = errors.New("a frame points outside its shared memory")
+
+func ringAt(memory []byte) (r *ring, bulk []byte) {
+	return (*ring)(unsafe.Pointer(&memory[0])), memory[ringSize:]
+}
+
+// A ringWriter is the sending end of a ring.
+type ringWriter struct {
+	*ring
+	bulk []byte
+	// written counts published cells, and freed is released as last seen.
+	written, freed uint32
+	// Positions in the bulk area count up for ever: head is where the next
+	// piece goes, and starts holds what head was when each cell was taken.
+	head   int64
+	starts [cellCount]int64
+}
+
+// put publishes the first piece of payload, if there is room.
+func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
+	n = min(len(payload), maxPiece)
+	at, ok := w.place(n)
+	if !ok {
+		w.freed = w.released.Load()
+		if at, ok = w.place(n); !ok {
+			return 0, false
+		}
+	}
+	c := &w.cells[w.written%cellCount]
+	if n <= inlineSize {
+		w.starts[w.written%cellCount] = w.head
+		copy(c.inline[:], payload)
+	} else {
+		offset := int(at) & (len(w.bulk) - 1)
+		copy(w.bulk[offset:], payload[:n])
+		c.offset = uint32(offset)
+		w.starts[w.written%cellCount] = at
+		w.head = at + int64(n+lines-1)&^(lines-1)
+	}
+	c.length = uint32(n)
+	h.encode(&c.header)
+	w.written++
+	c.turn.Store(w.written)
+	return n, true
+}
+
+// place finds a cell and, for a piece that needs it, a stretch of the bulk
+// area that does not wrap.
+func (w *ringWriter) place(n int) (at int64, ok bool) {
+	if w.written-w.freed >= cellCount {
+		return 0, false
+	}
+	if n <= inlineSize {
+		return 0, true
+	}
+	size := int64(len(w.bulk))
+	at = w.head
+	if offset := at & (size - 1); offset+int64(n) > size {
+		at += size - offset
+	}
+	return at, w.written == w.freed || at+int64(n)-w.starts[w.freed%cellCount] <= size
+}
+
+// mayHaveRoom reports whether the reader has released a cell since put failed.
+func (w *ringWriter) mayHaveRoom() bool { return w.released.Load() != w.freed }
+
+// A ringReader is the receiving end of a ring.
+type ringReader struct {
+	*ring
+	bulk []byte
+	read uint32 // cells released
+}
+
+// arrived returns the next cell, once it is published.
+func (r *ringReader) arrived() *cell {
+	c := &r.cells[r.read%cellCount]
+	if c.turn.Load() != r.read+1 {
+		return nil
+	}
+	return c
+}
+
+// piece returns a cell's bytes, which belong to a payload that has rest to go.
+func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
+	length, offset := int(c.length), int(c.offset)
+	switch {
+	case length != min(rest, maxPiece):
+		return nil, errBadCell
+	case length <= inlineSize:
+		return c.inline[:length], nil
+	case offset < 0 || offset > len(r.bulk)-length:
+		return nil, errBadCell
+	}
+	return r.bulk[offset : offset+length], nil
+}
+
+func (r *ringReader) release() {
+	r.read++
+	r.released.Store(r.read)
+}

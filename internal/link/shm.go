@@ -1,0 +1,131 @@
+package link
+
+import "sync/atomic"
+
+// An shmLink is two rings in shared memory. Its socket carries no data: a byte
+// on it wakes a sleeper, and its closing tells of the other end's death.
+type shmLink struct {
+	writer ringWriter
+	sent   int // of the payload being sent
+	reader ringReader
+	socket socket
+	// broken counts only once the ring is drained: what a peer sent before it
+	// went is still good.
+	broken error
+	unmap  func()
+}
+
+// Bounds on the bulk area of a ring, which is a power of two.
+const (
+	minBulk = 2 * maxPiece
+	maxBulk = 512 << 10
+)
+
+// bulkSize shrinks rings as groups grow, since in an AllToAll every member
+// has a link to every other.
+func bulkSize(members int) int {
+	size := maxBulk
+	for size > minBulk && size*members > 16*maxBulk {
+		size /= 2
+	}
+	return size
+}
+
+// segmentSize is the size of the memory behind a link.
+func segmentSize(bulk int) int { return 2 * (ringSize + bulk) }
+
+// newSHMLink makes one end of a link. The dialer writes to the first ring.
+func newSHMLink(s socket, memory []byte, dialer bool, unmap func()) *shmLink {
+	out, in := memory[:len(memory)/2], memory[len(memory)/2:]
+	if !dialer {
+		out, in = in, out
+	}
+	l := &shmLink{socket: s, unmap: unmap}
+	l.writer.ring, l.writer.bulk = ringAt(out)
+	l.reader.ring, l.reader.bulk = ringAt(in)
+	return l
+}
+
+func (l *shmLink) Send(h *Header, payload []byte, _ bool) (bool, error) {
+	for {
+		n, ok := l.writer.put(h, payload[l.sent:])
+		if !ok {
+			return false, l.broken
+		}
+		l.wake(&l.writer.readerAsleep)
+		if l.sent += n; l.sent == len(payload) {
+			l.sent = 0
+			return true, nil
+		}
+	}
+}
+
+func (l *shmLink) Next(h *Header) (bool, error) {
+	c := l.reader.arrived()
+	if c == nil {
+		return false, l.broken
+	}
+	err := h.decode(&c.header)
+	if h.Length == 0 {
+		l.Discard(0)
+	}
+	return true, err
+}
+
+func (l *shmLink) Read(dst []byte) (int, error) {
+	piece, err := l.Peek(len(dst))
+	if len(piece) > 0 {
+		l.Discard(copy(dst, piece))
+	}
+	return len(piece), err
+}
+
+func (l *shmLink) Peek(rest int) ([]byte, error) {
+	c := l.reader.arrived()
+	if c == nil {
+		return nil, l.broken
+	}
+	return l.reader.piece(c, rest)
+}
+
+func (l *shmLink) Discard(int) {
+	l.reader.release()
+	l.wake(&l.reader.writerAsleep)
+}
+
+var bell = []byte{0}
+
+// wake follows a store to the ring. A sleeper sets its flag and then looks at
+// the ring, so at least one of the two sees what the other did.
+func (l *shmLink) wake(asleep *atomic.Bool) {
+	if asleep.Load() && asleep.Swap(false) {
+		_, _ = l.socket.write(bell, nil) // a dead peer needs no waking
+	}
+}
+
+func (l *shmLink) arm(n need) (watch, bool) {
+	if n == needData {
+		l.reader.readerAsleep.Store(true)
+		return watch{socket: l.socket}, l.reader.arrived() == nil
+	}
+	l.writer.writerAsleep.Store(true)
+	return watch{socket: l.socket}, !l.writer.mayHaveRoom()
+}
+
+func (l *shmLink) disarm(woken bool) {
+	l.reader.readerAsleep.Store(false)
+	l.writer.writerAsleep.Store(false)
+	if woken {
+		var bells [16]byte
+		if _, err := l.socket.read(bells[:]); err != nil {
+			l.broken = errClosed
+		}
+	}
+}
+
+func (l *shmLink) shut() { l.socket.shutdown() }
+
+func (l *shmLink) close() {
+	l.socket.close()
+	l.unmap()
+}

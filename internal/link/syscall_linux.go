@@ -1,0 +1,38 @@
+package link
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// These calls never block, so they need not tell Go's scheduler, which would
+// hand the caller's processor to another thread whenever one ran long.
+
+func receive(s socket, p []byte) (int, error) {
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVFROM, uintptr(s), uintptr(unsafe.Pointer(&p[0])), uintptr(len(p)), 0, 0, 0)
+	return result(n, errno)
+}
+
+func send(s socket, head, rest []byte) (int, error) {
+	if len(rest) == 0 {
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s), uintptr(unsafe.Pointer(&head[0])), uintptr(len(head)), unix.MSG_NOSIGNAL, 0, 0)
+		return result(n, errno)
+	}
+	vectors := [2]unix.Iovec{{Base: &head[0]}, {Base: &rest[0]}}
+	vectors[0].SetLen(len(head))
+	vectors[1].SetLen(len(rest))
+	message := unix.Msghdr{Iov: &vectors[0], Iovlen: 2}
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	return result(n, errno)
+}
+
+func result(n uintptr, errno unix.Errno) (int, error) {
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil
+}
+
+// Yield offers the core to another process.
+func Yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
