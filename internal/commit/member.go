@@ -1,0 +1,243 @@
+package commit
+
+import (
+	"slices"
+
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// A Member is one task's side of the protocol, from Join until it is out.
+//
+// A step is any number of Records, a Vote and a Commit. If one of them refuses,
+// or the caller Stops, the step is in doubt until Resolve says how it ended.
+type Member struct {
+	group, id string
+	seat      uint64
+	entry     *wire.Entry
+
+	inVersion
+	departure *wire.Departure
+	out       *wire.Cause
+	// acknowledged: the coordinator knows that the member is out.
+	acknowledged bool
+	// unsent: the status has changed since it was last taken.
+	unsent bool
+}
+
+// inVersion is the state that each version starts afresh.
+type inVersion struct {
+	version  *wire.Version
+	arrivals []string
+
+	steps  uint64 // committed
+	kept   []byte // the last committed step's value
+	notice uint32 // and its notice
+	trace  trace
+	voted  bool
+	wait   *wire.Wait
+
+	revoked   bool
+	report    *wire.Report
+	decision  *wire.Decision
+	failed    bool
+	wantsNext bool
+}
+
+// NewMember returns a member that asks to join a group.
+func NewMember(group, id string, seat uint64, entry *wire.Entry) *Member {
+	return &Member{group: group, id: id, seat: seat, entry: entry, unsent: true}
+}
+
+// Status returns what to tell the coordinator, or nil if that has not changed.
+// It must be sent again on every new stream, until the member is Done.
+func (m *Member) Status() *wire.Status {
+	if !m.unsent {
+		return nil
+	}
+	m.unsent = false
+	return &wire.Status{
+		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
+		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait,
+	}
+}
+
+// Hear takes in a directive.
+func (m *Member) Hear(d *wire.Directive) {
+	if d.Out != nil {
+		m.acknowledged = true
+		if m.out == nil {
+			m.out = d.Out
+		}
+	}
+	if m.out != nil {
+		return
+	}
+	if d.Version.GetNumber() > m.version.GetNumber() {
+		m.inVersion = inVersion{version: d.Version}
+		m.unsent = true
+	}
+	if m.version == nil || d.Number != m.version.Number {
+		return
+	}
+	if len(d.Arrivals) > len(m.arrivals) {
+		m.arrivals = d.Arrivals
+	}
+	if d.Revoked {
+		m.revoked = true
+		m.Stop(nil)
+	}
+	if d.Decision != nil && m.decision == nil {
+		m.decision = d.Decision
+		if decided := d.Decision.Commit.GetSteps(); decided != m.steps && (decided != m.steps+1 || !m.voted) {
+			m.Expel(wire.Kind_KIND_EXPELLED, "it cannot honour a step that the others committed")
+		}
+	}
+}
+
+// Record adds a call to the step, and returns its number and the digest of the
+// step so far. It refuses if the step cannot commit.
+func (m *Member) Record(c Call) (number, digest uint64, ok bool) {
+	if m.Stopped() {
+		return 0, 0, false
+	}
+	m.trace.add(c)
+	return m.trace.first + uint64(len(m.trace.calls)), m.trace.digest, true
+}
+
+// Confirm notes that every member has made the calls recorded so far.
+func (m *Member) Confirm() {
+	m.trace.first += uint64(len(m.trace.calls))
+	m.trace.calls = m.trace.calls[:0]
+}
+
+// Vote enters the step's wave, with the notice number that the member has heard.
+// The caller must hold everything that it needs from the step, except for a
+// value that rides in the wave.
+func (m *Member) Vote() (notice uint32, ok bool) {
+	if m.Stopped() {
+		return 0, false
+	}
+	m.voted = true
+	return uint32(len(m.arrivals)), true
+}
+
+// Commit ends a step whose wave is complete. It keeps value, which must not
+// change until the next commit. It refuses once the member has reported: the
+// decision may be made on that report.
+func (m *Member) Commit(value []byte, notice uint32) bool {
+	if m.Stopped() {
+		return false
+	}
+	m.commit(value, notice)
+	return true
+}
+
+func (m *Member) commit(value []byte, notice uint32) {
+	m.steps++
+	m.kept, m.notice, m.voted = value, min(notice, uint32(len(m.arrivals))), false
+	m.trace.reset()
+	if m.steps == 1 {
+		m.unsent = true
+	}
+}
+
+// Stop ends the member's commits in this version and reports, which starts a
+// cut. Only the first cause counts: what follows it is an echo.
+func (m *Member) Stop(cause *wire.Cause) {
+	if m.Stopped() || m.version == nil {
+		return
+	}
+	m.report = &wire.Report{
+		Commit: &wire.Commit{Steps: m.steps, Value: slices.Clone(m.kept), Notice: m.notice},
+		Cause:  cause,
+		Trace:  m.trace.message(m.steps),
+	}
+	m.unsent = true
+}
+
+// Resolve says how the step in doubt ended, once that is known. With no cause,
+// it is committed and value is what rode in its wave.
+func (m *Member) Resolve() (value []byte, cause *wire.Cause, known bool) {
+	switch {
+	case m.out != nil:
+		return nil, m.out, true
+	case m.decision == nil:
+		return nil, nil, false
+	case m.decision.Commit.GetSteps() > m.steps:
+		m.commit(m.decision.Commit.Value, m.decision.Commit.Notice)
+		return m.kept, nil, true
+	}
+	m.failed = true
+	return nil, m.decision.Cause, true
+}
+
+// WantNext asks for the next version. A step must have Failed.
+func (m *Member) WantNext() {
+	m.unsent = m.unsent || !m.wantsNext
+	m.wantsNext = true
+}
+
+// Wait tells the coordinator whom a call has long been waiting for, or, with
+// none, that the wait is over.
+func (m *Member) Wait(peers []string) {
+	m.wait, m.unsent = nil, true
+	if len(peers) > 0 {
+		m.wait = &wire.Wait{Trace: m.trace.message(m.steps), Peers: peers}
+	}
+}
+
+// Leave takes the member out by its own choice.
+func (m *Member) Leave(reason topology.Reason, detail string) {
+	m.depart(wire.Kind_KIND_LEFT, reason, detail)
+}
+
+// Expel takes the member out because it cannot go on with the others.
+func (m *Member) Expel(kind wire.Kind, detail string) { m.depart(kind, topology.Expelled, detail) }
+
+func (m *Member) depart(kind wire.Kind, reason topology.Reason, detail string) {
+	if m.out != nil {
+		return
+	}
+	// The report lets the others commit a step that this member did.
+	m.Stop(nil)
+	m.departure, m.unsent = wire.NewDeparture(m.id, reason, detail), true
+	m.out = wire.NewCause(kind, []string{m.id}, "%v", m.departure.Public())
+}
+
+// Version returns the version that the member is in, or nil.
+func (m *Member) Version() *wire.Version { return m.version }
+
+// Step returns the current step's number.
+func (m *Member) Step() uint64 { return m.steps }
+
+// Stopped reports whether the member has stopped committing in this version.
+func (m *Member) Stopped() bool { return m.report != nil || m.out != nil }
+
+// Revoked reports whether the coordinator has begun to cut this version.
+func (m *Member) Revoked() bool { return m.revoked }
+
+// Failed reports whether a step of this version has been resolved as failed.
+func (m *Member) Failed() bool { return m.failed }
+
+// Pending reports whether all members knew, at the last commit, that a task
+// waits to join.
+func (m *Member) Pending() bool { return m.notice > 0 }
+
+// Out returns why the member is out, or nil.
+func (m *Member) Out() *wire.Cause { return m.out }
+
+// Done reports whether the member is out and the coordinator knows it.
+func (m *Member) Done() bool { return m.acknowledged }
+
+// Changes returns those known at the last commit or failed step. They do not
+// depend on when news reached this member, so all members have the same.
+func (m *Member) Changes() *wire.Changes {
+	if m.failed {
+		return m.decision.Changes
+	}
+	if m.notice == 0 {
+		return nil
+	}
+	return &wire.Changes{Joined: m.arrivals[:m.notice]}
+}

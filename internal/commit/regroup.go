@@ -1,0 +1,285 @@
+package commit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// An Outlook is what the driver knows of the tasks that have yet to join.
+type Outlook struct {
+	// Coming holds the ids of tasks that are running and may still ask to join.
+	Coming []string
+	// Closed says that no others will start.
+	Closed bool
+	// Ended holds how the tasks ended that are not running now.
+	Ended []*wire.Departure
+}
+
+// shortage is a group's wait for more tasks.
+type shortage struct {
+	lacking bool
+	waited  time.Duration
+}
+
+// Expect gives the coordinator the outlook. It matters only while Forming.
+func (c *Coordinator) Expect(o Outlook) { c.outlook = o }
+
+// Forming reports whether the next Ready may have to choose a version's members.
+func (c *Coordinator) Forming() bool { return c.state.Version == nil || c.revoked }
+
+// regroup issues the next version when it is due, or says that there is none.
+func (c *Coordinator) regroup() {
+	if c.state.Version != nil && c.state.Decision == nil {
+		c.refuseWaiters()
+		c.giveNotice()
+		return
+	}
+	entered := c.entered()
+	founding := !slices.ContainsFunc(c.members, func(s *seat) bool { return s.Holder || entered })
+	c.reviewEnding(founding)
+	if c.state.Ending == nil {
+		c.refuseWaiters()
+		c.form(founding)
+	}
+	if ending := c.state.Ending; ending != nil {
+		for _, s := range slices.Concat(c.members, c.waiters) {
+			if !s.member || c.wantsNext(s) {
+				c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, "the group has ended"), ending)
+			}
+		}
+	}
+}
+
+// reviewEnding ends a group that has lost its last holder, unless a checkpoint
+// stands in for one. It reopens one that only ever lacked tasks.
+func (c *Coordinator) reviewEnding(founding bool) {
+	state := c.state
+	resumable := state.Version == nil || state.Entry.GetCheckpoint()
+	switch {
+	case state.Ending != nil:
+		if state.Ending.Kind == wire.Kind_KIND_TOO_FEW_TASKS && resumable && len(c.members) == 0 && len(c.waiters) > 0 && !c.outlook.Closed {
+			state.Ending = nil
+			c.store()
+		}
+	case !founding || state.Version == nil:
+	case c.leaderWent(topology.Finished) || c.leaderWent(topology.Left):
+		c.end(wire.NewCause(wire.Kind_KIND_FINISHED, []string{state.Version.Leader}, "its last leader, %s, is done", state.Version.Leader))
+	case !resumable:
+		c.end(departed(wire.Kind_KIND_STATE_LOST, "no member is left that held it", c.departures()))
+	}
+}
+
+func (c *Coordinator) leaderWent(how topology.Reason) bool {
+	return slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool {
+		return a.Departure.Id == c.state.Version.Leader && a.Departure.Why() == how
+	})
+}
+
+func (c *Coordinator) end(cause *wire.Cause) {
+	c.state.Ending, c.shortage = cause, shortage{}
+	c.store()
+	c.emit(Event{Ending: cause})
+}
+
+// refuseWaiters turns away those that can never enter a group that has begun.
+func (c *Coordinator) refuseWaiters() {
+	if c.state.Version == nil {
+		return
+	}
+	for _, w := range slices.Clone(c.waiters) {
+		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
+		switch {
+		case entry.GetState() == "" && !entry.GetStateless():
+			c.dismiss(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
+				"the group has begun without %s, which can enter only with task.Share or task.Stateless", id))
+		case entry.GetState() != want:
+			c.dismiss(w, wire.NewCause(wire.Kind_KIND_MISMATCH, []string{id, c.state.Version.Leader},
+				"the shared state is %s at %s and %s at %s", cmp.Or(entry.State, "none"), id, cmp.Or(want, "none"), c.state.Version.Leader))
+		}
+	}
+}
+
+// giveNotice tells the members of waiters for whom there is room.
+func (c *Coordinator) giveNotice() {
+	if c.revoked || len(c.waiters) == 0 {
+		return
+	}
+	for _, w := range c.candidates()[len(c.members):] {
+		if !slices.Contains(c.state.Arrivals, w.Peer.Id) {
+			c.state.Arrivals = append(c.state.Arrivals, w.Peer.Id)
+			c.store()
+			c.announce()
+		}
+	}
+}
+
+// candidates returns the members, followed by the waiters that there is room
+// for. A waiter whose id is taken stays a spare until its namesake is gone.
+func (c *Coordinator) candidates() []*seat {
+	chosen, taken := slices.Clone(c.members), map[string]bool{}
+	for _, s := range c.members {
+		taken[s.Peer.Id] = true
+	}
+	required := c.required()
+	for _, first := range []bool{true, false} {
+		for _, w := range c.waiters {
+			if id := w.Peer.Id; len(chosen) < int(c.state.Rules.Max) && w.connected && !taken[id] && slices.Contains(required, id) == first {
+				chosen, taken[id] = append(chosen, w), true
+			}
+		}
+	}
+	return chosen
+}
+
+// required returns the tasks without which there is no next version: declared
+// roots and, at the start, the declared leader.
+func (c *Coordinator) required() (ids []string) {
+	rules := c.state.Rules
+	if rules.Leader != "" && c.state.Version == nil {
+		ids = append(ids, rules.Leader)
+	}
+	for _, op := range rules.Operators {
+		if op.Root != "" && !slices.Contains(ids, op.Root) {
+			ids = append(ids, op.Root)
+		}
+	}
+	return ids
+}
+
+// missing returns the required tasks that are not among the seats.
+func (c *Coordinator) missing(seats []*seat) []string {
+	return slices.DeleteFunc(c.required(), func(id string) bool {
+		return slices.ContainsFunc(seats, func(s *seat) bool { return s.Peer.Id == id })
+	})
+}
+
+// form issues a version if someone asks for one and there are tasks enough.
+func (c *Coordinator) form(founding bool) {
+	asking := 0
+	for _, s := range c.members {
+		if c.wantsNext(s) {
+			asking++
+		}
+	}
+	if asking == 0 && (len(c.members) > 0 || len(c.waiters) == 0) {
+		c.shortage = shortage{}
+		return
+	}
+	rules, outlook := c.state.Rules, c.outlook
+	seats := c.candidates()
+	missing := c.missing(seats)
+	impatient := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
+
+	c.lacking = len(seats) < int(rules.Min) || len(missing) > 0
+	if c.lacking {
+		hopeless := len(seats)+len(outlook.Coming) < int(rules.Min) ||
+			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(outlook.Coming, id) })
+		if impatient || hopeless && outlook.Closed {
+			c.end(c.tooFew(len(seats), missing))
+		}
+		return
+	}
+	// A group starts at its full size unless there is no point in waiting.
+	complete := len(seats) >= int(rules.Size) || impatient || len(outlook.Coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
+	c.lacking = founding && !complete
+	if asking == len(c.members) && !c.lacking {
+		c.issue(seats, founding)
+	}
+}
+
+func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
+	lack := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
+	if len(missing) > 0 {
+		lack = "it needs " + list(missing)
+	}
+	gone := c.left(true)
+	if c.state.Version == nil {
+		gone = c.outlook.Ended
+	}
+	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, lack, gone)
+	if len(missing) > 0 {
+		cause.Also, cause.Tasks = wire.Kind_KIND_ROOT_LOST, missing
+	}
+	return cause
+}
+
+// left returns the departures since the last version that members entered.
+// Newcomers that never got in are among them only if asked for.
+func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
+	entered := c.entered()
+	if !entered {
+		left = slices.Clone(c.state.Version.GetChanges().GetLeft())
+	}
+	for _, a := range c.state.Absences {
+		if a.Holder || entered || newcomersToo {
+			left = append(left, a.Departure)
+		}
+	}
+	return left
+}
+
+// issue makes the seats the next version.
+func (c *Coordinator) issue(seats []*seat, founding bool) {
+	state, previous, entered := c.state, c.state.Version, c.entered()
+	order := map[string]int{}
+	for rank, id := range state.Rules.Members {
+		order[id] = rank
+	}
+	slices.SortFunc(seats, func(a, b *seat) int {
+		return cmp.Or(cmp.Compare(order[a.Peer.Id], order[b.Peer.Id]), cmp.Compare(a.Peer.Id, b.Peer.Id))
+	})
+
+	next := &wire.Version{Number: previous.GetNumber() + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
+	for _, s := range seats {
+		// Every founder could lead: each can make the state from nothing.
+		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: founding || s.member && (s.Holder || entered)}
+		next.Seats = append(next.Seats, s.Seat)
+		if !s.Holder {
+			next.Changes.Joined = append(next.Changes.Joined, s.Peer.Id)
+		}
+	}
+	leader, stays := c.chooseLeader(seats)
+	next.Leader = leader.Peer.Id
+	switch {
+	case previous == nil:
+		next.Origin, state.Entry = wire.Origin_ORIGIN_START, proto.CloneOf(leader.status.Entry)
+	case founding:
+		next.Origin = wire.Origin_ORIGIN_CHECKPOINT
+	case !entered:
+		next.Origin = previous.Origin
+	}
+	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
+
+	for _, s := range seats {
+		s.member, s.overdue = true, 0
+	}
+	c.members, c.cut, c.shortage = seats, cut{}, shortage{}
+	c.waiters = slices.DeleteFunc(c.waiters, func(w *seat) bool { return w.member })
+	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
+	c.store()
+	c.announce()
+	c.emit(Event{Version: next})
+	c.refuseWaiters()
+}
+
+// chooseLeader returns the leader if it lives, and otherwise the declared one
+// or the lowest rank among the holders.
+func (c *Coordinator) chooseLeader(seats []*seat) (leader *seat, stays bool) {
+	for _, s := range seats {
+		switch {
+		case !s.Holder:
+		case s.member && s.Peer.Id == c.state.Version.Leader:
+			return s, true
+		case leader == nil || s.Peer.Id == c.state.Rules.Leader:
+			leader = s
+		}
+	}
+	return leader, false
+}
