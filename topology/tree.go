@@ -77,11 +77,13 @@ func (t *Topology) ranksByHost(root int) [][]int {
 	return hosts
 }
 
-// Subtree returns rank and every rank below it, parents before children.
-func (t Tree) Subtree(rank int) []int {
-	ranks := []int{rank}
-	for i := 0; i < len(ranks); i++ {
-		ranks = append(ranks, t.Children[ranks[i]]...)
+// Subtree returns rank, followed by the subtree of each of its children in turn.
+func (t Tree) Subtree(rank int) []int { return t.appendSubtree(nil, rank) }
+
+func (t Tree) appendSubtree(ranks []int, rank int) []int {
+	ranks = append(ranks, rank)
+	for _, child := range t.Children[rank] {
+		ranks = t.appendSubtree(ranks, child)
 	}
 	return ranks
 }
