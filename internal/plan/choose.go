@@ -115,7 +115,8 @@ func (b *builder) allReduce(g Group, spec Spec) {
 	case all.size() > 2 && g.Crowded:
 		b.star(all)
 	default:
-		b.copy(output, b.doubling(all, output, output.held(1)))
+		// The spare goes by the input's size, since the output may have none yet.
+		b.copy(output, b.doubling(all, output, input.held(1)))
 	}
 }
 
