@@ -75,9 +75,12 @@ func (m *Mesh) Open(rank int) (open bool, err error) {
 		return true, nil
 	}
 	if a, ok := m.arrivals[rank]; ok && a.version == m.version.Number {
+		if a.err != nil {
+			return false, a.err // it stays, since nobody will dial again
+		}
 		delete(m.arrivals, rank)
 		m.links[rank] = a.link
-		return a.err == nil, a.err
+		return true, nil
 	}
 	if rank > m.rank && !m.dialed[rank] && !m.stopped.Load() {
 		m.dialed[rank] = true
