@@ -130,7 +130,7 @@ func (e *Executor) open(ctx context.Context, peers []int) error {
 		for _, peer := range peers {
 			open, err := e.mesh.Open(peer)
 			if err != nil {
-				return &LinkError{peer, err}
+				return e.broken(peer, err)
 			}
 			if !open {
 				missing = append(missing, peer)

@@ -17,7 +17,7 @@ func (e *Executor) send(op *plan.Op) (done bool, err error) {
 	// After the first window, the send that would follow may be used up.
 	done, err = e.mesh.Link(op.Peer).Send(h, payload, op.More && e.offset == 0)
 	if err != nil {
-		return false, &LinkError{op.Peer, err}
+		return false, e.broken(op.Peer, err)
 	}
 	return done, nil
 }
@@ -41,7 +41,7 @@ func (e *Executor) receive(op *plan.Op) (done bool, err error) {
 	for len(e.dst) > 0 {
 		n, err := e.take(l, op.Kind)
 		if err != nil {
-			return false, &LinkError{op.Peer, err}
+			return false, e.broken(op.Peer, err)
 		}
 		if n == 0 {
 			return false, nil
@@ -58,12 +58,15 @@ func (e *Executor) receive(op *plan.Op) (done bool, err error) {
 func (e *Executor) startFrame(l link.Link, op *plan.Op) (ok bool, err error) {
 	got, want := &e.header, &e.call.Header
 	if ok, err = l.Next(got); err != nil {
-		return false, &LinkError{op.Peer, err}
+		return false, e.broken(op.Peer, err)
 	}
 	if !ok {
 		return false, nil
 	}
 	size := e.call.Values[op.Dst.Value].Size
+	if size == Unknown && op.Kind == plan.Reduce {
+		size = e.call.Values[op.Src.Value].Size
+	}
 	if got.Step != want.Step || got.Call != want.Call || got.Signature != want.Signature || size != Unknown && size != got.Size {
 		return false, &MismatchError{op.Peer}
 	}
@@ -93,6 +96,15 @@ func (e *Executor) take(l link.Link, kind plan.Kind) (int, error) {
 		l.Discard(n)
 	}
 	return n, err
+}
+
+// broken explains a link's failure. Shutting the mesh fails its links too, and
+// the peer is not to blame for that.
+func (e *Executor) broken(peer int, err error) error {
+	if e.mesh.Stopped() {
+		return ErrStopped
+	}
+	return &LinkError{peer, err}
 }
 
 // size gives a value its size, and its memory, if it has none yet.

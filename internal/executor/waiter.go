@@ -85,6 +85,10 @@ func (w *waiter) link(rank int) link.Link {
 
 // awaitLinks waits until there may be news of the links to the peers.
 func (w *waiter) awaitLinks(ctx context.Context, peers []int) error {
+	// The signal of a shut may have gone to an earlier call.
+	if err := w.interrupted(ctx); err != nil {
+		return err
+	}
 	w.polls++
 	if w.overdue() {
 		w.held(peers)
