@@ -1,0 +1,232 @@
+package gossip
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+// joiners is how many joins run at once. One to a frozen node lasts until its
+// timeout.
+const joiners = 8
+
+// A target is a watched node. Node.mu guards the fields that change.
+type target struct {
+	incarnation uint64
+	address     string
+	cell        *cell
+
+	joining  bool
+	due      time.Time // of the next join; zero before the first
+	silentAt time.Time // from when it is silent, unless it is alive; zero before the first join
+}
+
+// Watch brings a task's node into the gossip, in the background, and joins it
+// again now and then while it is not known to be alive. It never blocks. For an
+// incarnation that is watched already it does nothing.
+func (n *Node) Watch(incarnation uint64, address string) {
+	name := nodeName(incarnation)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.ctx.Err() != nil || n.targets[name] != nil {
+		return
+	}
+	if len(n.cells) == 0 { // only the driver pays for workers
+		n.startWorkers()
+	}
+	c := n.cellWithRoom()
+	c.size++
+	n.targets[name] = &target{incarnation: incarnation, address: address, cell: c}
+	select {
+	case n.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Forget stops watching a task that has ended.
+func (n *Node) Forget(incarnation uint64) {
+	name := nodeName(incarnation)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if t := n.targets[name]; t != nil {
+		t.cell.size--
+		delete(n.targets, name)
+	}
+}
+
+// Silent returns, in order, the watched nodes that have been declared dead, or
+// could not be joined for as long as that takes. One that answers again drops
+// out. It is cheap enough to poll.
+func (n *Node) Silent() []uint64 {
+	now := time.Now()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	var silent []uint64
+	for name, t := range n.targets {
+		if !t.cell.alive[name] && !t.silentAt.IsZero() && !now.Before(t.silentAt) {
+			silent = append(silent, t.incarnation)
+		}
+	}
+	slices.Sort(silent)
+	return silent
+}
+
+func (n *Node) startWorkers() {
+	joins := make(chan *target)
+	n.workers.Go(func() {
+		defer close(joins)
+		n.dispatch(joins)
+	})
+	for range joiners {
+		n.workers.Go(func() {
+			for t := range joins {
+				n.join(t)
+			}
+		})
+	}
+}
+
+func (n *Node) dispatch(joins chan<- *target) {
+	tick := time.NewTicker(n.tuning.join / 2)
+	defer tick.Stop()
+	for n.ctx.Err() == nil {
+		if t := n.claim(); t != nil {
+			joins <- t
+			continue
+		}
+		select {
+		case <-n.wake:
+		case <-tick.C:
+		case <-n.ctx.Done():
+		}
+	}
+}
+
+// claim picks the target whose join is longest overdue, which puts newcomers
+// before the nodes that have failed to answer.
+func (n *Node) claim() (next *target) {
+	now := time.Now()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for name, t := range n.targets {
+		if !t.joining && !t.due.After(now) && (next == nil || t.due.Before(next.due)) && !t.cell.alive[name] {
+			next = t
+		}
+	}
+	if next != nil {
+		next.joining = true
+	}
+	return next
+}
+
+func (n *Node) join(t *target) {
+	if hub, err := t.cell.open(); err != nil {
+		// The fault is the driver's, so it does not count against the target.
+		fmt.Fprintf(n.log, "cannot open a gossip hub: %v", err)
+	} else {
+		n.mu.Lock()
+		if t.silentAt.IsZero() {
+			t.silentAt = time.Now().Add(n.tuning.death())
+		}
+		n.mu.Unlock()
+		// memberlist would look up a host name, and Close could not stop that.
+		if _, err := netip.ParseAddrPort(t.address); err == nil {
+			// Only NotifyJoin shows that the right node answered.
+			_, _ = hub.list.Join([]string{t.address})
+		}
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	t.joining, t.due = false, time.Now().Add(n.tuning.join)
+}
+
+// A cell is the driver's side of one cluster.
+type cell struct {
+	node *Node
+	name string // the hub's
+
+	// Guarded by node.mu.
+	size  int             // its targets
+	alive map[string]bool // the nodes that the hub lists and has not declared dead
+
+	mu  sync.Mutex // taken before node.mu
+	hub *instance  // nil before the first join
+}
+
+func (n *Node) cellWithRoom() *cell {
+	for _, c := range n.cells {
+		if c.size < n.tuning.cellSize {
+			return c
+		}
+	}
+	name := fmt.Sprintf("%s.%d", nodeName(n.config.Incarnation), len(n.cells))
+	c := &cell{node: n, name: name, alive: make(map[string]bool)}
+	n.cells = append(n.cells, c)
+	return c
+}
+
+// open returns the hub, and starts it if need be.
+func (c *cell) open() (hub *instance, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.node.ctx.Err() != nil {
+		return nil, net.ErrClosed
+	}
+	if c.hub == nil {
+		b := &badge{name: c.name}
+		b.hub.Store(c.name)
+		conf := c.node.listConfig(b)
+		conf.Alive, conf.Events = c, c
+		c.hub, err = open(c.node.config.IP, conf)
+	}
+	return c.hub, err
+}
+
+func (c *cell) close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.hub != nil {
+		c.hub.close()
+	}
+}
+
+// target returns the named target if it is this cell's. The caller holds node.mu.
+func (c *cell) target(name string) *target {
+	if t := c.node.targets[name]; t != nil && t.cell == c {
+		return t
+	}
+	return nil
+}
+
+// NotifyAlive admits only the cell's targets, so that stale gossip cannot bring
+// back a task that has ended.
+func (c *cell) NotifyAlive(node *memberlist.Node) error {
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	if node.Name != c.name && c.target(node.Name) == nil {
+		return errOtherCell
+	}
+	return nil
+}
+
+func (c *cell) NotifyJoin(node *memberlist.Node) {
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	c.alive[node.Name] = true
+}
+
+func (c *cell) NotifyLeave(node *memberlist.Node) {
+	c.node.mu.Lock()
+	defer c.node.mu.Unlock()
+	delete(c.alive, node.Name)
+	if t := c.target(node.Name); t != nil {
+		t.silentAt = time.Now()
+	}
+}
+
+func (*cell) NotifyUpdate(*memberlist.Node) {}
