@@ -42,6 +42,21 @@ func (c *Coordinator) Shortfall() *wire.Cause {
 	return nil
 }
 
+// Retired reports whether the group has succeeded and has a checkpoint, which a
+// later job must not resume from.
+func (c *Coordinator) Retired() bool {
+	return c.state.Entry.GetCheckpoint() && len(c.members) == 0 && c.Shortfall() == nil
+}
+
+// Detains reports whether the incarnation led the group, and has finished before
+// it is known whether the group will be Retired. Someone must be left to act on that.
+func (c *Coordinator) Detains(incarnation uint64) bool {
+	return c.state.Entry.GetCheckpoint() && len(c.members) > 0 && c.state.Ending == nil &&
+		slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool {
+			return a.Incarnation == incarnation && a.Departure.Id == c.state.Version.Leader && a.Departure.Why() == topology.Finished
+		})
+}
+
 // Indispensable returns the incarnations whose loss now would take the holders
 // below the minimum, or would spoil the group's end.
 func (c *Coordinator) Indispensable() (incarnations []uint64) {

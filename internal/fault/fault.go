@@ -40,7 +40,7 @@ var sentinels = map[wire.Kind]error{
 
 // An Error is a failure in a group.
 type Error struct {
-	// Group is the group's name.
+	// Group is the group's name. It is empty if the error is the whole task's.
 	Group string
 	// Tasks holds the ids of the tasks that the error is about.
 	Tasks []string
@@ -48,6 +48,8 @@ type Error struct {
 	Cause string
 
 	kind, also wire.Kind
+	// own: the error is this task's alone, or the driver may not know of it.
+	own bool
 }
 
 // New returns the error for a cause.
@@ -55,11 +57,22 @@ func New(group string, c *wire.Cause) *Error {
 	return &Error{Group: group, Tasks: slices.Clone(c.GetTasks()), Cause: c.GetText(), kind: c.GetKind(), also: c.GetAlso()}
 }
 
+// Own returns the error for a cause that is one task's alone, and so is no echo.
+func Own(group string, c *wire.Cause) *Error {
+	e := New(group, c)
+	e.own = true
+	return e
+}
+
 func (e *Error) Error() string {
+	text := e.Cause
 	if sentinel := sentinels[e.kind]; sentinel != nil {
-		return fmt.Sprintf("group %q: %v: %s", e.Group, sentinel, e.Cause)
+		text = sentinel.Error() + ": " + text
 	}
-	return fmt.Sprintf("group %q: %s", e.Group, e.Cause)
+	if e.Group == "" {
+		return text
+	}
+	return fmt.Sprintf("group %q: %s", e.Group, text)
 }
 
 // Is matches the error's sentinels.
@@ -79,11 +92,14 @@ func Abort(id string, err error) *wire.Cause {
 	return cause
 }
 
-// IsEcho reports whether err only repeats what befell a group, which the driver
-// knows at first hand.
-func IsEcho(err error) bool {
+// Echo returns the group and cause behind an error that only repeats what befell
+// a group, which the driver knows at first hand. For any other, cause is nil.
+func Echo(err error) (group string, cause *wire.Cause) {
 	var e *Error
-	return errors.As(err, &e) && e.kind != wire.Kind_KIND_REFUSED && e.kind != wire.Kind_KIND_LEFT
+	if !errors.As(err, &e) || e.own {
+		return "", nil
+	}
+	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: wire.Text(e.Cause)}
 }
 
 // Recover, when deferred, turns a panic into an error that carries its stack.

@@ -28,6 +28,7 @@ type TaskMessage struct {
 	//	*TaskMessage_Hello
 	//	*TaskMessage_Status
 	//	*TaskMessage_Outcome
+	//	*TaskMessage_Sighting
 	Body          isTaskMessage_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -97,6 +98,15 @@ func (x *TaskMessage) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *TaskMessage) GetSighting() *Sighting {
+	if x != nil {
+		if x, ok := x.Body.(*TaskMessage_Sighting); ok {
+			return x.Sighting
+		}
+	}
+	return nil
+}
+
 type isTaskMessage_Body interface {
 	isTaskMessage_Body()
 }
@@ -113,11 +123,17 @@ type TaskMessage_Outcome struct {
 	Outcome *Outcome `protobuf:"bytes,3,opt,name=outcome,proto3,oneof"`
 }
 
+type TaskMessage_Sighting struct {
+	Sighting *Sighting `protobuf:"bytes,4,opt,name=sighting,proto3,oneof"`
+}
+
 func (*TaskMessage_Hello) isTaskMessage_Body() {}
 
 func (*TaskMessage_Status) isTaskMessage_Body() {}
 
 func (*TaskMessage_Outcome) isTaskMessage_Body() {}
+
+func (*TaskMessage_Sighting) isTaskMessage_Body() {}
 
 type DriverMessage struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -126,6 +142,7 @@ type DriverMessage struct {
 	//	*DriverMessage_Welcome
 	//	*DriverMessage_Directive
 	//	*DriverMessage_Farewell
+	//	*DriverMessage_Inquiry
 	Body          isDriverMessage_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -195,6 +212,15 @@ func (x *DriverMessage) GetFarewell() *Farewell {
 	return nil
 }
 
+func (x *DriverMessage) GetInquiry() *Inquiry {
+	if x != nil {
+		if x, ok := x.Body.(*DriverMessage_Inquiry); ok {
+			return x.Inquiry
+		}
+	}
+	return nil
+}
+
 type isDriverMessage_Body interface {
 	isDriverMessage_Body()
 }
@@ -211,11 +237,17 @@ type DriverMessage_Farewell struct {
 	Farewell *Farewell `protobuf:"bytes,3,opt,name=farewell,proto3,oneof"`
 }
 
+type DriverMessage_Inquiry struct {
+	Inquiry *Inquiry `protobuf:"bytes,4,opt,name=inquiry,proto3,oneof"`
+}
+
 func (*DriverMessage_Welcome) isDriverMessage_Body() {}
 
 func (*DriverMessage_Directive) isDriverMessage_Body() {}
 
 func (*DriverMessage_Farewell) isDriverMessage_Body() {}
+
+func (*DriverMessage_Inquiry) isDriverMessage_Body() {}
 
 // Welcome answers a hello.
 type Welcome struct {
@@ -258,8 +290,9 @@ func (*Welcome) Descriptor() ([]byte, []int) {
 type Outcome struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Departure *Departure             `protobuf:"bytes,1,opt,name=departure,proto3" json:"departure,omitempty"`
-	// The task failed only because one of its groups did.
-	Echo          bool `protobuf:"varint,2,opt,name=echo,proto3" json:"echo,omitempty"`
+	// Set if the task failed only because this group did.
+	Group         string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	Echo          *Cause `protobuf:"bytes,3,opt,name=echo,proto3" json:"echo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,16 +334,25 @@ func (x *Outcome) GetDeparture() *Departure {
 	return nil
 }
 
-func (x *Outcome) GetEcho() bool {
+func (x *Outcome) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Outcome) GetEcho() *Cause {
 	if x != nil {
 		return x.Echo
 	}
-	return false
+	return nil
 }
 
 // Farewell says that an outcome is stored.
 type Farewell struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The groups that have succeeded, and need their checkpoints no more.
+	Retired       []string `protobuf:"bytes,1,rep,name=retired,proto3" json:"retired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -345,6 +387,317 @@ func (*Farewell) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{4}
 }
 
+func (x *Farewell) GetRetired() []string {
+	if x != nil {
+		return x.Retired
+	}
+	return nil
+}
+
+// Inquiry asks a task whether it can reach one that the driver misses, which
+// may be itself.
+type Inquiry struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation   uint64                 `protobuf:"fixed64,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	GossipAddress string                 `protobuf:"bytes,2,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Inquiry) Reset() {
+	*x = Inquiry{}
+	mi := &file_control_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Inquiry) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Inquiry) ProtoMessage() {}
+
+func (x *Inquiry) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
+func (*Inquiry) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Inquiry) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *Inquiry) GetGossipAddress() string {
+	if x != nil {
+		return x.GossipAddress
+	}
+	return ""
+}
+
+// Sighting answers an Inquiry.
+type Sighting struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation   uint64                 `protobuf:"fixed64,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Reached       bool                   `protobuf:"varint,2,opt,name=reached,proto3" json:"reached,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Sighting) Reset() {
+	*x = Sighting{}
+	mi := &file_control_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Sighting) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Sighting) ProtoMessage() {}
+
+func (x *Sighting) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
+func (*Sighting) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Sighting) GetIncarnation() uint64 {
+	if x != nil {
+		return x.Incarnation
+	}
+	return 0
+}
+
+func (x *Sighting) GetReached() bool {
+	if x != nil {
+		return x.Reached
+	}
+	return false
+}
+
+type ReserveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Count         uint32                 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReserveRequest) Reset() {
+	*x = ReserveRequest{}
+	mi := &file_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReserveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReserveRequest) ProtoMessage() {}
+
+func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReserveRequest.ProtoReflect.Descriptor instead.
+func (*ReserveRequest) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReserveRequest) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+type ReserveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ids           []string               `protobuf:"bytes,1,rep,name=ids,proto3" json:"ids,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReserveResponse) Reset() {
+	*x = ReserveResponse{}
+	mi := &file_control_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReserveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReserveResponse) ProtoMessage() {}
+
+func (x *ReserveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReserveResponse.ProtoReflect.Descriptor instead.
+func (*ReserveResponse) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *ReserveResponse) GetIds() []string {
+	if x != nil {
+		return x.Ids
+	}
+	return nil
+}
+
+type FollowRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FollowRequest) Reset() {
+	*x = FollowRequest{}
+	mi := &file_control_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowRequest) ProtoMessage() {}
+
+func (x *FollowRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
+func (*FollowRequest) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{9}
+}
+
+// Standing is what a launcher needs to know of a job.
+type Standing struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tasks whose loss the job would survive.
+	Expendable []string `protobuf:"bytes,1,rep,name=expendable,proto3" json:"expendable,omitempty"`
+	// The tasks that were expelled for silence, and are silent still.
+	Silent []string `protobuf:"bytes,2,rep,name=silent,proto3" json:"silent,omitempty"`
+	// Every group has ended.
+	Over bool `protobuf:"varint,3,opt,name=over,proto3" json:"over,omitempty"`
+	// Why the job has failed, if it is over and has.
+	Failure       string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_control_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *Standing) GetExpendable() []string {
+	if x != nil {
+		return x.Expendable
+	}
+	return nil
+}
+
+func (x *Standing) GetSilent() []string {
+	if x != nil {
+		return x.Silent
+	}
+	return nil
+}
+
+func (x *Standing) GetOver() bool {
+	if x != nil {
+		return x.Over
+	}
+	return false
+}
+
+func (x *Standing) GetFailure() string {
+	if x != nil {
+		return x.Failure
+	}
+	return ""
+}
+
 // LinkRequest introduces a link to the task that accepts it.
 type LinkRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -359,7 +712,7 @@ type LinkRequest struct {
 
 func (x *LinkRequest) Reset() {
 	*x = LinkRequest{}
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -371,7 +724,7 @@ func (x *LinkRequest) String() string {
 func (*LinkRequest) ProtoMessage() {}
 
 func (x *LinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -384,7 +737,7 @@ func (x *LinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkRequest.ProtoReflect.Descriptor instead.
 func (*LinkRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{5}
+	return file_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *LinkRequest) GetSeat() uint64 {
@@ -412,29 +765,52 @@ var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\bcopse.v1\x1a\vgroup.proto\"\x98\x01\n" +
+	"\rcontrol.proto\x12\bcopse.v1\x1a\vgroup.proto\"\xca\x01\n" +
 	"\vTaskMessage\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.copse.v1.PeerH\x00R\x05hello\x12*\n" +
 	"\x06status\x18\x02 \x01(\v2\x10.copse.v1.StatusH\x00R\x06status\x12-\n" +
-	"\aoutcome\x18\x03 \x01(\v2\x11.copse.v1.OutcomeH\x00R\aoutcomeB\x06\n" +
-	"\x04body\"\xad\x01\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x11.copse.v1.OutcomeH\x00R\aoutcome\x120\n" +
+	"\bsighting\x18\x04 \x01(\v2\x12.copse.v1.SightingH\x00R\bsightingB\x06\n" +
+	"\x04body\"\xdc\x01\n" +
 	"\rDriverMessage\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.copse.v1.WelcomeH\x00R\awelcome\x123\n" +
 	"\tdirective\x18\x02 \x01(\v2\x13.copse.v1.DirectiveH\x00R\tdirective\x120\n" +
-	"\bfarewell\x18\x03 \x01(\v2\x12.copse.v1.FarewellH\x00R\bfarewellB\x06\n" +
+	"\bfarewell\x18\x03 \x01(\v2\x12.copse.v1.FarewellH\x00R\bfarewell\x12-\n" +
+	"\ainquiry\x18\x04 \x01(\v2\x11.copse.v1.InquiryH\x00R\ainquiryB\x06\n" +
 	"\x04body\"\t\n" +
-	"\aWelcome\"P\n" +
+	"\aWelcome\"w\n" +
 	"\aOutcome\x121\n" +
-	"\tdeparture\x18\x01 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12\x12\n" +
-	"\x04echo\x18\x02 \x01(\bR\x04echo\"\n" +
+	"\tdeparture\x18\x01 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12#\n" +
+	"\x04echo\x18\x03 \x01(\v2\x0f.copse.v1.CauseR\x04echo\"$\n" +
+	"\bFarewell\x12\x18\n" +
+	"\aretired\x18\x01 \x03(\tR\aretired\"R\n" +
+	"\aInquiry\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12%\n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"F\n" +
+	"\bSighting\x12 \n" +
+	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x18\n" +
+	"\areached\x18\x02 \x01(\bR\areached\"&\n" +
+	"\x0eReserveRequest\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\"#\n" +
+	"\x0fReserveResponse\x12\x10\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x0f\n" +
+	"\rFollowRequest\"p\n" +
+	"\bStanding\x12\x1e\n" +
 	"\n" +
-	"\bFarewell\"O\n" +
+	"expendable\x18\x01 \x03(\tR\n" +
+	"expendable\x12\x16\n" +
+	"\x06silent\x18\x02 \x03(\tR\x06silent\x12\x12\n" +
+	"\x04over\x18\x03 \x01(\bR\x04over\x12\x18\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\"O\n" +
 	"\vLinkRequest\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank2N\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank2\xc7\x01\n" +
 	"\x0eControlService\x12<\n" +
-	"\x06Attach\x12\x15.copse.v1.TaskMessage\x1a\x17.copse.v1.DriverMessage(\x010\x01B.Z,github.com/copse/copse/internal/wireb\x06proto3"
+	"\x06Attach\x12\x15.copse.v1.TaskMessage\x1a\x17.copse.v1.DriverMessage(\x010\x01\x12>\n" +
+	"\aReserve\x12\x18.copse.v1.ReserveRequest\x1a\x19.copse.v1.ReserveResponse\x127\n" +
+	"\x06Follow\x12\x17.copse.v1.FollowRequest\x1a\x12.copse.v1.Standing0\x01B.Z,github.com/copse/copse/internal/wireb\x06proto3"
 
 var (
 	file_control_proto_rawDescOnce sync.Once
@@ -448,34 +824,48 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_control_proto_goTypes = []any{
-	(*TaskMessage)(nil),   // 0: copse.v1.TaskMessage
-	(*DriverMessage)(nil), // 1: copse.v1.DriverMessage
-	(*Welcome)(nil),       // 2: copse.v1.Welcome
-	(*Outcome)(nil),       // 3: copse.v1.Outcome
-	(*Farewell)(nil),      // 4: copse.v1.Farewell
-	(*LinkRequest)(nil),   // 5: copse.v1.LinkRequest
-	(*Peer)(nil),          // 6: copse.v1.Peer
-	(*Status)(nil),        // 7: copse.v1.Status
-	(*Directive)(nil),     // 8: copse.v1.Directive
-	(*Departure)(nil),     // 9: copse.v1.Departure
+	(*TaskMessage)(nil),     // 0: copse.v1.TaskMessage
+	(*DriverMessage)(nil),   // 1: copse.v1.DriverMessage
+	(*Welcome)(nil),         // 2: copse.v1.Welcome
+	(*Outcome)(nil),         // 3: copse.v1.Outcome
+	(*Farewell)(nil),        // 4: copse.v1.Farewell
+	(*Inquiry)(nil),         // 5: copse.v1.Inquiry
+	(*Sighting)(nil),        // 6: copse.v1.Sighting
+	(*ReserveRequest)(nil),  // 7: copse.v1.ReserveRequest
+	(*ReserveResponse)(nil), // 8: copse.v1.ReserveResponse
+	(*FollowRequest)(nil),   // 9: copse.v1.FollowRequest
+	(*Standing)(nil),        // 10: copse.v1.Standing
+	(*LinkRequest)(nil),     // 11: copse.v1.LinkRequest
+	(*Peer)(nil),            // 12: copse.v1.Peer
+	(*Status)(nil),          // 13: copse.v1.Status
+	(*Directive)(nil),       // 14: copse.v1.Directive
+	(*Departure)(nil),       // 15: copse.v1.Departure
+	(*Cause)(nil),           // 16: copse.v1.Cause
 }
 var file_control_proto_depIdxs = []int32{
-	6, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
-	7, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
-	3, // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
-	2, // 3: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
-	8, // 4: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
-	4, // 5: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
-	9, // 6: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
-	0, // 7: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
-	1, // 8: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
-	8, // [8:9] is the sub-list for method output_type
-	7, // [7:8] is the sub-list for method input_type
-	7, // [7:7] is the sub-list for extension type_name
-	7, // [7:7] is the sub-list for extension extendee
-	0, // [0:7] is the sub-list for field type_name
+	12, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
+	13, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
+	3,  // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
+	6,  // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
+	2,  // 4: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
+	14, // 5: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
+	4,  // 6: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
+	5,  // 7: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
+	15, // 8: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
+	16, // 9: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
+	0,  // 10: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
+	7,  // 11: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
+	9,  // 12: copse.v1.ControlService.Follow:input_type -> copse.v1.FollowRequest
+	1,  // 13: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
+	8,  // 14: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
+	10, // 15: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
+	13, // [13:16] is the sub-list for method output_type
+	10, // [10:13] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -488,11 +878,13 @@ func file_control_proto_init() {
 		(*TaskMessage_Hello)(nil),
 		(*TaskMessage_Status)(nil),
 		(*TaskMessage_Outcome)(nil),
+		(*TaskMessage_Sighting)(nil),
 	}
 	file_control_proto_msgTypes[1].OneofWrappers = []any{
 		(*DriverMessage_Welcome)(nil),
 		(*DriverMessage_Directive)(nil),
 		(*DriverMessage_Farewell)(nil),
+		(*DriverMessage_Inquiry)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -500,7 +892,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

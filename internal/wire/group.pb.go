@@ -453,7 +453,9 @@ type Peer struct {
 	// Where it accepts TCP links.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	// Where it accepts shared-memory links; empty if it does not.
-	LocalAddress  string `protobuf:"bytes,6,opt,name=local_address,json=localAddress,proto3" json:"local_address,omitempty"`
+	LocalAddress string `protobuf:"bytes,6,opt,name=local_address,json=localAddress,proto3" json:"local_address,omitempty"`
+	// Where it gossips. Only a hello has it.
+	GossipAddress string `protobuf:"bytes,7,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -526,6 +528,13 @@ func (x *Peer) GetAddress() string {
 func (x *Peer) GetLocalAddress() string {
 	if x != nil {
 		return x.LocalAddress
+	}
+	return ""
+}
+
+func (x *Peer) GetGossipAddress() string {
+	if x != nil {
+		return x.GossipAddress
 	}
 	return ""
 }
@@ -1663,14 +1672,15 @@ const file_group_proto_rawDesc = "" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
-	"checkpoint\"\xa1\x01\n" +
+	"checkpoint\"\xc8\x01\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
 	"\x04host\x18\x03 \x01(\tR\x04host\x12\x14\n" +
 	"\x05cores\x18\x04 \x01(\rR\x05cores\x12\x18\n" +
 	"\aaddress\x18\x05 \x01(\tR\aaddress\x12#\n" +
-	"\rlocal_address\x18\x06 \x01(\tR\flocalAddress\"Z\n" +
+	"\rlocal_address\x18\x06 \x01(\tR\flocalAddress\x12%\n" +
+	"\x0egossip_address\x18\a \x01(\tR\rgossipAddress\"Z\n" +
 	"\x04Seat\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +

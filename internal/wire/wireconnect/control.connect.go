@@ -35,6 +35,10 @@ const (
 const (
 	// ControlServiceAttachProcedure is the fully-qualified name of the ControlService's Attach RPC.
 	ControlServiceAttachProcedure = "/copse.v1.ControlService/Attach"
+	// ControlServiceReserveProcedure is the fully-qualified name of the ControlService's Reserve RPC.
+	ControlServiceReserveProcedure = "/copse.v1.ControlService/Reserve"
+	// ControlServiceFollowProcedure is the fully-qualified name of the ControlService's Follow RPC.
+	ControlServiceFollowProcedure = "/copse.v1.ControlService/Follow"
 )
 
 // ControlServiceClient is a client for the copse.v1.ControlService service.
@@ -42,6 +46,10 @@ type ControlServiceClient interface {
 	// Attach is a task's one stream. It opens with a hello, and is opened again
 	// whenever it breaks.
 	Attach(context.Context) *connect.BidiStreamForClient[wire.TaskMessage, wire.DriverMessage]
+	// Reserve gives a launcher task ids that nobody else has.
+	Reserve(context.Context, *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error)
+	// Follow tells a launcher where the job stands, whenever that changes.
+	Follow(context.Context, *connect.Request[wire.FollowRequest]) (*connect.ServerStreamForClient[wire.Standing], error)
 }
 
 // NewControlServiceClient constructs a client for the copse.v1.ControlService service. By default,
@@ -61,12 +69,26 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(controlServiceMethods.ByName("Attach")),
 			connect.WithClientOptions(opts...),
 		),
+		reserve: connect.NewClient[wire.ReserveRequest, wire.ReserveResponse](
+			httpClient,
+			baseURL+ControlServiceReserveProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Reserve")),
+			connect.WithClientOptions(opts...),
+		),
+		follow: connect.NewClient[wire.FollowRequest, wire.Standing](
+			httpClient,
+			baseURL+ControlServiceFollowProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Follow")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // controlServiceClient implements ControlServiceClient.
 type controlServiceClient struct {
-	attach *connect.Client[wire.TaskMessage, wire.DriverMessage]
+	attach  *connect.Client[wire.TaskMessage, wire.DriverMessage]
+	reserve *connect.Client[wire.ReserveRequest, wire.ReserveResponse]
+	follow  *connect.Client[wire.FollowRequest, wire.Standing]
 }
 
 // Attach calls copse.v1.ControlService.Attach.
@@ -74,11 +96,25 @@ func (c *controlServiceClient) Attach(ctx context.Context) *connect.BidiStreamFo
 	return c.attach.CallBidiStream(ctx)
 }
 
+// Reserve calls copse.v1.ControlService.Reserve.
+func (c *controlServiceClient) Reserve(ctx context.Context, req *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
+	return c.reserve.CallUnary(ctx, req)
+}
+
+// Follow calls copse.v1.ControlService.Follow.
+func (c *controlServiceClient) Follow(ctx context.Context, req *connect.Request[wire.FollowRequest]) (*connect.ServerStreamForClient[wire.Standing], error) {
+	return c.follow.CallServerStream(ctx, req)
+}
+
 // ControlServiceHandler is an implementation of the copse.v1.ControlService service.
 type ControlServiceHandler interface {
 	// Attach is a task's one stream. It opens with a hello, and is opened again
 	// whenever it breaks.
 	Attach(context.Context, *connect.BidiStream[wire.TaskMessage, wire.DriverMessage]) error
+	// Reserve gives a launcher task ids that nobody else has.
+	Reserve(context.Context, *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error)
+	// Follow tells a launcher where the job stands, whenever that changes.
+	Follow(context.Context, *connect.Request[wire.FollowRequest], *connect.ServerStream[wire.Standing]) error
 }
 
 // NewControlServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -94,10 +130,26 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 		connect.WithSchema(controlServiceMethods.ByName("Attach")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlServiceReserveHandler := connect.NewUnaryHandler(
+		ControlServiceReserveProcedure,
+		svc.Reserve,
+		connect.WithSchema(controlServiceMethods.ByName("Reserve")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlServiceFollowHandler := connect.NewServerStreamHandler(
+		ControlServiceFollowProcedure,
+		svc.Follow,
+		connect.WithSchema(controlServiceMethods.ByName("Follow")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/copse.v1.ControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ControlServiceAttachProcedure:
 			controlServiceAttachHandler.ServeHTTP(w, r)
+		case ControlServiceReserveProcedure:
+			controlServiceReserveHandler.ServeHTTP(w, r)
+		case ControlServiceFollowProcedure:
+			controlServiceFollowHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -109,4 +161,12 @@ type UnimplementedControlServiceHandler struct{}
 
 func (UnimplementedControlServiceHandler) Attach(context.Context, *connect.BidiStream[wire.TaskMessage, wire.DriverMessage]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Attach is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Reserve(context.Context, *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Reserve is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Follow(context.Context, *connect.Request[wire.FollowRequest], *connect.ServerStream[wire.Standing]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Follow is not implemented"))
 }
