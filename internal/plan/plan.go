@@ -90,5 +90,6 @@ func (r Ref) part(part, halvings int) Ref {
 
 // Bounds returns the elements [lo, hi) that r covers in a window of n.
 func (r Ref) Bounds(n int) (lo, hi int) {
-	return (n * r.Part) >> r.Halvings, (n * (r.Part + 1)) >> r.Halvings
+	size, part := int64(n), int64(r.Part) // their product can outgrow a 32-bit int
+	return int(size * part >> r.Halvings), int(size * (part + 1) >> r.Halvings)
 }
