@@ -62,10 +62,10 @@ func (o *orderedReduce) tree() {
 	if o.place >= 0 {
 		result = o.up(o.all())
 	}
-	holder := o.holder(o.all())
-	if o.me == o.root {
+	switch holder := o.holder(o.all()); o.me {
+	case o.root:
 		o.copy(output, o.fetch(holder, result))
-	} else if o.me == holder {
+	case holder:
 		o.send(o.root, result)
 	}
 }
