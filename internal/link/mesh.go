@@ -148,7 +148,7 @@ func (m *Mesh) Shut(version uint64) {
 	m.signal()
 }
 
-// AllVersions, given to Shut, ends the mesh's links for good.
+// AllVersions makes Shut end the mesh's links for good.
 const AllVersions = ^uint64(0)
 
 // Close frees every link, and accepts no more.

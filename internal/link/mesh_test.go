@@ -212,21 +212,23 @@ func TestLinkOfAnotherVersionIsNotUsed(t *testing.T) {
 	})
 }
 
-func TestLateLinkDoesNotReplaceANewerOne(t *testing.T) {
+func TestOnlyTheNewestUnclaimedLinkIsKept(t *testing.T) {
 	eachKind(t, func(t *testing.T, kind Kind) {
 		g := newGroup(t, kind, kind)
-		g.begin(2, 0)
-		newer := g.mustOpen(t, 0, 1)
-		g.awaitArrival(1, 0, 2)
+		dialAsRankZero := func(version uint64) Link {
+			other := newGroup(t, kind)
+			other.seats = append(other.seats, g.seats[1])
+			other.begin(version, 0)
+			return other.mustOpen(t, 0, 1)
+		}
+		replaced := dialAsRankZero(1)
+		g.awaitArrival(1, 0, 1)
+		newest := dialAsRankZero(3)
+		wantEnded(t, replaced)
+		wantEnded(t, dialAsRankZero(2))
 
-		earlier := &group{}
-		earlier.add(t, listen(t, kind, handshake.Key{}))
-		earlier.seats = append(earlier.seats, g.seats[1])
-		earlier.begin(1, 0)
-		wantEnded(t, earlier.mustOpen(t, 0, 1))
-
-		g.begin(2, 1)
-		wantJoined(t, newer, g.mustOpen(t, 1, 0))
+		g.begin(3, 1)
+		wantJoined(t, newest, g.mustOpen(t, 1, 0))
 	})
 }
 
