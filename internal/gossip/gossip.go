@@ -3,7 +3,7 @@
 // the driver confirms before it acts.
 //
 // In one memberlist cluster every node learns of every other, so n joins cost
-// n² messages. The driver therefore deals its tasks into cells of at most 32,
+// n² messages. The driver therefore deals its tasks into cells of at most 8,
 // and runs a hub for each. A cell is a cluster of its own, whose tasks probe each
 // other and the hub. So neither a task's load nor the time to find a silent one
 // grows with the job.
@@ -47,16 +47,15 @@ type tuning struct {
 }
 
 var standard = tuning{
-	probe:    300 * time.Millisecond,
+	probe:    350 * time.Millisecond,
 	ack:      200 * time.Millisecond,
 	join:     time.Second,
-	cellSize: 32,
+	cellSize: 8,
 }
 
 const (
 	// suspicionProbes is how many probe intervals a suspect has to answer in.
-	// memberlist multiplies it by log10 of the cell's size, if that is over 1.
-	suspicionProbes = 4
+	suspicionProbes = 3
 	pingTries       = 5
 )
 
@@ -124,6 +123,9 @@ func (n *Node) listConfig(b *badge) *memberlist.Config {
 	c.GossipInterval = n.tuning.probe
 	c.TCPTimeout = n.tuning.join
 	c.SuspicionMult = suspicionProbes
+	// A hub probes its few tasks itself, so lost news costs little. More traffic
+	// does harm: on a busy host it delays answers, which makes more news.
+	c.RetransmitMult, c.IndirectChecks = 3, 1
 	// These two would stretch the timeouts just when several tasks are lost at
 	// once. They guard against false deaths, which cost us little.
 	c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 1, 1
@@ -154,7 +156,7 @@ func (n *Node) Ping(incarnation uint64, address string) bool {
 
 // Close stops the node at once, without a word to the others. Its sockets are
 // closed and its log is quiet on return. memberlist offers no way to wait for its
-// own goroutines: they end at once, or, with a probe unanswered, within 300 ms.
+// own goroutines: they end at once, or, with a probe unanswered, within 350 ms.
 func (n *Node) Close() {
 	n.closing.Do(func() {
 		n.log.close()

@@ -128,6 +128,16 @@ func (t *transport) track(conn net.Conn) (net.Conn, error) {
 	return s, nil
 }
 
+// Write closes the stream on failure, which memberlist forgets if it is the
+// label that fails.
+func (s *stream) Write(b []byte) (int, error) {
+	n, err := s.Conn.Write(b)
+	if err != nil {
+		_ = s.Close()
+	}
+	return n, err
+}
+
 func (s *stream) Close() error {
 	s.owner.mu.Lock()
 	defer s.owner.mu.Unlock()

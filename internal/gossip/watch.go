@@ -136,8 +136,11 @@ func (n *Node) join(t *target) {
 		n.mu.Unlock()
 		// memberlist would look up a host name, and Close could not stop that.
 		if _, err := netip.ParseAddrPort(t.address); err == nil {
-			// Only NotifyJoin shows that the right node answered.
-			_, _ = hub.list.Join([]string{t.address})
+			// A node answers before it takes the hub's badge, so the hub admits it
+			// only on a second exchange.
+			if _, err := hub.list.Join([]string{t.address}); err == nil {
+				_, _ = hub.list.Join([]string{t.address})
+			}
 		}
 	}
 	n.mu.Lock()
@@ -158,9 +161,11 @@ type cell struct {
 	hub *instance  // nil before the first join
 }
 
+// cellWithRoom passes over the cells that still list an ended task. Otherwise,
+// when tasks are replaced quickly, a cell would spend its probes on the dead.
 func (n *Node) cellWithRoom() *cell {
 	for _, c := range n.cells {
-		if c.size < n.tuning.cellSize {
+		if c.size < n.tuning.cellSize && !c.listsForgotten() {
 			return c
 		}
 	}
@@ -168,6 +173,15 @@ func (n *Node) cellWithRoom() *cell {
 	c := &cell{node: n, name: name, alive: make(map[string]bool)}
 	n.cells = append(n.cells, c)
 	return c
+}
+
+func (c *cell) listsForgotten() bool {
+	for name := range c.alive {
+		if name != c.name && c.target(name) == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // open returns the hub, and starts it if need be.
@@ -204,11 +218,11 @@ func (c *cell) target(name string) *target {
 }
 
 // NotifyAlive admits only the cell's targets, so that stale gossip cannot bring
-// back a task that has ended.
+// back a task that has ended, and only with the badge that newcomers will ask for.
 func (c *cell) NotifyAlive(node *memberlist.Node) error {
 	c.node.mu.Lock()
 	defer c.node.mu.Unlock()
-	if node.Name != c.name && c.target(node.Name) == nil {
+	if node.Name != c.name && c.target(node.Name) == nil || string(node.Meta) != c.name {
 		return errOtherCell
 	}
 	return nil
