@@ -101,9 +101,11 @@ func (x *JobState) GetFailures() []*Failure {
 }
 
 type Failure struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Incarnation   uint64                 `protobuf:"fixed64,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
-	Outcome       *Outcome               `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Incarnation uint64                 `protobuf:"fixed64,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
+	Outcome     *Outcome               `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// The driver's log has told of it.
+	Logged        bool `protobuf:"varint,3,opt,name=logged,proto3" json:"logged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -152,14 +154,19 @@ func (x *Failure) GetOutcome() *Outcome {
 	return nil
 }
 
-// Run is one incarnation of a task. It is stored while it lives, and after that
-// for as long as it is the last of its id.
+func (x *Failure) GetLogged() bool {
+	if x != nil {
+		return x.Logged
+	}
+	return false
+}
+
+// Run is one incarnation of a task, for as long as its process lives.
 type Run struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Peer    *Peer                  `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
-	Outcome *Outcome               `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
-	// The driver will hear no more of it.
-	Gone          bool `protobuf:"varint,3,opt,name=gone,proto3" json:"gone,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Peer  *Peer                  `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Set once it has ended.
+	Outcome       *Outcome `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -208,13 +215,6 @@ func (x *Run) GetOutcome() *Outcome {
 	return nil
 }
 
-func (x *Run) GetGone() bool {
-	if x != nil {
-		return x.Gone
-	}
-	return false
-}
-
 var File_store_proto protoreflect.FileDescriptor
 
 const file_store_proto_rawDesc = "" +
@@ -225,14 +225,14 @@ const file_store_proto_rawDesc = "" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x1b\n" +
 	"\tnext_task\x18\x04 \x01(\rR\bnextTask\x12-\n" +
-	"\bfailures\x18\x05 \x03(\v2\x11.copse.v1.FailureR\bfailures\"X\n" +
+	"\bfailures\x18\x05 \x03(\v2\x11.copse.v1.FailureR\bfailures\"p\n" +
 	"\aFailure\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12+\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcome\"j\n" +
+	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcome\x12\x16\n" +
+	"\x06logged\x18\x03 \x01(\bR\x06logged\"V\n" +
 	"\x03Run\x12\"\n" +
 	"\x04peer\x18\x01 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12+\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcome\x12\x12\n" +
-	"\x04gone\x18\x03 \x01(\bR\x04goneB.Z,github.com/copse/copse/internal/wireb\x06proto3"
+	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcomeB.Z,github.com/copse/copse/internal/wireb\x06proto3"
 
 var (
 	file_store_proto_rawDescOnce sync.Once

@@ -1,0 +1,187 @@
+package driver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// MaxGroups is the most groups that a job can have.
+const MaxGroups = 1024
+
+// Config describes a job. It needs Tasks or Groups.
+type Config struct {
+	// Job is the job's name. The default is "job".
+	Job string
+	// Tasks is the job's size, and Min and Max are the fewest and the most
+	// members that a group may have; both are Tasks unless set. They hold for
+	// every group that has no size of its own.
+	Tasks, Min, Max int
+	// Groups, unless empty, declares all the groups that tasks may join.
+	// Otherwise a group exists from its first use.
+	Groups []Group
+	// Patience is how long a group waits for its minimum, and its members for a
+	// driver that they cannot reach. Zero means 10 minutes.
+	Patience time.Duration
+
+	// Address is where the driver listens, as host:port on loopback. The default
+	// is a free port.
+	Address string
+	// Secret is what tasks must prove that they know, at least 16 bytes of it.
+	// The default is a random one.
+	Secret string
+	// Link is the kind of link that TaskEnv tells tasks to use: "shm", "tcp" or,
+	// by default, "auto".
+	Link string
+	// Dir, if set, is a folder in which the driver keeps its state. A driver
+	// started on it again has the same name, address and secret, and takes its
+	// tasks back.
+	Dir string
+
+	// Log is where the driver logs. The zero Logger logs nothing.
+	Log zerolog.Logger
+}
+
+// A Group declares a group. Only Name is required.
+type Group struct {
+	Name string
+	// Size is how many members the group starts with. The default is the number
+	// of Members, or else the job's size, with the job's Min and Max.
+	Size int
+	// Min and Max are the fewest and the most members; both are Size unless set.
+	// Tasks beyond Max wait as spares.
+	Min, Max int
+	// Leader is the id of the first leader. The default is rank 0.
+	Leader string
+	// Members, unless empty, lists the only tasks that may join, in rank order.
+	// Otherwise ranks follow task ids in string order.
+	Members []string
+	// Shape is the shape of the group's trees.
+	Shape topology.Shape
+	// Operators, unless empty, declares all the operators that members may call.
+	Operators []Operator
+	// Patience is the job's unless set.
+	Patience time.Duration
+}
+
+// An Operator declares an operator.
+type Operator struct {
+	Name string
+	// Root, if set, is the id of the operator's root. While that task is away,
+	// the group waits for it as it does for its minimum.
+	Root string
+}
+
+// A charter holds the rules of a job's groups.
+type charter struct {
+	declared map[string]*wire.Rules
+	// common is for groups made on first use. It is nil if groups are declared.
+	common *wire.Rules
+}
+
+func (c *Config) charter() (charter, error) {
+	if len(c.Groups) == 0 {
+		rules, err := c.rules(Group{})
+		return charter{common: rules}, err
+	}
+	if len(c.Groups) > MaxGroups {
+		return charter{}, fmt.Errorf("there are %d groups, and the limit is %d", len(c.Groups), MaxGroups)
+	}
+	declared := map[string]*wire.Rules{}
+	for _, g := range c.Groups {
+		if err := wire.CheckName("group's name", g.Name); err != nil {
+			return charter{}, err
+		}
+		rules, err := c.rules(g)
+		if declared[g.Name] != nil {
+			err = errors.New("it is declared twice")
+		}
+		if err != nil {
+			return charter{}, fmt.Errorf("group %q: %w", g.Name, err)
+		}
+		declared[g.Name] = rules
+	}
+	return charter{declared: declared}, nil
+}
+
+func (c *Config) rules(g Group) (*wire.Rules, error) {
+	if g.Size = cmp.Or(g.Size, len(g.Members)); g.Size == 0 {
+		g.Size, g.Min, g.Max = c.Tasks, cmp.Or(g.Min, c.Min), cmp.Or(g.Max, c.Max)
+	}
+	g.Min, g.Max = cmp.Or(g.Min, g.Size), cmp.Or(g.Max, g.Size)
+	g.Patience = cmp.Or(g.Patience, c.Patience, control.DefaultPatience)
+	if err := cmp.Or(g.checkNumbers(), g.checkNames()); err != nil {
+		return nil, err
+	}
+	rules := &wire.Rules{
+		Size: uint32(g.Size), Min: uint32(g.Min), Max: uint32(g.Max), Leader: g.Leader, Members: slices.Clone(g.Members),
+		Flat: g.Shape.Flat, FanOut: uint32(min(g.Shape.FanOut, topology.MaxMembers)), PatienceMs: max(g.Patience.Milliseconds(), 1),
+	}
+	for _, op := range g.Operators {
+		rules.Operators = append(rules.Operators, &wire.Operator{Name: op.Name, Root: op.Root})
+	}
+	return rules, nil
+}
+
+func (g *Group) checkNumbers() error {
+	switch {
+	case g.Size < 1:
+		return fmt.Errorf("the size is %d, and must be at least 1", g.Size)
+	case max(g.Size, g.Max) > topology.MaxMembers:
+		return fmt.Errorf("%d members are more than the limit, %d", max(g.Size, g.Max), topology.MaxMembers)
+	case g.Min < 1 || g.Min > g.Size:
+		return fmt.Errorf("the minimum is %d, and must be from 1 to the size, %d", g.Min, g.Size)
+	case g.Max < g.Size:
+		return fmt.Errorf("the maximum, %d, is below the size, %d", g.Max, g.Size)
+	case len(g.Members) > 0 && g.Size > len(g.Members):
+		return fmt.Errorf("the size is %d, but only %d members are listed", g.Size, len(g.Members))
+	case g.Shape.FanOut < 0:
+		return fmt.Errorf("the fan-out is %d", g.Shape.FanOut)
+	case g.Patience < 0:
+		return fmt.Errorf("the patience is %v", g.Patience)
+	}
+	return nil
+}
+
+func (g *Group) checkNames() error {
+	var operators []string
+	needed := map[string]bool{g.Leader: true}
+	for _, op := range g.Operators {
+		operators, needed[op.Root] = append(operators, op.Name), true
+	}
+	delete(needed, "")
+	if len(needed) > g.Max {
+		return fmt.Errorf("its leader and roots are %d tasks, and its maximum is %d", len(needed), g.Max)
+	}
+	for id := range needed {
+		if err := wire.CheckName("task's id", id); err != nil {
+			return err
+		}
+		if len(g.Members) > 0 && !slices.Contains(g.Members, id) {
+			return fmt.Errorf("%s is its leader or a root, but not among its members", id)
+		}
+	}
+	return cmp.Or(checkDistinct("task's id", g.Members), checkDistinct("operator's name", operators))
+}
+
+func checkDistinct(what string, names []string) error {
+	seen := map[string]bool{}
+	for _, name := range names {
+		if err := wire.CheckName(what, name); err != nil {
+			return err
+		}
+		if seen[name] {
+			return fmt.Errorf("the %s %q is listed twice", what, name)
+		}
+		seen[name] = true
+	}
+	return nil
+}

@@ -1,0 +1,267 @@
+// Package driver runs the part of a job that decides who is in each group. The
+// copse command has a driver of its own; this package is for programs that
+// declare their groups, roots and trees, or start their tasks by themselves.
+//
+// A program calls [Start], and then either [Driver.Launch], or for each process
+// that it starts [Driver.TaskEnv] and [Driver.TaskExited], and finally
+// [Driver.NoMoreTasks] and [Driver.Wait].
+//
+// The driver is off the data path: steps go on while it is down, until a failure
+// or a newcomer needs it.
+package driver
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/gossip"
+	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/store"
+	"github.com/copse/copse/internal/wire"
+)
+
+// A Driver drives one job. Its methods are safe for concurrent use.
+type Driver struct {
+	config  Config       // with its defaults filled in
+	store   *store.Store // nil without a folder
+	gossip  *gossip.Node
+	server  *control.Server
+	life    context.Context
+	end     context.CancelCauseFunc
+	running sync.WaitGroup
+	// wake is signalled when the job has heard something.
+	wake     chan struct{}
+	closed   chan struct{}
+	closeErr error
+
+	mu       sync.Mutex
+	job      *job
+	pending  bool // the job has heard something that is not yet acted on
+	sessions map[uint64]*session
+	journal  journal
+	// acted is closed, and replaced, whenever the driver has acted.
+	acted chan struct{}
+}
+
+var errClosed = errors.New("the driver is closed")
+
+// Start starts a driver, which runs until ctx ends or it is closed.
+func Start(ctx context.Context, c Config) (*Driver, error) {
+	charter, err := c.charter()
+	if _, kindErr := link.ParseKind(c.Link); err != nil || kindErr != nil {
+		return nil, cmp.Or(err, kindErr)
+	}
+	d := &Driver{
+		config: c, wake: make(chan struct{}, 1), closed: make(chan struct{}),
+		sessions: map[uint64]*session{}, acted: make(chan struct{}),
+	}
+	d.life, d.end = context.WithCancelCause(ctx)
+	if err := d.open(charter); err != nil {
+		d.end(err)
+		d.release()
+		return nil, err
+	}
+	go func() {
+		defer close(d.closed)
+		d.loop()
+		d.release()
+	}()
+	return d, nil
+}
+
+func (d *Driver) open(charter charter) (err error) {
+	c, stored := &d.config, store.NewState()
+	if c.Dir != "" {
+		if d.store, stored, err = store.Open(c.Dir); err != nil {
+			return err
+		}
+	}
+	if err := c.resume(stored.Job); err != nil {
+		return err
+	}
+	keys, err := handshake.DeriveKeys(c.Secret, c.Job)
+	if err = cmp.Or(err, wire.CheckName("job's name", c.Job), control.CheckAddress(c.Address)); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", c.Address)
+	if err != nil {
+		return err
+	}
+	address := listener.Addr().(*net.TCPAddr).AddrPort()
+	c.Address = listener.Addr().String()
+	d.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: mathrand.Uint64(), IP: address.Addr().Unmap(), Log: c.Log})
+	if err != nil {
+		_ = listener.Close()
+		return err
+	}
+
+	stored.Job = cmp.Or(stored.Job, &wire.JobState{Name: c.Job, Secret: c.Secret})
+	stored.Job.Address = c.Address
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.job, d.pending = newJob(charter, stored, c.Log), true
+	d.server = control.Serve(listener, keys.Control, c.Log, (*service)(d))
+	for _, r := range d.job.runs {
+		d.watch(r)
+		d.probe(r)
+	}
+	d.act()
+	return context.Cause(d.life)
+}
+
+// resume fills in the job's identity: from its stored state, if it has one.
+func (c *Config) resume(stored *wire.JobState) error {
+	if stored != nil {
+		switch {
+		case c.Job != "" && c.Job != stored.Name:
+			return fmt.Errorf("%s holds the state of job %q, not %q", c.Dir, stored.Name, c.Job)
+		case c.Secret != "" && c.Secret != stored.Secret:
+			return fmt.Errorf("%s holds the state of a job with another secret", c.Dir)
+		case c.Address == "" || strings.HasSuffix(c.Address, ":0"):
+			c.Address = stored.Address // where its tasks look for it
+		}
+		c.Job, c.Secret = stored.Name, stored.Secret
+	}
+	c.Job, c.Secret, c.Address = cmp.Or(c.Job, environ.DefaultJob), cmp.Or(c.Secret, rand.Text()), cmp.Or(c.Address, "127.0.0.1:0")
+	return nil
+}
+
+func (d *Driver) loop() {
+	ticks := time.NewTicker(commit.TickInterval)
+	defer ticks.Stop()
+	for {
+		select {
+		case <-d.life.Done():
+			return
+		case <-ticks.C:
+			missed := d.gossip.Silent()
+			d.tell(func(j *job) { j.tick(missed) })
+		case <-d.wake:
+			// Whatever has come in meanwhile shares one write to disk.
+			d.mu.Lock()
+			d.act()
+			d.mu.Unlock()
+		}
+	}
+}
+
+func (d *Driver) release() {
+	if d.server != nil {
+		d.server.Close()
+	}
+	d.mu.Lock() // whoever is acting has done so after this, and nobody starts to
+	if d.store != nil {
+		d.closeErr = d.store.Close()
+	}
+	d.mu.Unlock()
+	d.running.Wait()
+	if d.gossip != nil {
+		d.gossip.Close()
+	}
+}
+
+// tell gives the job an event. The loop acts on it.
+func (d *Driver) tell(event func(*job)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	event(d.job)
+	d.pending = true
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+}
+
+// act does what the job has decided. Nothing is announced before it is stored,
+// so a driver that cannot store stops. The caller holds mu.
+func (d *Driver) act() {
+	if !d.pending || d.life.Err() != nil {
+		return
+	}
+	d.pending = false
+	effects := d.job.ready()
+	if d.store != nil {
+		if err := d.store.Save(effects.store); err != nil {
+			d.end(err)
+			return
+		}
+	}
+	for _, l := range effects.send {
+		if s := d.sessions[l.to]; s != nil {
+			s.post(l)
+		}
+	}
+	for _, incarnation := range effects.forget {
+		d.gossip.Forget(incarnation)
+	}
+	for _, e := range effects.events {
+		d.journal.add(e)
+	}
+	close(d.acted)
+	d.acted = make(chan struct{})
+}
+
+// await blocks until ready, which runs under mu, is true.
+func (d *Driver) await(ctx context.Context, ready func() bool) error {
+	for {
+		d.mu.Lock()
+		d.act()
+		done, acted := ready(), d.acted
+		d.mu.Unlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-acted:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-d.life.Done():
+			return context.Cause(d.life)
+		}
+	}
+}
+
+// Job returns the job's name.
+func (d *Driver) Job() string { return d.config.Job }
+
+// Address returns the address at which tasks reach the driver.
+func (d *Driver) Address() string { return d.config.Address }
+
+// Secret returns the job's secret.
+func (d *Driver) Secret() string { return d.config.Secret }
+
+// Wait returns the job's outcome, once its tasks have ended, and either its
+// groups have too or there will be no more tasks. A job succeeds if in each
+// group the last leader, and at least the minimum of the last members, finished.
+// Otherwise the error tells the first cause, and not what followed from it.
+func (d *Driver) Wait(ctx context.Context) error {
+	var verdict error
+	err := d.await(ctx, func() bool {
+		done := d.job.done() && !d.pending
+		if done {
+			verdict = d.job.verdict()
+		}
+		return done
+	})
+	return cmp.Or(err, verdict)
+}
+
+// Close stops the driver and frees all that it holds. It does not stop the tasks:
+// those that need a driver wait for one to be started on the same folder.
+func (d *Driver) Close() error {
+	d.end(errClosed)
+	<-d.closed
+	return d.closeErr
+}

@@ -1,0 +1,238 @@
+package driver
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/store"
+	"github.com/copse/copse/internal/wire"
+)
+
+// A job is all that a driver knows and decides. Apart from logging it does no
+// I/O: events go in, and ready says what is to be done.
+type job struct {
+	charter charter
+	state   *wire.JobState
+	log     zerolog.Logger
+
+	groups map[string]*group
+	names  []string // of the groups, sorted
+	runs   map[uint64]*run
+	// starts holds, oldest first, each id's processes that a launcher has
+	// announced and not yet seen exit.
+	starts  map[string][]*start
+	endings map[string]*wire.Departure
+	closed  bool // no more tasks will start
+
+	now         time.Duration
+	lastFailure time.Duration
+	effects     effects
+}
+
+// A group is a coordinator, with what the job notes about it.
+type group struct {
+	*commit.Coordinator
+	rules *wire.Rules
+	// outsiders holds the runs that were there when the group began, and have
+	// not asked to join it.
+	outsiders map[*run]bool
+	// stallLogged is how long the current wait had lasted when last logged.
+	stallLogged time.Duration
+}
+
+// effects is what a driver must do, storing first.
+type effects struct {
+	store  store.State
+	send   []letter
+	events []event
+	// forget holds the runs that no longer need watching.
+	forget []uint64
+}
+
+// A letter is a message for one incarnation.
+type letter struct {
+	to      uint64
+	topic   control.Topic
+	message *wire.DriverMessage
+}
+
+// newJob resumes from a stored state, which for a new job has only its Job.
+func newJob(c charter, stored store.State, log zerolog.Logger) *job {
+	j := &job{
+		charter: c, state: stored.Job, log: log, endings: stored.Endings,
+		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{},
+		effects: effects{store: store.NewState()},
+	}
+	j.effects.store.Job = j.state
+	for incarnation, r := range stored.Runs {
+		j.runs[incarnation] = &run{Run: r, asked: map[string]bool{}}
+	}
+	for _, state := range stored.Groups {
+		j.addGroup(state)
+	}
+	for name, rules := range c.declared {
+		if j.groups[name] == nil {
+			j.addGroup(&wire.GroupState{Name: name, Rules: rules})
+		}
+	}
+	return j
+}
+
+func (j *job) addGroup(state *wire.GroupState) *group {
+	g := &group{Coordinator: commit.NewCoordinator(state), rules: state.Rules}
+	j.groups[state.Name] = g
+	j.names = slices.Sorted(maps.Keys(j.groups))
+	return g
+}
+
+// hear takes in a message from a run that has said hello.
+func (j *job) hear(r *run, message *wire.TaskMessage) {
+	r.silent = false
+	switch body := message.Body.(type) {
+	case *wire.TaskMessage_Status:
+		j.hearStatus(r, body.Status)
+	case *wire.TaskMessage_Outcome:
+		d := body.Outcome.GetDeparture()
+		body.Outcome.Departure = wire.NewDeparture(r.Peer.Id, d.Why(), d.GetDetail())
+		r.parting = true
+		j.conclude(r, body.Outcome)
+	case *wire.TaskMessage_Sighting:
+		j.hearSighting(r, body.Sighting)
+	}
+}
+
+func (j *job) hearStatus(r *run, status *wire.Status) {
+	g, id := j.groups[status.Group], r.Peer.Id
+	var refusal string
+	switch {
+	case r.Outcome != nil:
+		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%v", r.Outcome.Departure.Public()))
+		return
+	case g != nil:
+	case j.charter.common == nil:
+		refusal = "the driver declares only " + strings.Join(j.names, ", ")
+	case len(j.groups) >= MaxGroups:
+		refusal = fmt.Sprintf("the job has %d groups, which is the limit", MaxGroups)
+	case wire.CheckName("name", status.Group) != nil:
+		refusal = "no group can have that name"
+	default:
+		g = j.addGroup(&wire.GroupState{Name: status.Group, Rules: j.charter.common})
+	}
+	if refusal != "" {
+		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_REFUSED, []string{id}, "%s cannot join: %s", id, refusal))
+		return
+	}
+	r.asked[status.Group] = true
+	g.Hear(r.seatPeer(), status)
+}
+
+func (j *job) turnAway(r *run, status *wire.Status, why *wire.Cause) {
+	j.direct(r.Peer.Incarnation, &wire.Directive{Group: status.Group, Seat: status.Seat, Out: why})
+}
+
+func (j *job) direct(to uint64, d *wire.Directive) {
+	j.send(to, control.Topic{Kind: control.Seat, About: d.Seat}, &wire.DriverMessage{Body: &wire.DriverMessage_Directive{Directive: d}})
+}
+
+func (j *job) send(to uint64, topic control.Topic, message *wire.DriverMessage) {
+	j.effects.send = append(j.effects.send, letter{to, topic, message})
+}
+
+// tick lets commit.TickInterval pass. missed holds the runs that gossip misses.
+func (j *job) tick(missed []uint64) {
+	j.now += commit.TickInterval
+	for _, name := range j.names {
+		j.groups[name].Tick()
+	}
+	j.inquire(missed)
+	if j.now-j.lastFailure >= failureDelay {
+		j.logFailures(nil)
+	}
+	if j.now%time.Second == 0 {
+		j.logStalls()
+	}
+}
+
+// ready moves every group on, and returns what follows from the events so far.
+func (j *job) ready() effects {
+	for _, name := range j.names {
+		g := j.groups[name]
+		if g.Forming() {
+			g.Expect(j.outlook(name))
+		}
+		ready := g.Ready()
+		if ready.Store != nil {
+			j.effects.store.Groups[name] = ready.Store
+		}
+		for _, envelope := range ready.Send {
+			j.direct(envelope.To, envelope.Directive)
+		}
+		for _, e := range ready.Events {
+			j.note(name, e)
+		}
+	}
+	j.bidFarewells()
+	done := j.effects
+	j.effects = effects{store: store.NewState()}
+	return done
+}
+
+// note acts on what happened in a group.
+func (j *job) note(name string, e commit.Event) {
+	j.effects.events = append(j.effects.events, event{group: name, Event: e})
+	switch g := j.groups[name]; {
+	case e.Version != nil:
+		j.logVersion(name, e.Version)
+		j.forgiveFailures(e.Version.Changes)
+		if g.outsiders == nil {
+			g.outsiders = map[*run]bool{}
+			for _, r := range j.runs {
+				if !r.asked[name] {
+					g.outsiders[r] = true
+				}
+			}
+		}
+	case e.Decision != nil:
+		j.log.Debug().Str("group", name).Msg("cut: " + e.Decision.Cause.GetText())
+	case e.Ending != nil:
+		j.log.Debug().Str("group", name).Msg("ended: " + e.Ending.Text)
+	}
+}
+
+// outlook tells a group which tasks it may still hope for.
+func (j *job) outlook(name string) commit.Outlook {
+	g, o := j.groups[name], commit.Outlook{Closed: j.closed}
+	live := map[string]bool{}
+	consider := func(id string, coming bool) {
+		live[id] = true
+		if allowed := g.rules.Members; coming && (len(allowed) == 0 || slices.Contains(allowed, id)) {
+			o.Coming = append(o.Coming, id)
+		}
+	}
+	for _, r := range j.runs {
+		if r.Outcome == nil && !r.silent {
+			// A task that saw the group begin, and is in another, is not for this one.
+			consider(r.Peer.Id, !r.asked[name] && (!g.outsiders[r] || len(r.asked) == 0))
+		}
+	}
+	for id, starts := range j.starts {
+		if len(starts[len(starts)-1].runs) == 0 {
+			consider(id, true)
+		}
+	}
+	for id, ending := range j.endings {
+		if !live[id] {
+			o.Ended = append(o.Ended, ending)
+		}
+	}
+	slices.Sort(o.Coming)
+	slices.SortFunc(o.Ended, func(a, b *wire.Departure) int { return strings.Compare(a.Id, b.Id) })
+	return o
+}

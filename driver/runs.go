@@ -1,0 +1,207 @@
+package driver
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// A run is an incarnation that has said hello, until its process is gone.
+type run struct {
+	*wire.Run
+	start *start // nil unless a launcher announced it
+	// asked holds the groups that it has asked to join.
+	asked     map[string]bool
+	connected bool
+	probing   bool
+	// parting: it waits for a farewell. parted: it has been sent one.
+	parting, parted bool
+	// silent: it was expelled for silence, and has not been heard since.
+	silent  bool
+	inquiry *inquiry
+	peer    *wire.Peer
+}
+
+// A start is a process that a launcher has announced.
+type start struct {
+	runs   []*run
+	exited bool
+}
+
+// seatPeer returns the run as other members need to know it.
+func (r *run) seatPeer() *wire.Peer {
+	if r.peer == nil {
+		r.peer = proto.CloneOf(r.Peer)
+		r.peer.GossipAddress = ""
+	}
+	return r.peer
+}
+
+// announce notes that a launcher is about to start a task.
+func (j *job) announce(id string) {
+	j.starts[id] = append(j.starts[id], &start{})
+	j.claimNumber(id)
+}
+
+// exit notes the end of the id's oldest process.
+func (j *job) exit(id string, err error) {
+	s := &start{}
+	if starts := j.starts[id]; len(starts) > 0 {
+		s, j.starts[id] = starts[0], starts[1:]
+	} else {
+		s.runs = j.runsOf(id) // the launcher made the task's environment by itself
+	}
+	if len(j.starts[id]) == 0 {
+		delete(j.starts, id)
+	}
+	s.exited = true
+
+	death := &wire.Outcome{Departure: wire.NewDeparture(id, topology.Died, "it exited without calling Finish")}
+	if err != nil {
+		death.Departure = wire.NewDeparture(id, topology.Died, err.Error())
+	}
+	for _, r := range s.runs {
+		r.start = s
+		j.conclude(r, death)
+	}
+	switch {
+	case len(s.runs) == 0 && err == nil:
+		j.record(0, &wire.Outcome{Departure: wire.NewDeparture(id, topology.Finished, "")})
+	case len(s.runs) == 0:
+		j.record(0, death)
+	case err != nil:
+		if last := s.runs[len(s.runs)-1]; last.Outcome.Departure.Why() == topology.Finished {
+			// The process went on to fail, which counts for the job if not for its groups.
+			j.endings[id] = nil
+			j.record(last.Peer.Incarnation, death)
+		}
+	}
+}
+
+func (j *job) runsOf(id string) (runs []*run) {
+	for _, r := range j.runs {
+		if r.Peer.Id == id {
+			runs = append(runs, r)
+		}
+	}
+	return runs
+}
+
+// greet takes in the hello that opens a stream.
+func (j *job) greet(peer *wire.Peer) *run {
+	r := j.runs[peer.Incarnation]
+	if r == nil {
+		r = &run{Run: &wire.Run{Peer: peer}, asked: map[string]bool{}}
+		if starts := j.starts[peer.Id]; len(starts) > 0 {
+			r.start = starts[len(starts)-1]
+			r.start.runs = append(r.start.runs, r)
+		}
+		j.runs[peer.Incarnation], j.effects.store.Runs[peer.Incarnation] = r, r.Run
+		j.claimNumber(peer.Id)
+		j.effects.events = append(j.effects.events, event{connected: peer.Id})
+	} else {
+		j.leaveLine(r) // a new stream may come before the end of the old one is seen
+	}
+	r.connected, r.silent = true, false
+	j.send(peer.Incarnation, control.Topic{Kind: control.Greeting}, &wire.DriverMessage{Body: &wire.DriverMessage_Welcome{Welcome: &wire.Welcome{}}})
+	return r
+}
+
+func (j *job) leaveLine(r *run) {
+	r.connected, r.parting, r.parted = false, false, false
+	for name := range r.asked {
+		j.groups[name].Disconnect(r.Peer.Incarnation)
+	}
+}
+
+// disconnect notes the end of a run's stream.
+func (j *job) disconnect(r *run) {
+	gone := r.parted || r.exited()
+	if j.leaveLine(r); gone {
+		j.bury(r)
+	}
+}
+
+func (r *run) exited() bool { return r.start != nil && r.start.exited }
+
+// bury forgets a run whose process is known to be gone.
+func (j *job) bury(r *run) {
+	j.conclude(r, &wire.Outcome{Departure: wire.NewDeparture(r.Peer.Id, topology.Died, "its process is gone")})
+	delete(j.runs, r.Peer.Incarnation)
+	j.effects.store.Runs[r.Peer.Incarnation] = nil
+}
+
+// conclude ends a run, unless it has ended.
+func (j *job) conclude(r *run, outcome *wire.Outcome) {
+	if r.Outcome != nil {
+		return
+	}
+	incarnation := r.Peer.Incarnation
+	r.Outcome, j.effects.store.Runs[incarnation] = outcome, r.Run
+	j.effects.forget = append(j.effects.forget, incarnation)
+	j.remove(r, outcome.Departure)
+	j.record(incarnation, outcome)
+}
+
+// remove takes a run out of all groups. They get the cause without its stack.
+func (j *job) remove(r *run, d *wire.Departure) {
+	line, _, _ := strings.Cut(d.Detail, "\n")
+	for _, name := range j.names {
+		j.groups[name].Remove(r.Peer.Incarnation, wire.NewDeparture(d.Id, d.Why(), line))
+	}
+}
+
+// record notes how a run ended.
+func (j *job) record(incarnation uint64, outcome *wire.Outcome) {
+	d := outcome.Departure
+	// An expelled incarnation may end long after its successor has finished.
+	if j.endings[d.Id].Why() != topology.Finished {
+		j.endings[d.Id], j.effects.store.Endings[d.Id] = d, d
+	}
+	j.effects.events = append(j.effects.events, event{ended: d})
+	if d.Why() != topology.Finished {
+		j.addFailure(incarnation, outcome)
+	}
+}
+
+// bidFarewells answers the outcomes that are about to be stored.
+func (j *job) bidFarewells() {
+	for incarnation, r := range j.runs {
+		if !r.parting || slices.ContainsFunc(j.names, func(name string) bool { return j.groups[name].Detains(incarnation) }) {
+			continue
+		}
+		farewell := &wire.Farewell{}
+		for _, name := range j.names {
+			if j.groups[name].Retired() {
+				farewell.Retired = append(farewell.Retired, name)
+			}
+		}
+		r.parting, r.parted = false, true
+		j.send(incarnation, control.Topic{Kind: control.Parting}, &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: farewell}})
+	}
+}
+
+// reserve returns task ids that nobody has had.
+func (j *job) reserve(count int) (ids []string) {
+	for range count {
+		id := fmt.Sprintf("task-%04d", j.state.NextTask)
+		j.claimNumber(id)
+		ids = append(ids, id)
+	}
+	return ids
+}
+
+// claimNumber keeps reserve from giving out an id that is in use.
+func (j *job) claimNumber(id string) {
+	digits, numbered := strings.CutPrefix(id, "task-")
+	if n, err := strconv.ParseUint(digits, 10, 30); numbered && err == nil && uint32(n) >= j.state.NextTask {
+		j.state.NextTask, j.effects.store.Job = uint32(n)+1, j.state
+	}
+}

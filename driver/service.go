@@ -1,0 +1,133 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// maxBacklog bounds the messages that wait for one task. Only a task that goes
+// on asking for seats, and never reads the answers, comes near it.
+const maxBacklog = 4 * MaxGroups
+
+// A service is a Driver as its tasks and launchers see it.
+type service Driver
+
+// A session is a run's current stream.
+type session struct {
+	outbox *control.Mailbox[*wire.DriverMessage]
+	drop   context.CancelFunc
+}
+
+func (s *session) post(l letter) {
+	if s.outbox.Put(l.topic, l.message) > maxBacklog {
+		s.drop()
+	}
+}
+
+type taskStream = connect.BidiStream[wire.TaskMessage, wire.DriverMessage]
+
+// Attach serves a task's stream.
+func (v *service) Attach(ctx context.Context, stream *taskStream) error {
+	d := (*Driver)(v)
+	first, err := stream.Receive()
+	if err != nil {
+		return err
+	}
+	peer := first.GetHello()
+	if err := wire.CheckName("task's id", peer.GetId()); err != nil {
+		return connect.NewError(connect.CodeInvalidArgument, err)
+	}
+	ctx, drop := context.WithCancel(ctx)
+	s := &session{outbox: control.NewMailbox[*wire.DriverMessage](), drop: drop}
+	r := d.begin(s, peer)
+
+	var sender sync.WaitGroup
+	sender.Go(func() { s.outbox.Drain(ctx, stream.Send) })
+	for ctx.Err() == nil {
+		message, err := stream.Receive()
+		if err != nil {
+			break
+		}
+		d.tell(func(j *job) {
+			if d.sessions[peer.Incarnation] == s {
+				j.hear(r, message)
+			}
+		})
+	}
+	drop()
+	d.finish(s, r)
+	sender.Wait()
+	return nil
+}
+
+func (d *Driver) begin(s *session, peer *wire.Peer) (r *run) {
+	d.tell(func(j *job) {
+		if earlier := d.sessions[peer.Incarnation]; earlier != nil {
+			earlier.drop()
+		}
+		d.sessions[peer.Incarnation] = s
+		r = j.greet(peer)
+		d.watch(r)
+	})
+	return r
+}
+
+func (d *Driver) finish(s *session, r *run) {
+	d.tell(func(j *job) {
+		if incarnation := r.Peer.Incarnation; d.sessions[incarnation] == s {
+			delete(d.sessions, incarnation)
+			j.disconnect(r)
+			d.probe(r)
+		}
+	})
+}
+
+func (d *Driver) watch(r *run) {
+	if r.Outcome == nil {
+		d.gossip.Watch(r.Peer.Incarnation, r.Peer.GossipAddress)
+	}
+}
+
+// Reserve gives a launcher ids for its tasks.
+func (v *service) Reserve(ctx context.Context, request *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
+	d, count := (*Driver)(v), request.Msg.Count
+	if count > topology.MaxMembers {
+		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%d tasks are more than the limit, %d", count, topology.MaxMembers))
+	}
+	var ids []string
+	d.tell(func(j *job) { ids = j.reserve(int(count)) })
+	err := d.await(ctx, func() bool { return !d.pending && d.life.Err() == nil })
+	return connect.NewResponse(&wire.ReserveResponse{Ids: ids}), err
+}
+
+// Follow tells a launcher where the job stands.
+func (v *service) Follow(ctx context.Context, _ *connect.Request[wire.FollowRequest], stream *connect.ServerStream[wire.Standing]) error {
+	d := (*Driver)(v)
+	var told *wire.Standing
+	for {
+		if standing := d.standing(); !proto.Equal(standing, told) {
+			if err := stream.Send(standing); err != nil {
+				return err
+			}
+			told = standing
+		}
+		// The end of the job must not wait for a tick: the driver may be gone by then.
+		tick, cancel := context.WithTimeout(ctx, commit.TickInterval)
+		err := d.await(tick, func() bool { return d.job.over() != told.Over })
+		cancel()
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+	}
+}
+

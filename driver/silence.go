@@ -1,0 +1,92 @@
+package driver
+
+import (
+	"slices"
+	"time"
+
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// Gossip is only evidence. A task that it misses is expelled if the task does not
+// answer the driver either, and another task that does answer misses it too. So a
+// driver that is itself cut off expels nobody.
+const (
+	// answerTime is how long a suspect has to answer.
+	answerTime = time.Second
+	// inquiryTime is when an inquiry that has come to nothing is made again.
+	inquiryTime = 3 * time.Second
+	witnesses   = 3
+)
+
+// An inquiry asks after a run that gossip misses.
+type inquiry struct {
+	since time.Duration
+	// witness is a task that misses it too.
+	witness string
+	seen    bool
+}
+
+// inquire starts and judges inquiries. missed is sorted.
+func (j *job) inquire(missed []uint64) {
+	for incarnation, r := range j.runs {
+		_, suspect := slices.BinarySearch(missed, incarnation)
+		switch q := r.inquiry; {
+		case !suspect || r.silent || r.Outcome != nil:
+			r.inquiry = nil
+		case q != nil && q.witness != "" && !q.seen && j.now-q.since >= answerTime:
+			j.expel(r, q.witness)
+		case q == nil || j.now-q.since >= inquiryTime:
+			r.inquiry = &inquiry{since: j.now}
+			message := &wire.DriverMessage{Body: &wire.DriverMessage_Inquiry{
+				Inquiry: &wire.Inquiry{Incarnation: incarnation, GossipAddress: r.Peer.GossipAddress},
+			}}
+			for _, to := range append(j.witnesses(r, missed), incarnation) {
+				j.send(to, control.Topic{Kind: control.Inquiry, About: incarnation}, message)
+			}
+		}
+	}
+}
+
+// witnesses chooses whom to ask about a suspect: members of its groups, or any
+// task if it has asked to join none that has begun.
+func (j *job) witnesses(suspect *run, missed []uint64) (chosen []uint64) {
+	fellows, seated := map[uint64]bool{}, false
+	for _, g := range j.groups {
+		members := g.Members()
+		if slices.ContainsFunc(members, func(p *wire.Peer) bool { return p.Incarnation == suspect.Peer.Incarnation }) {
+			seated = true
+			for _, p := range members {
+				fellows[p.Incarnation] = true
+			}
+		}
+	}
+	for incarnation, r := range j.runs {
+		_, suspected := slices.BinarySearch(missed, incarnation)
+		if r.connected && r.Outcome == nil && !suspected && (fellows[incarnation] || !seated) && len(chosen) < witnesses {
+			chosen = append(chosen, incarnation)
+		}
+	}
+	return chosen
+}
+
+func (j *job) hearSighting(from *run, s *wire.Sighting) {
+	suspect := j.runs[s.Incarnation]
+	switch {
+	case suspect == nil || suspect.inquiry == nil:
+	case s.Reached:
+		suspect.inquiry.seen = true
+	default:
+		suspect.inquiry.witness = from.Peer.Id
+	}
+}
+
+// expel takes a silent run out of its groups. It has not ended: if it wakes, it
+// may join them again.
+func (j *job) expel(r *run, witness string) {
+	d := wire.NewDeparture(r.Peer.Id, topology.Expelled, "it answers neither the driver nor "+witness)
+	r.silent, r.inquiry = true, nil
+	j.remove(r, d)
+	j.addFailure(r.Peer.Incarnation, &wire.Outcome{Departure: d})
+}

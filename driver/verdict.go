@@ -1,0 +1,193 @@
+package driver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+const (
+	// maxFailures bounds the failures that are kept; the first ones tell most.
+	maxFailures = 256
+	// failureDelay is how long a failure waits to be logged. If it ends the job,
+	// it is the job's error, and need not be told twice.
+	failureDelay = time.Second
+)
+
+func (j *job) addFailure(incarnation uint64, outcome *wire.Outcome) {
+	redundant := func(f *wire.Failure) bool {
+		return incarnation != 0 && f.Incarnation == incarnation || f.Outcome.Echo != nil && outcome.Echo != nil
+	}
+	if len(j.state.Failures) < maxFailures && !slices.ContainsFunc(j.state.Failures, redundant) {
+		if !slices.ContainsFunc(j.state.Failures, func(f *wire.Failure) bool { return !f.Logged }) {
+			j.lastFailure = j.now
+		}
+		j.state.Failures = append(j.state.Failures, &wire.Failure{Incarnation: incarnation, Outcome: outcome})
+		j.effects.store.Job = j.state
+	}
+}
+
+// forgiveFailures follows a new version: the job has got over them.
+func (j *job) forgiveFailures(changes *wire.Changes) {
+	if len(j.state.Failures) == 0 {
+		return
+	}
+	j.logFailures(func(f *wire.Failure) bool {
+		d := f.Outcome.Departure
+		return slices.ContainsFunc(changes.GetLeft(), func(left *wire.Departure) bool { return left.Id == d.Id && left.Detail == d.Detail })
+	})
+	j.state.Failures, j.effects.store.Job = nil, j.state
+}
+
+// logFailures logs the failures that are news, and not told elsewhere.
+func (j *job) logFailures(told func(*wire.Failure) bool) {
+	first, echoed := j.firstCause(), false
+	for i, f := range j.state.Failures {
+		d := f.Outcome.Departure
+		repeat := d.Why() == topology.Failed && slices.ContainsFunc(j.state.Failures[:i], func(earlier *wire.Failure) bool {
+			return earlier.Outcome.Departure.Detail == d.Detail
+		})
+		echoed = echoed || f.Outcome.Echo != nil
+		// Once a group has failed, its launcher stops the other tasks.
+		aftermath := f.Outcome.Echo != nil || d.Why() == topology.Interrupted || echoed && d.Why() != topology.Failed
+		if !f.Logged && (told == nil || !told(f)) && (f == first && d.Why() != topology.Interrupted || !repeat && !aftermath) {
+			j.log.Warn().Msg(describeFailure(f).Error())
+		}
+		f.Logged = true
+	}
+}
+
+// firstCause returns the failure that the others follow from, or nil.
+func (j *job) firstCause() *wire.Failure {
+	failures := j.state.Failures
+	echo := slices.IndexFunc(failures, func(f *wire.Failure) bool { return f.Outcome.Echo != nil })
+	if echo < 0 {
+		return cmp.Or(failures...)
+	}
+	// A task that aborts a step may end after those whose step it aborted.
+	for i, f := range failures {
+		d := f.Outcome.Departure
+		if i != echo && slices.Contains(failures[echo].Outcome.Echo.Tasks, d.Id) && (i < echo || d.Why() == topology.Failed) {
+			return f
+		}
+	}
+	return failures[echo]
+}
+
+func describeFailure(f *wire.Failure) error {
+	d := f.Outcome.Departure.Public()
+	switch {
+	case f.Outcome.Echo != nil:
+		return fault.New(f.Outcome.Group, f.Outcome.Echo)
+	case d.Reason == topology.Failed:
+		return fmt.Errorf("%s failed: %s", d.ID, d.Detail)
+	}
+	return errors.New(d.String())
+}
+
+// over reports whether every group has ended.
+func (j *job) over() bool {
+	for _, g := range j.groups {
+		if !g.Over() {
+			return false
+		}
+	}
+	return len(j.groups) > 0
+}
+
+// done reports whether the job has its verdict. A silent task does not hold it up.
+func (j *job) done() bool {
+	for _, r := range j.runs {
+		if !r.silent && !r.exited() {
+			return false
+		}
+	}
+	for _, starts := range j.starts {
+		if len(starts[len(starts)-1].runs) == 0 {
+			return false
+		}
+	}
+	return j.closed || j.over() || j.charter.common != nil && j.finished() >= int(j.charter.common.Size)
+}
+
+// finished counts the task ids that have finished.
+func (j *job) finished() (n int) {
+	for _, d := range j.endings {
+		if d.Why() == topology.Finished {
+			n++
+		}
+	}
+	return n
+}
+
+// shortfall says what the job lacks for success, or returns nil.
+func (j *job) shortfall() error {
+	for _, name := range j.names {
+		if cause := j.groups[name].Shortfall(); cause != nil {
+			return fault.New(name, cause)
+		}
+	}
+	for _, name := range j.names {
+		if !j.groups[name].Begun() && len(j.state.Failures) > 0 {
+			return fmt.Errorf("group %q never began", name)
+		}
+	}
+	if common := j.charter.common; common != nil && j.finished() < int(common.Min) {
+		return fault.New("", wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, nil, "%d had to finish and %d did", common.Min, j.finished()))
+	}
+	return nil
+}
+
+// verdict returns the job's outcome, and logs the failures that it leaves out.
+func (j *job) verdict() error {
+	shortfall, first := j.shortfall(), j.firstCause()
+	if shortfall == nil || first == nil {
+		j.logFailures(nil)
+		return shortfall
+	}
+	j.logFailures(func(f *wire.Failure) bool { return f == first })
+	return &jobError{describeFailure(first), shortfall}
+}
+
+// A jobError reads as the first cause, and matches the shortfall as well.
+type jobError struct{ first, shortfall error }
+
+func (e *jobError) Error() string   { return e.first.Error() }
+func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
+
+// standing returns what a launcher needs to know.
+func (j *job) standing() *wire.Standing {
+	s, needed := &wire.Standing{Over: j.over()}, map[uint64]bool{}
+	for _, g := range j.groups {
+		for _, incarnation := range g.Indispensable() {
+			needed[incarnation] = true
+		}
+	}
+	heard := map[string]bool{}
+	for incarnation, r := range j.runs {
+		if r.Outcome == nil && !r.silent {
+			if heard[r.Peer.Id] = true; r.connected && !needed[incarnation] {
+				s.Expendable = append(s.Expendable, r.Peer.Id)
+			}
+		}
+	}
+	for _, r := range j.runs {
+		if r.silent && r.Outcome == nil && !heard[r.Peer.Id] {
+			s.Silent = append(s.Silent, r.Peer.Id)
+		}
+	}
+	slices.Sort(s.Expendable)
+	slices.Sort(s.Silent)
+	for _, name := range j.names {
+		if cause := j.groups[name].Shortfall(); s.Over && cause != nil && s.Failure == "" {
+			s.Failure = fault.New(name, cause).Error()
+		}
+	}
+	return s
+}

@@ -1,0 +1,56 @@
+package groupcomm
+
+import (
+	"context"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/footprint"
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/plan"
+)
+
+// A Broadcast gives the root's value to every member.
+type Broadcast[T any] struct{ op operator[T] }
+
+// NewBroadcast returns the group's broadcast of that name.
+func NewBroadcast[T any](g *Group, name string, c codec.Codec[T], o ...Option) *Broadcast[T] {
+	b := &Broadcast[T]{}
+	b.op.init(g, plan.Broadcast, name, formatOf(c), o)
+	return b
+}
+
+// Root returns the id of the root in the current topology.
+func (b *Broadcast[T]) Root() string { return b.op.untyped.RootID() }
+
+// Send is the root's side of a call in which the others Receive.
+func (b *Broadcast[T]) Send(ctx context.Context, v T) error {
+	return b.op.do(ctx, member.AtRoot, func(c *member.Call) error { return b.send(c, v) })
+}
+
+// Receive sets *dst to what the root sends.
+func (b *Broadcast[T]) Receive(ctx context.Context, dst *T) error {
+	return b.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return b.op.receive(dst) })
+}
+
+// Do sets *v on every other member to *v on the root.
+func (b *Broadcast[T]) Do(ctx context.Context, v *T) error {
+	return b.op.do(ctx, member.Alike, func(c *member.Call) error {
+		if !c.IsRoot() || v == nil {
+			return b.op.receive(v)
+		}
+		// The root only reads it, but a program that would fail on the other
+		// members should fail in a group of one too.
+		if err := c.CheckUnshared(footprint.At(v)); err != nil {
+			return err
+		}
+		return b.send(c, *v)
+	})
+}
+
+func (b *Broadcast[T]) send(c *member.Call, v T) error {
+	c.Plan(member.AnyLength)
+	if err := b.op.give(0, v); err != nil {
+		return err
+	}
+	return b.op.run()
+}

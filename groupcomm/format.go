@@ -1,0 +1,35 @@
+package groupcomm
+
+import (
+	"errors"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/member"
+)
+
+// A format says how values of a type travel: as their own memory, or encoded.
+type format[T any] struct {
+	description string
+	// Exactly one of these is used, and memory if it is set.
+	memory memory[T]
+	codec  codec.Codec[T]
+	flaw   error
+}
+
+// memory gives access to the bytes of numeric values. codec.Slice has it.
+type memory[T any] interface {
+	// Unit is the size of an element.
+	Unit() int
+	Bytes(v *T) []byte
+	// Resize makes *dst as near to size bytes as it can, and returns them.
+	Resize(dst *T, size int) []byte
+}
+
+func formatOf[T any](c codec.Codec[T]) format[T] {
+	if c == nil {
+		return format[T]{flaw: errors.New("its codec is nil")}
+	}
+	f := format[T]{description: member.Describe(c), codec: c}
+	f.memory, _ = c.(memory[T])
+	return f
+}

@@ -1,0 +1,93 @@
+package groupcomm
+
+import (
+	"context"
+	"slices"
+
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/topology"
+)
+
+// A Group is a task's membership of one group. Rank, size and members change
+// only in UpdateTopology, and so at the start of a Round.
+//
+// Methods that take a context are calls: a member makes one at a time, and one
+// that overlaps another aborts the step. The other methods are safe at any time.
+type Group member.Group
+
+func (g *Group) member() *member.Group { return (*member.Group)(g) }
+
+// Name returns the group's name.
+func (g *Group) Name() string { return g.member().Name() }
+
+// Rank returns this member's index among the members.
+func (g *Group) Rank() int { return g.member().View().Rank }
+
+// Size returns the number of members.
+func (g *Group) Size() int { return g.member().View().Size() }
+
+// IsLeader reports whether this member is the leader: the one whose shared state
+// the others adopt, and the root of operators that name no other.
+func (g *Group) IsLeader() bool { return g.member().View().Leads() }
+
+// Topology returns the current version. The caller must not modify it.
+func (g *Group) Topology() *topology.Topology { return g.member().View().Topology }
+
+// Shard returns the range [lo, hi) of n items that falls to this member. Shares
+// are contiguous and in rank order, and differ by at most one item. The tasks in
+// except, such as a root that only coordinates, get none.
+func (g *Group) Shard(n int, except ...string) (lo, hi int) {
+	view := g.member().View()
+	sharers, place := view.Size(), view.Rank
+	for i, id := range except {
+		rank, ok := view.Topology.Rank(id)
+		if !ok || slices.Contains(except[:i], id) {
+			continue
+		}
+		if rank == view.Rank {
+			return 0, 0
+		}
+		if sharers--; rank < view.Rank {
+			place--
+		}
+	}
+	return topology.Share(max(n, 0), sharers, place)
+}
+
+// TopologyChanges returns who has gone and who waits to join, as known at the
+// last commit or failed step. Every member gets the same answer.
+func (g *Group) TopologyChanges() topology.Changes { return g.member().Changes() }
+
+// UpdateTopology moves to the next version if one is due, because a step failed
+// or a task waits to join, and returns what changed. Every member must call it.
+// When nothing is due it sends nothing, unless it is called twice with no commit
+// between: then it runs a barrier, to learn of newcomers.
+//
+// It waits while the group is below its minimum. When the version changes, every
+// member adopts the leader's shared state. After a deadline it may be called again.
+func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
+	return g.member().UpdateTopology(ctx)
+}
+
+// Barrier returns once every member has called it.
+func (g *Group) Barrier(ctx context.Context) error { return g.member().Barrier(ctx) }
+
+// Step runs body and commits all its calls at once: it returns nil on every
+// survivor, or on none. Until then the calls' results are provisional, so body
+// must leave the shared state alone. A failed call fails the step, even if body
+// ignores the error. The context given to body is cancelled once the step is lost.
+func (g *Group) Step(ctx context.Context, body func(ctx context.Context) error) error {
+	return g.member().Step(ctx, body)
+}
+
+// Round runs UpdateTopology and then Step, again and again while the step fails
+// with [ErrTopologyChanged]. So body may run several times, each time with
+// another rank and size, and should take its share of the work afresh.
+func (g *Group) Round(ctx context.Context, body func(ctx context.Context) error) error {
+	return g.member().Round(ctx, body)
+}
+
+// Leave takes this task out of the group, and returns once the driver knows.
+// The others see [ErrTopologyChanged] if they go on. A task that ends leaves its
+// groups by itself.
+func (g *Group) Leave(ctx context.Context) error { return g.member().Leave(ctx) }

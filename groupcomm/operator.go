@@ -1,0 +1,238 @@
+package groupcomm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/copse/copse/internal/footprint"
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/plan"
+)
+
+// An Option sets up an operator.
+type Option struct{ root string }
+
+// Root makes a task the root of an operator, in place of the leader. While that
+// task is not a member, calls fail with [ErrRootLost].
+func Root(taskID string) Option { return Option{root: taskID} }
+
+// A Part is one member's value in a gather.
+type Part[T any] struct {
+	// From is the member's task id.
+	From  string
+	Value T
+}
+
+// An operator carries values of one type between the caller's variables and a
+// call's bytes. All the public operators are thin layers on it.
+type operator[T any] struct {
+	untyped member.Operator
+	format  format[T]
+	fold    func(left, right []byte) ([]byte, error)
+
+	// The rest is set only during a call.
+	call *member.Call
+	// input lets the address of an input be taken without its escaping.
+	input T
+	// The results go to dst, or else to parts, in which the rank apart has none.
+	dst   *T
+	parts []Part[T]
+	apart int
+}
+
+func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f format[T], options []Option) {
+	o.format = f
+	o.untyped = member.Operator{Group: g.member(), Collective: collective, Name: name, Type: f.description, Store: o, Flaw: f.flaw}
+	for _, option := range options {
+		o.untyped.Root = cmp.Or(option.root, o.untyped.Root)
+	}
+}
+
+func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
+	o.init(g, collective, name, r.format, options)
+	o.fold, o.untyped.Reducer, o.untyped.Kernel = r.fold, r.name, r.kernel
+	if r.kernel != nil {
+		o.untyped.Unit = r.format.memory.Unit()
+	}
+	if r.name == "" {
+		o.untyped.Flaw = errors.New("its reducer is the zero Reducer")
+	}
+}
+
+// do makes a call, whose work is to plan, give, expect and run.
+func (o *operator[T]) do(ctx context.Context, role member.Role, work func(c *member.Call) error) error {
+	return o.untyped.Call(ctx, role, func(c *member.Call) error {
+		o.call = c
+		defer o.forget()
+		return work(c)
+	})
+}
+
+func (o *operator[T]) forget() {
+	var none T
+	o.call, o.input, o.dst, o.parts = nil, none, nil, nil
+}
+
+// encode returns the bytes of v. Those of a scalar last until the next encode.
+func (o *operator[T]) encode(v T) ([]byte, error) {
+	if o.format.memory == nil {
+		return o.format.codec.Append(nil, v)
+	}
+	o.input = v
+	return o.format.memory.Bytes(&o.input), nil
+}
+
+// give makes v the call's i-th input.
+func (o *operator[T]) give(i int, v T) error {
+	data, err := o.encode(v)
+	if err != nil {
+		return err
+	}
+	return o.call.Input(i, data)
+}
+
+// reduce is the whole of a reduction to which this member contributes v.
+func (o *operator[T]) reduce(dst *T, v T, getsResult bool) error {
+	data, err := o.encode(v)
+	if err != nil {
+		return err
+	}
+	length := member.AnyLength
+	if o.untyped.Kernel != nil {
+		length = len(data) / o.untyped.Unit
+	}
+	o.call.Plan(length)
+	switch err = o.call.Input(0, data); {
+	case err != nil || !getsResult:
+	case length == member.AnyLength:
+		err = o.expect(dst)
+	default:
+		err = o.expectSize(dst, len(data))
+	}
+	if err != nil {
+		return err
+	}
+	return o.run()
+}
+
+// gather is the whole of a call in which this member gives v, and may get parts.
+func (o *operator[T]) gather(dst *[]Part[T], v T, getsParts bool) error {
+	o.call.Plan(member.AnyLength)
+	err := o.give(0, v)
+	if err == nil && getsParts {
+		err = o.expectParts(dst, nobody)
+	}
+	if err != nil {
+		return err
+	}
+	return o.run()
+}
+
+var errNilDestination = errors.New("the destination is nil")
+
+// expect makes dst the place for the call's one result.
+func (o *operator[T]) expect(dst *T) error {
+	if dst == nil {
+		return errNilDestination
+	}
+	o.dst = dst
+	return o.call.CheckUnshared(footprint.At(dst))
+}
+
+// expectSize is expect for a numeric result whose size is known.
+func (o *operator[T]) expectSize(dst *T, size int) error {
+	if err := o.expect(dst); err != nil {
+		return err
+	}
+	room, err := o.Room(plan.Out(0), size)
+	o.call.Output(0, room)
+	return err
+}
+
+// expectParts makes dst the place for a result from every rank but one.
+func (o *operator[T]) expectParts(dst *[]Part[T], apart int) error {
+	if dst == nil {
+		return errNilDestination
+	}
+	members := o.call.Topology.Members
+	count := len(members)
+	if apart < count {
+		count--
+	}
+	parts := slices.Grow((*dst)[:0], count)[:count]
+	if err := cmp.Or(o.call.CheckUnshared(footprint.At(dst)), o.call.CheckUnshared(footprint.Of(parts))); err != nil {
+		return err
+	}
+	*dst, o.parts, o.apart = parts, parts, apart
+	for i := range parts {
+		parts[i].From = members[o.rankOf(i)].ID
+	}
+	return nil
+}
+
+// nobody is the rank apart when every rank has a part.
+const nobody = 1 << 30
+
+func (o *operator[T]) rankOf(part int) int {
+	if part >= o.apart {
+		return part + 1
+	}
+	return part
+}
+
+// run exchanges the values, and decodes the results that are not numeric.
+func (o *operator[T]) run() error {
+	if err := o.call.Run(); err != nil || o.format.memory != nil {
+		return err
+	}
+	if o.dst != nil {
+		return o.format.codec.Decode(o.call.Result(0), o.dst)
+	}
+	for i := range o.parts {
+		part := &o.parts[i]
+		if err := o.format.codec.Decode(o.call.Result(o.rankOf(i)), &part.Value); err != nil {
+			return fmt.Errorf("the value from %s: %w", part.From, err)
+		}
+	}
+	return nil
+}
+
+// receive is the whole of a call in which this member gives nothing.
+func (o *operator[T]) receive(dst *T) error {
+	o.call.Plan(member.AnyLength)
+	if err := o.expect(dst); err != nil {
+		return err
+	}
+	return o.run()
+}
+
+// Room lets a numeric result arrive straight in the caller's memory.
+func (o *operator[T]) Room(value, size int) ([]byte, error) {
+	rank := value / 2
+	if o.format.memory == nil || value != plan.Out(rank) {
+		return make([]byte, size), nil
+	}
+	dst := o.dst
+	if dst == nil {
+		if rank > o.apart {
+			rank--
+		}
+		dst = &o.parts[rank].Value
+	}
+	before := *dst
+	room := o.format.memory.Resize(dst, size)
+	if err := o.call.Claim(footprint.Of(room)); err != nil {
+		*dst = before
+		return nil, err
+	}
+	if len(room) != size {
+		return nil, fmt.Errorf("%d bytes arrived, which make no %s", size, o.format.description)
+	}
+	return room, nil
+}
+
+// Fold applies a user's reduce function.
+func (o *operator[T]) Fold(left, right []byte) ([]byte, error) { return o.fold(left, right) }

@@ -1,0 +1,94 @@
+package groupcomm
+
+import (
+	"context"
+	"errors"
+
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/topology"
+)
+
+// A Reduce combines the members' values into one at the root.
+type Reduce[T any] struct{ op operator[T] }
+
+// NewReduce returns the group's reduce of that name.
+func NewReduce[T any](g *Group, name string, r Reducer[T], o ...Option) *Reduce[T] {
+	reduce := &Reduce[T]{}
+	reduce.op.initReduction(g, plan.ReduceToRoot, name, r, o)
+	return reduce
+}
+
+// Root returns the id of the root in the current topology.
+func (r *Reduce[T]) Root() string { return r.op.untyped.RootID() }
+
+// Send contributes v to a call in which the root will Receive.
+func (r *Reduce[T]) Send(ctx context.Context, v T) error {
+	return r.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return r.op.reduce(nil, v, false) })
+}
+
+// Receive sets *dst, on the root, to the reduction of what the others send. It
+// fails if there are no others.
+func (r *Reduce[T]) Receive(ctx context.Context, dst *T) error {
+	return r.op.do(ctx, member.AtRoot, func(c *member.Call) error {
+		if c.Size() == 1 {
+			return errors.New("the root is the only member, so there is nothing to reduce")
+		}
+		return r.op.receive(dst)
+	})
+}
+
+// Do sets *dst, on the root, to the reduction of every member's v. Elsewhere dst
+// is not used, and may be nil.
+func (r *Reduce[T]) Do(ctx context.Context, dst *T, v T) error {
+	return r.op.do(ctx, member.Alike, func(c *member.Call) error { return r.op.reduce(dst, v, c.IsRoot()) })
+}
+
+// An AllReduce combines the members' values into one, which every member gets.
+type AllReduce[T any] struct{ op operator[T] }
+
+// NewAllReduce returns the group's allreduce of that name.
+func NewAllReduce[T any](g *Group, name string, r Reducer[T], o ...Option) *AllReduce[T] {
+	a := &AllReduce[T]{}
+	a.op.initReduction(g, plan.AllReduce, name, r, o)
+	return a
+}
+
+// Do sets *dst to the reduction of every member's v. All get the same bits.
+func (a *AllReduce[T]) Do(ctx context.Context, dst *T, v T) error {
+	return a.op.do(ctx, member.Alike, func(*member.Call) error { return a.op.reduce(dst, v, true) })
+}
+
+// A ReduceScatter combines the members' slices element by element, and shares
+// out the result.
+type ReduceScatter[E any] struct{ op operator[[]E] }
+
+// NewReduceScatter returns the group's reduce-scatter of that name. The reducer
+// must be a built-in one.
+func NewReduceScatter[E any](g *Group, name string, r Reducer[[]E], o ...Option) *ReduceScatter[E] {
+	rs := &ReduceScatter[E]{}
+	rs.op.initReduction(g, plan.ReduceScatter, name, r, o)
+	if r.fold != nil {
+		rs.op.untyped.Flaw = errors.New("it needs a reducer that works element by element, such as Sum")
+	}
+	return rs
+}
+
+// Do sets *dst to this member's share of the reduction of every member's v: the
+// elements that [Group.Shard] gives for len(v).
+func (r *ReduceScatter[E]) Do(ctx context.Context, dst *[]E, v []E) error {
+	return r.op.do(ctx, member.Alike, func(c *member.Call) error {
+		c.Plan(len(v))
+		for rank := range c.Size() {
+			lo, hi := topology.Share(len(v), c.Size(), rank)
+			if err := r.op.give(rank, v[lo:hi]); err != nil {
+				return err
+			}
+		}
+		lo, hi := topology.Share(len(v), c.Size(), c.Rank)
+		if err := r.op.expectSize(dst, (hi-lo)*r.op.untyped.Unit); err != nil {
+			return err
+		}
+		return r.op.run()
+	})
+}

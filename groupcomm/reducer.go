@@ -1,0 +1,105 @@
+package groupcomm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"unsafe"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/kernel"
+)
+
+// A Reducer combines the members' values into one. It is safe to share.
+//
+// The built-in reducers work element by element on slices of equal length, with
+// vector instructions and no allocation. Integers wrap around. Floats are
+// combined in an order that depends on the topology alone, so the same inputs
+// always give the same bits.
+type Reducer[T any] struct {
+	name   string
+	format format[T]
+	// A built-in reducer has a kernel, and any other a fold of encoded values.
+	kernel kernel.Func
+	fold   func(left, right []byte) ([]byte, error)
+}
+
+// Sum adds.
+func Sum[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Sum) }
+
+// Product multiplies.
+func Product[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Product) }
+
+// Min takes the least. It treats NaN and signed zeros as Go's min does.
+func Min[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Min) }
+
+// Max takes the greatest. It treats NaN and signed zeros as Go's max does.
+func Max[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Max) }
+
+// And is the bitwise and.
+func And[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.And) }
+
+// Or is the bitwise or.
+func Or[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.Or) }
+
+// Xor is the bitwise exclusive or.
+func Xor[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.Xor) }
+
+func elementWise[E codec.Number](op kernel.Op) Reducer[[]E] {
+	return Reducer[[]E]{name: op.String(), format: formatOf(codec.Slice[E]()), kernel: kernel.For[E](op)}
+}
+
+// ReduceFunc returns a reducer for any type. f may change and return a, but not
+// b. It is only ever given the results of two adjacent ranges of ranks, the lower
+// as a, so it must be associative but need not be commutative. Members compare
+// names to check that they use the same function.
+func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[T] {
+	r := Reducer[T]{name: strconv.Quote(name), format: formatOf(c)}
+	if f == nil {
+		r.format.flaw = errors.New("its reduce function is nil")
+	}
+	r.fold = func(left, right []byte) ([]byte, error) {
+		var a, b T
+		if err := cmp.Or(c.Decode(left, &a), c.Decode(right, &b)); err != nil {
+			return nil, err
+		}
+		return c.Append(nil, f(a, b))
+	}
+	return r
+}
+
+// Scalar applies a reducer of slices to single values, as in Scalar(Sum[int]()).
+func Scalar[E any](r Reducer[[]E]) Reducer[E] {
+	f := format[E]{description: "one element of " + r.format.description, codec: scalarCodec[E]{r.format.codec}, flaw: r.format.flaw}
+	if r.kernel != nil {
+		f.memory = scalarMemory[E]{}
+	}
+	return Reducer[E]{name: r.name, format: f, kernel: r.kernel, fold: r.fold}
+}
+
+// scalarMemory is only for numbers.
+type scalarMemory[E any] struct{}
+
+func (scalarMemory[E]) Unit() int { return int(unsafe.Sizeof(*new(E))) }
+
+func (m scalarMemory[E]) Bytes(v *E) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), m.Unit()) }
+
+func (m scalarMemory[E]) Resize(dst *E, _ int) []byte { return m.Bytes(dst) }
+
+// scalarCodec encodes a value as a slice of one.
+type scalarCodec[E any] struct{ slices codec.Codec[[]E] }
+
+func (c scalarCodec[E]) Append(buf []byte, v E) ([]byte, error) { return c.slices.Append(buf, []E{v}) }
+
+func (c scalarCodec[E]) Decode(data []byte, dst *E) error {
+	var s []E
+	if err := c.slices.Decode(data, &s); err != nil {
+		return err
+	}
+	if len(s) != 1 {
+		return fmt.Errorf("a scalar's reducer gave %d values", len(s))
+	}
+	*dst = s[0]
+	return nil
+}

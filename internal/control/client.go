@@ -1,0 +1,122 @@
+package control
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/wire"
+)
+
+// A Listener is a seat's end of a Client. Its methods must not block.
+type Listener interface {
+	// Hear takes in a directive for the seat.
+	Hear(d *wire.Directive)
+	// Disconnected says that the stream to the driver has broken.
+	Disconnected()
+}
+
+// A Client is a task's line to its driver. It remembers the latest that each of
+// the task's seats has said, and says it again on every new stream.
+type Client struct {
+	log      zerolog.Logger
+	outbox   *Mailbox[*wire.TaskMessage]
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+	welcomed chan struct{} // closed by the first welcome
+	farewell chan *wire.Farewell
+
+	mu        sync.Mutex
+	listeners map[uint64]Listener
+	statuses  map[uint64]*wire.Status
+	outcome   *wire.Outcome
+	outage    outage
+}
+
+func newClient(log zerolog.Logger) (*Client, context.Context) {
+	ctx, stop := context.WithCancel(context.Background())
+	return &Client{
+		log: log, stop: stop, outbox: NewMailbox[*wire.TaskMessage](),
+		welcomed: make(chan struct{}), farewell: make(chan *wire.Farewell, 1),
+		listeners: map[uint64]Listener{}, statuses: map[uint64]*wire.Status{},
+	}, ctx
+}
+
+// Attach starts to pass a seat's directives to l.
+func (c *Client) Attach(seat uint64, l Listener) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.listeners[seat] = l
+}
+
+// Detach forgets a seat.
+func (c *Client) Detach(seat uint64) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.listeners, seat)
+	delete(c.statuses, seat)
+}
+
+// Post sends a seat's status. It does not block.
+func (c *Client) Post(status *wire.Status) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.statuses[status.Seat] = status
+	c.queueStatus(status)
+}
+
+func (c *Client) queueStatus(status *wire.Status) {
+	c.outbox.Put(Topic{Seat, status.Seat}, &wire.TaskMessage{Body: &wire.TaskMessage_Status{Status: status}})
+}
+
+func (c *Client) queueOutcome() {
+	if c.outcome != nil {
+		c.outbox.Put(Topic{Kind: Parting}, &wire.TaskMessage{Body: &wire.TaskMessage_Outcome{Outcome: c.outcome}})
+	}
+}
+
+// requeue starts a stream. The outcome comes last, because it ends the seats,
+// and their reports must be in by then.
+func (c *Client) requeue(hello *wire.Peer) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outbox.take()
+	c.outbox.Put(Topic{Kind: Greeting}, &wire.TaskMessage{Body: &wire.TaskMessage_Hello{Hello: hello}})
+	for _, status := range c.statuses {
+		c.queueStatus(status)
+	}
+	c.queueOutcome()
+}
+
+// Finish reports the task's outcome, and waits until the driver has stored it.
+func (c *Client) Finish(ctx context.Context, outcome *wire.Outcome, patience time.Duration) (*wire.Farewell, error) {
+	c.mu.Lock()
+	c.outcome = outcome
+	c.queueOutcome()
+	c.mu.Unlock()
+	return Await(ctx, c, c.farewell, time.Now(), patience)
+}
+
+// Close ends the line.
+func (c *Client) Close() {
+	c.stop()
+	c.running.Wait()
+}
+
+func (c *Client) deliver(d *wire.Directive) {
+	c.mu.Lock()
+	l := c.listeners[d.Seat]
+	c.mu.Unlock()
+	if l != nil {
+		l.Hear(d)
+	}
+}
+
+func (c *Client) part(f *wire.Farewell) {
+	select {
+	case c.farewell <- f:
+	default: // a repeat, after a reconnect
+	}
+}

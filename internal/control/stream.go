@@ -1,0 +1,134 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/wire"
+)
+
+const (
+	firstRetry = 10 * time.Millisecond
+	// maxRetry is well within the time that a restarted driver gives its tasks.
+	maxRetry = time.Second
+	// maxPings bounds the inquiries that a task works on at once. The driver
+	// repeats those that go unanswered.
+	maxPings = 16
+)
+
+// Config says how a task reaches its driver.
+type Config struct {
+	Address string
+	Key     handshake.Key
+	Hello   *wire.Peer
+	// Ping reports whether this task can reach another.
+	Ping     func(incarnation uint64, gossipAddress string) bool
+	Patience time.Duration
+	Log      zerolog.Logger
+}
+
+// Dial returns a Client once the driver has welcomed the task. The driver need
+// not be up yet.
+func Dial(ctx context.Context, config Config) (*Client, error) {
+	c, open := newClient(config.Log)
+	c.beginOutage(fmt.Errorf("no answer from %s", config.Address))
+	dialing, refuse := context.WithCancelCause(ctx)
+	defer refuse(nil)
+	c.running.Go(func() {
+		for pause := firstRetry; open.Err() == nil; pause = min(2*pause, maxRetry) {
+			err := c.stream(open, config)
+			if errors.Is(err, handshake.ErrRefused) || connect.CodeOf(err) == connect.CodeInvalidArgument {
+				// After the first welcome this has no effect: a stranger may have
+				// the driver's port only for a while.
+				refuse(err)
+			}
+			if c.Connected() {
+				pause = firstRetry
+			}
+			c.beginOutage(Plain(err))
+			select {
+			case <-open.Done():
+			case <-time.After(pause/2 + rand.N(pause/2)):
+			}
+		}
+	})
+	if _, err := Await(dialing, c, c.welcomed, time.Now(), config.Patience); err != nil {
+		c.Close()
+		if ctx.Err() == nil && dialing.Err() != nil {
+			err = Plain(context.Cause(dialing))
+		}
+		return nil, err
+	}
+	return c, nil
+}
+
+// Plain strips a call's error of its RPC code, which tells a user nothing.
+func Plain(err error) error {
+	if rpc, ok := errors.AsType[*connect.Error](err); ok && rpc.Unwrap() != nil {
+		return rpc.Unwrap()
+	}
+	return err
+}
+
+// stream runs one stream until it breaks.
+func (c *Client) stream(ctx context.Context, config Config) error {
+	conn := NewConn(config.Address, config.Key)
+	ctx, cancel := context.WithCancel(ctx)
+	stream := conn.Attach(ctx)
+	var helpers sync.WaitGroup
+	defer func() {
+		cancel()
+		helpers.Wait()
+		_ = stream.CloseRequest()
+		_ = stream.CloseResponse()
+	}()
+	// Closing the connection frees a Send or Receive whatever the driver does.
+	context.AfterFunc(ctx, conn.Close)
+
+	c.requeue(config.Hello)
+	// Receive waits for the request, which only a Send starts.
+	_ = stream.Send(nil)
+	helpers.Go(func() { c.outbox.Drain(ctx, stream.Send) }) // if a send fails, Receive tells why
+	pings := make(chan struct{}, maxPings)
+	for {
+		message, err := stream.Receive()
+		if errors.Is(err, io.EOF) {
+			return errors.New("the driver closed the connection")
+		}
+		if err != nil {
+			return err
+		}
+		switch body := message.Body.(type) {
+		case *wire.DriverMessage_Welcome:
+			c.endOutage()
+		case *wire.DriverMessage_Directive:
+			c.deliver(body.Directive)
+		case *wire.DriverMessage_Farewell:
+			c.part(body.Farewell)
+		case *wire.DriverMessage_Inquiry:
+			if q := body.Inquiry; q.Incarnation == config.Hello.Incarnation {
+				c.sight(q, true)
+			} else if len(pings) < maxPings {
+				pings <- struct{}{}
+				helpers.Go(func() {
+					c.sight(q, config.Ping(q.Incarnation, q.GossipAddress))
+					<-pings
+				})
+			}
+		}
+	}
+}
+
+func (c *Client) sight(q *wire.Inquiry, reached bool) {
+	sighting := &wire.Sighting{Incarnation: q.Incarnation, Reached: reached}
+	c.outbox.Put(Topic{Inquiry, q.Incarnation}, &wire.TaskMessage{Body: &wire.TaskMessage_Sighting{Sighting: sighting}})
+}

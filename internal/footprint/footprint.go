@@ -1,0 +1,107 @@
+// Package footprint tells whether values share memory.
+package footprint
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"unsafe"
+)
+
+// A Span is a stretch of memory. It keeps that memory alive, so that the
+// address cannot come to mean something else.
+type Span struct {
+	start unsafe.Pointer
+	size  uintptr
+}
+
+// Of returns the span of a slice's elements.
+func Of[E any](s []E) Span {
+	var e E
+	return Span{unsafe.Pointer(unsafe.SliceData(s)), uintptr(len(s)) * unsafe.Sizeof(e)}
+}
+
+// At returns the span of a variable.
+func At[T any](p *T) Span { return Span{unsafe.Pointer(p), unsafe.Sizeof(*p)} }
+
+// Overlaps reports whether s shares a byte with any of the others.
+func (s Span) Overlaps(others ...Span) bool {
+	for _, t := range others {
+		if max(s.lo(), t.lo()) < min(s.hi(), t.hi()) {
+			return true
+		}
+	}
+	return false
+}
+
+func (s Span) lo() uintptr { return uintptr(s.start) }
+func (s Span) hi() uintptr { return uintptr(s.start) + s.size }
+
+// Collide reports whether any two spans share a byte. It reorders them.
+func Collide(spans []Span) bool {
+	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.lo(), b.lo()) })
+	var end uintptr
+	for _, s := range spans {
+		if s.size == 0 {
+			continue
+		}
+		if s.lo() < end {
+			return true
+		}
+		end = s.hi()
+	}
+	return false
+}
+
+// A walk is made before every round, so its cost is bounded.
+const (
+	maxVisits   = 512
+	maxElements = 64
+)
+
+// Walk appends the span of the variable that pointer points to, and then those
+// of what it reaches through pointers and slices, as far as a bounded search
+// finds them. It allocates only to grow spans.
+func Walk(spans []Span, pointer any) []Span {
+	w := walker{spans: spans}
+	w.visit(reflect.ValueOf(pointer))
+	return w.spans
+}
+
+type walker struct {
+	spans  []Span
+	visits int
+}
+
+func (w *walker) visit(v reflect.Value) {
+	if w.visits++; w.visits > maxVisits {
+		return
+	}
+	switch v.Kind() {
+	case reflect.Pointer:
+		if !v.IsNil() {
+			w.spans = append(w.spans, Span{v.UnsafePointer(), v.Type().Elem().Size()})
+			w.visit(v.Elem())
+		}
+	case reflect.Slice:
+		w.spans = append(w.spans, Span{v.UnsafePointer(), uintptr(v.Len()) * v.Type().Elem().Size()})
+		w.visitElements(v)
+	case reflect.Array:
+		w.visitElements(v)
+	case reflect.Interface:
+		w.visit(v.Elem())
+	case reflect.Struct:
+		for i := range v.NumField() {
+			w.visit(v.Field(i))
+		}
+	}
+}
+
+func (w *walker) visitElements(v reflect.Value) {
+	if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 || kind == reflect.String {
+		return
+	}
+	for i := range min(v.Len(), maxElements) {
+		w.visit(v.Index(i))
+	}
+}

@@ -1,0 +1,201 @@
+// Package member is a task's place in one group: the I/O around a
+// commit.Member. It knows values only as bytes; package groupcomm gives them
+// types, and documents the behaviour.
+package member
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// Config says who joins which group, and with what.
+type Config struct {
+	Name     string
+	Control  *control.Client
+	Endpoint *link.Endpoint
+	// Shared is nil without shared state.
+	Shared    *Shared
+	Stateless bool
+	// Patience holds until the group's own is known.
+	Patience time.Duration
+	Log      zerolog.Logger
+}
+
+// A Group is one task's membership of a group.
+type Group struct {
+	config Config
+	id     string
+	seat   uint64
+	mesh   *link.Mesh
+	// entered is the last view whose step 0 was committed.
+	entered atomic.Pointer[View]
+	// news is signalled when core has changed other than by a commit.
+	news chan struct{}
+
+	// turn is held for the length of a call, except while a Step's body runs.
+	// Nothing queues for it: calls that overlap have no order, and are refused.
+	turn     sync.Mutex
+	view     *View
+	executor *executor.Executor
+	call     Call
+	wave     wave
+	step     step
+	state    state
+	// failure answers every call until the topology is updated. changed says
+	// that an update is all it takes.
+	failure error
+	changed bool
+	// joined: the last call was Join. updated: nothing was committed since the
+	// last UpdateTopology.
+	joined, updated bool
+
+	mu   sync.Mutex
+	core *commit.Member
+	// own is the error with which this member gave up the current step.
+	own        error
+	cancelBody context.CancelFunc
+}
+
+// New asks for a seat in a group. Join must follow.
+func New(c Config) *Group {
+	g := &Group{config: c, id: c.Endpoint.Peer().Id, seat: rand.Uint64(), news: make(chan struct{}, 1), cancelBody: func() {}}
+	g.mesh = c.Endpoint.NewMesh(g.seat)
+	g.executor = executor.New(g.mesh, g.reportWait)
+	g.wave.init()
+	entry := &wire.Entry{Stateless: c.Stateless}
+	if c.Shared != nil {
+		entry.State, entry.Checkpoint = wire.Text(c.Shared.Type), c.Shared.Checkpoint != nil
+	}
+	g.core = commit.NewMember(c.Name, g.id, g.seat, entry)
+	c.Control.Attach(g.seat, (*listener)(g))
+	g.update(func() {})
+	return g
+}
+
+// Name returns the group's name.
+func (g *Group) Name() string { return g.config.Name }
+
+// View returns the version that the member's program is in.
+func (g *Group) View() *View { return g.entered.Load() }
+
+// Changes returns those that all members knew at the last commit or cut.
+func (g *Group) Changes() topology.Changes {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.core.Changes().Public()
+}
+
+// Out reports whether the task is no longer in the group.
+func (g *Group) Out() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.core.Out() != nil
+}
+
+// Quit takes the member out, ends a call that is under way, and frees the links.
+// The driver hears of it in the background.
+func (g *Group) Quit(reason topology.Reason, detail string) {
+	g.update(func() { g.core.Leave(reason, detail) })
+	g.Close()
+}
+
+// Close frees the links of a member that is out.
+func (g *Group) Close() {
+	g.turn.Lock()
+	defer g.turn.Unlock()
+	g.mesh.Close()
+}
+
+// Leave quits, and waits until the driver has stored that.
+func (g *Group) Leave(ctx context.Context) error {
+	g.Quit(topology.Left, "")
+	g.turn.Lock()
+	defer g.turn.Unlock()
+	err := g.wait(ctx, g.core.Done)
+	if lost, ok := errors.AsType[*control.LostError](err); ok {
+		return fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_DRIVER_LOST, []string{g.id}, "%s: %v", g.id, lost))
+	}
+	return err
+}
+
+// update changes core, and does what follows from that.
+func (g *Group) update(change func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change()
+	g.publish()
+	if g.core.Stopped() {
+		g.cancelBody()
+	}
+	// Links stay open until the driver revokes the version, so that the first
+	// report which it gets names the real cause. Without a driver to report to,
+	// closing them is the only way to tell the others.
+	switch {
+	case g.core.Out() != nil:
+		g.mesh.Shut(link.AllVersions)
+	case g.core.Revoked() || g.core.Stopped() && !g.config.Control.Connected():
+		g.mesh.Shut(g.core.Version().Number)
+	}
+	if g.core.Done() {
+		g.config.Control.Detach(g.seat)
+	}
+	select {
+	case g.news <- struct{}{}:
+	default:
+	}
+}
+
+// publish tells the driver of a new status. The caller holds mu.
+func (g *Group) publish() {
+	if status := g.core.Status(); status != nil && !g.core.Done() {
+		g.config.Control.Post(status)
+	}
+}
+
+// wait blocks the holder of the turn until ready, which runs under mu, is true.
+func (g *Group) wait(ctx context.Context, ready func() bool) error {
+	for need := time.Now(); ; {
+		g.mu.Lock()
+		done, patience := ready(), g.config.Patience
+		g.publish()
+		if ms := g.core.Version().GetRules().GetPatienceMs(); ms > 0 {
+			patience = time.Duration(ms) * time.Millisecond
+		}
+		g.mu.Unlock()
+		if done {
+			return nil
+		}
+		if _, err := control.Await(ctx, g.config.Control, g.news, need, patience); err != nil {
+			return err
+		}
+	}
+}
+
+// reportWait is how the executor tells of a long wait, and of its end.
+func (g *Group) reportWait(ranks []int) {
+	var ids []string
+	for _, rank := range ranks {
+		ids = append(ids, g.view.Topology.Members[rank].ID)
+	}
+	g.update(func() { g.core.Wait(ids) })
+}
+
+// A listener is a Group as the control client's goroutine sees it.
+type listener Group
+
+func (l *listener) Hear(d *wire.Directive) { (*Group)(l).update(func() { l.core.Hear(d) }) }
+func (l *listener) Disconnected()          { (*Group)(l).update(func() {}) }

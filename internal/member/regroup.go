@@ -1,0 +1,152 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// Join waits until the member is in a version and holds the shared state. If
+// that fails, the member is out.
+func (g *Group) Join(ctx context.Context) error {
+	g.turn.Lock()
+	err := g.regroup(ctx)
+	g.joined = true
+	g.turn.Unlock()
+	if err != nil {
+		g.Quit(topology.Failed, FirstLine(err.Error()))
+	}
+	return err
+}
+
+// UpdateTopology moves to the next version, if one is due.
+func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
+	if !g.turn.TryLock() {
+		return topology.Changes{}, g.refuseOverlap()
+	}
+	defer g.turn.Unlock()
+	moved, err := g.updateTopology(ctx)
+	if err != nil || !moved {
+		return topology.Changes{}, err
+	}
+	return g.view.version.Changes.Public(), nil
+}
+
+// updateTopology decides whether there is work on agreed facts alone: a failed
+// step, or the notice that the last commit kept. So all members decide alike.
+func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
+	if g.step.open {
+		return false, g.refuseNested(ctx)
+	}
+	if g.joined && g.failure == nil {
+		g.joined = false
+		g.state.survey(g.config.Shared)
+		return true, nil
+	}
+	if g.failure == nil {
+		pending, err := g.checkIn(ctx)
+		if err != nil && !g.changed {
+			return false, err
+		}
+		if err == nil && !pending {
+			g.updated = true
+			g.state.survey(g.config.Shared)
+			g.saveIfDue()
+			return false, nil
+		}
+	}
+	return true, g.regroup(ctx)
+}
+
+// checkIn reports whether a task waits to join, and if so ends the version.
+func (g *Group) checkIn(ctx context.Context) (pending bool, err error) {
+	g.mu.Lock()
+	pending, out := g.core.Pending(), g.core.Out()
+	g.mu.Unlock()
+	if out != nil {
+		return false, g.fail(out)
+	}
+	if !pending && !g.updated && !errors.Is(ctx.Err(), context.Canceled) {
+		return false, nil
+	}
+	// The wave brings fresh news, and shows that everyone is here and not in
+	// some other call.
+	if err := g.conclude(ctx, updateCall); err != nil {
+		return false, err
+	}
+	g.update(func() {
+		if pending = g.core.Pending(); pending {
+			joining := g.core.Changes().Joined
+			g.core.Stop(wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, joining, "%s waits to join", joining[0]))
+		}
+	})
+	if pending {
+		_ = g.resolve(ctx, nil) // it fails, and regroup is what follows a failure
+	}
+	return pending, nil
+}
+
+// regroup enters the next version whose step 0 is not spoilt by a change.
+func (g *Group) regroup(ctx context.Context) error {
+	for {
+		if err := g.nextVersion(ctx); err != nil {
+			return err
+		}
+		err := g.shareState(ctx)
+		if err == nil {
+			g.entered.Store(g.view)
+			g.joined, g.updated = false, true
+			g.state.survey(g.config.Shared)
+			return nil
+		}
+		if !g.changed {
+			return err
+		}
+	}
+}
+
+func (g *Group) nextVersion(ctx context.Context) error {
+	var (
+		version *wire.Version
+		out     *wire.Cause
+		current uint64
+	)
+	if g.view != nil {
+		current = g.view.version.Number
+	}
+	g.update(func() {
+		if g.core.Out() == nil {
+			g.own = nil
+		}
+		if g.core.Failed() {
+			g.core.WantNext()
+		}
+	})
+	err := g.await(ctx, func() bool {
+		version, out = g.core.Version(), g.core.Out()
+		return out != nil || version.GetNumber() > current
+	})
+	if err != nil {
+		return fmt.Errorf("group %q: %s gave up waiting for the other members: %w", g.config.Name, g.id, err)
+	}
+	if out != nil {
+		return g.fail(out)
+	}
+	view := newView(g.config.Name, version, g.seat)
+	if view == nil {
+		g.update(func() {
+			g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
+			out = g.core.Out()
+		})
+		return g.fail(out)
+	}
+	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
+	g.wave.plan = view.plan(plan.Spec{Collective: plan.AllReduce})
+	g.mesh.Begin(version, view.Rank)
+	g.executor.SetCrowded(view.group.Crowded)
+	return nil
+}

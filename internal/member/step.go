@@ -1,0 +1,113 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"reflect"
+
+	"github.com/copse/copse/internal/fault"
+)
+
+// step is the state of a Step.
+type step struct {
+	// open: its body is running.
+	open        bool
+	unconfirmed int
+	// A body's context is made from the Step's, and serves for as long as that
+	// and the version stay the same, so that a round allocates nothing.
+	outer, inner context.Context
+}
+
+var errNested = errors.New("Step, Round and UpdateTopology cannot be called inside a Step")
+
+// Step runs body, and commits its calls together.
+func (g *Group) Step(ctx context.Context, body func(context.Context) error) error {
+	if !g.turn.TryLock() {
+		return g.refuseOverlap()
+	}
+	defer g.turn.Unlock()
+	return g.runStep(ctx, body)
+}
+
+// Round runs a Step on the newest topology, until no change gets in its way.
+func (g *Group) Round(ctx context.Context, body func(context.Context) error) error {
+	if !g.turn.TryLock() {
+		return g.refuseOverlap()
+	}
+	defer g.turn.Unlock()
+	for {
+		if _, err := g.updateTopology(ctx); err != nil {
+			return err
+		}
+		if err := g.runStep(ctx, body); err == nil || !g.changed {
+			return err
+		}
+	}
+}
+
+func (g *Group) runStep(ctx context.Context, body func(context.Context) error) error {
+	switch {
+	case g.failure != nil:
+		return g.failure
+	case g.step.open:
+		return g.refuseNested(ctx)
+	}
+	inner := g.bodyContext(ctx)
+	err := inner.Err()
+	if err == nil {
+		err = g.runBody(inner, body)
+	}
+	switch {
+	case g.failure != nil:
+		return g.failure
+	case err != nil:
+		g.stop(ctx, nil, err)
+		return g.resolve(ctx, nil)
+	}
+	return g.conclude(ctx, endOfStep)
+}
+
+func (g *Group) refuseNested(ctx context.Context) error {
+	if g.failure != nil {
+		return g.failure
+	}
+	g.stop(ctx, nil, errNested)
+	return g.resolve(ctx, nil)
+}
+
+// runBody gives up the turn, so that the body's calls can take it.
+func (g *Group) runBody(ctx context.Context, body func(context.Context) error) (err error) {
+	g.step.open = true
+	g.turn.Unlock()
+	defer func() {
+		if !g.turn.TryLock() {
+			_ = g.refuseOverlap() // the body has left a call running
+			g.turn.Lock()
+		}
+		g.step.open = false
+	}()
+	defer fault.Recover(&err)
+	return body(ctx)
+}
+
+// bodyContext returns a context that also ends when the step is lost.
+func (g *Group) bodyContext(ctx context.Context) context.Context {
+	s := &g.step
+	if s.inner != nil && sameContext(ctx, s.outer) {
+		return s.inner
+	}
+	inner, cancel := context.WithCancel(ctx)
+	s.outer, s.inner = ctx, inner
+	g.update(func() {
+		g.cancelBody()
+		g.cancelBody = cancel
+	})
+	return inner
+}
+
+func sameContext(a, b context.Context) bool {
+	// Comparing panics on some struct types. Contexts of empty ones, such as
+	// context.Background, and pointers are safe.
+	t := reflect.TypeOf(a)
+	return (t.Kind() == reflect.Pointer || t.Size() == 0 && t.Comparable()) && a == b
+}

@@ -1,0 +1,55 @@
+package member
+
+import (
+	"slices"
+
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// A View is a version as one member sees it.
+type View struct {
+	Topology *topology.Topology
+	Rank     int
+
+	version *wire.Version
+	group   plan.Group
+	plans   map[plan.Spec]*plan.Plan // for the holder of the turn
+}
+
+// newView returns nil for a version that has no such seat, or no leader.
+func newView(name string, version *wire.Version, seat uint64) *View {
+	v := &View{
+		Topology: version.Public(name),
+		Rank:     slices.IndexFunc(version.Seats, func(s *wire.Seat) bool { return s.Number == seat }),
+		version:  version,
+		plans:    map[plan.Spec]*plan.Plan{},
+	}
+	if _, led := v.Topology.Rank(version.Leader); !led || v.Rank < 0 {
+		return nil
+	}
+	v.group = plan.Group{Topology: v.Topology}
+	members := map[string]uint32{}
+	for _, s := range version.Seats {
+		host := s.Peer.GetHost()
+		members[host]++
+		v.group.Crowded = v.group.Crowded || members[host] > s.Peer.GetCores()
+	}
+	return v
+}
+
+// Size returns the number of members.
+func (v *View) Size() int { return len(v.Topology.Members) }
+
+// Leads reports whether this member is the leader.
+func (v *View) Leads() bool { return v.Topology.Members[v.Rank].ID == v.Topology.Leader }
+
+func (v *View) plan(spec plan.Spec) *plan.Plan {
+	p := v.plans[spec]
+	if p == nil {
+		p = plan.Build(v.group, spec, v.Rank)
+		v.plans[spec] = p
+	}
+	return p
+}

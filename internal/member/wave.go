@@ -1,0 +1,150 @@
+package member
+
+import (
+	"context"
+	"slices"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/plan"
+)
+
+// maxRider is the size in bytes of the largest value that rides in a wave.
+// Every member's report on a cut carries a copy to the driver.
+const maxRider = 8 << 10
+
+// The calls that are waves and nothing more.
+var (
+	barrierCall = commit.Signature{Kind: "Barrier"}.Seal()
+	endOfStep   = commit.Signature{Kind: "the end of the step"}.Seal()
+	updateCall  = commit.Signature{Kind: "UpdateTopology"}.Seal()
+	entryCall   = commit.Signature{Kind: "the start of a version without shared state"}.Seal()
+	confirmCall = commit.Signature{Kind: "a check of the calls so far"}.Seal()
+)
+
+// A wave is an allreduce: when a member has its result, all have taken part.
+type wave struct {
+	plan    *plan.Plan
+	nothing executor.Call
+	// kept holds riding values in turn: the last committed one must stay whole
+	// while the next is summed.
+	kept [2][]byte
+	next int
+}
+
+func (w *wave) init() {
+	w.nothing = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
+}
+
+func (w *wave) nextKept(size int) []byte {
+	w.next = 1 - w.next
+	w.kept[w.next] = slices.Grow(w.kept[w.next][:0], size)[:size]
+	return w.kept[w.next]
+}
+
+// exchange records a call and runs its plan.
+func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, voting bool) error {
+	g.joined = false
+	var notice uint32
+	g.mu.Lock()
+	number, digest, ok := g.core.Record(entry)
+	if ok && voting {
+		notice, ok = g.core.Vote()
+	}
+	step := g.core.Step()
+	g.mu.Unlock()
+	if !ok {
+		return executor.ErrStopped
+	}
+	values.Header = link.Header{Step: step, Call: uint32(number), Signature: digest, Notice: notice}
+	return g.executor.Run(ctx, p, values)
+}
+
+// vote runs a step's wave, and commits the step with the value that rode in it.
+func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, rider []byte) error {
+	if err := g.exchange(ctx, entry, p, values, true); err != nil {
+		return err
+	}
+	g.mu.Lock()
+	ok := g.core.Commit(rider, values.Header.Notice)
+	g.publish()
+	g.mu.Unlock()
+	if !ok {
+		return executor.ErrStopped
+	}
+	g.committed()
+	return nil
+}
+
+func (g *Group) committed() {
+	g.updated, g.step.unconfirmed = false, 0
+	g.state.committed()
+}
+
+// commit ends the step with a wave that carries no value.
+func (g *Group) commit(ctx context.Context, as *commit.Signature) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return g.vote(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.nothing, nil)
+}
+
+// meet is a wave that commits nothing.
+func (g *Group) meet(ctx context.Context, as *commit.Signature) error {
+	return g.exchange(ctx, commit.Call{Signature: as, InStep: true}, g.wave.plan, &g.wave.nothing, false)
+}
+
+// follow comes after every call that is not its own commit.
+func (g *Group) follow(ctx context.Context) error {
+	if !g.step.open {
+		return g.commit(ctx, endOfStep)
+	}
+	if g.step.unconfirmed++; g.step.unconfirmed < commit.MaxTrace-1 {
+		return nil
+	}
+	if err := g.meet(ctx, confirmCall); err != nil {
+		return err
+	}
+	g.step.unconfirmed = 0
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.core.Confirm()
+	return nil
+}
+
+// Barrier returns once every member has called it.
+func (g *Group) Barrier(ctx context.Context) error {
+	if !g.turn.TryLock() {
+		return g.refuseOverlap()
+	}
+	defer g.turn.Unlock()
+	if g.failure != nil {
+		return g.failure
+	}
+	if !g.step.open {
+		return g.conclude(ctx, barrierCall)
+	}
+	err := ctx.Err()
+	if err == nil {
+		err = g.meet(ctx, barrierCall)
+	}
+	if err == nil {
+		err = g.follow(ctx)
+	}
+	if err == nil {
+		return nil
+	}
+	g.stop(ctx, barrierCall.Kind, err)
+	return g.resolve(ctx, nil)
+}
+
+// conclude commits the step, or learns from the driver how it ended.
+func (g *Group) conclude(ctx context.Context, as *commit.Signature) error {
+	err := g.commit(ctx, as)
+	if err == nil {
+		return nil
+	}
+	g.stop(ctx, as.Kind, err)
+	return g.resolve(ctx, nil)
+}

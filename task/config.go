@@ -1,0 +1,89 @@
+package task
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/environ"
+)
+
+// Config says who a task is and where its driver is. The zero Config is a task
+// that runs alone: each of its groups has one member, and there is no driver.
+type Config struct {
+	// ID names the task within its job, and stays the same across restarts.
+	ID string
+	// Driver is the driver's address, as host:port.
+	Driver string
+	// Job and Secret are the job's name and secret. Every connection proves both.
+	Job, Secret string
+	// Link is "shm", "tcp" or, by default, "auto": shared memory where it works.
+	Link string
+	// Patience is how long the task waits for a driver that it cannot reach,
+	// outside a group; in one, the group's patience holds. Zero means 10 minutes.
+	Patience time.Duration
+	// Args are the program's arguments, which a checkpoint records.
+	Args []string
+	// Log is where the task logs. The zero Logger logs nothing.
+	Log zerolog.Logger
+}
+
+// ConfigFromEnv returns the Config that a launcher has put in this process's
+// environment, with the process's arguments.
+func ConfigFromEnv() (Config, error) {
+	c, err := ParseEnv(os.Environ())
+	c.Args = os.Args[1:]
+	return c, err
+}
+
+// ParseEnv returns the Config in a list of KEY=VALUE entries, such as a driver's
+// TaskEnv gives. Without a driver's address it is that of a task that runs alone,
+// which is refused if a scheduler's variables show that there are several tasks.
+func ParseEnv(env []string) (Config, error) {
+	vars := map[string]string{}
+	for _, entry := range env {
+		name, value, _ := strings.Cut(entry, "=")
+		vars[name] = value
+	}
+	c := Config{
+		ID: vars[environ.TaskID], Driver: vars[environ.Driver], Link: vars[environ.Link],
+		Job: vars[environ.Job], Secret: vars[environ.Secret],
+	}
+	if c.Driver == "" {
+		return c, refuseCrowd(vars)
+	}
+	for _, name := range []string{environ.TaskID, environ.Secret} {
+		if vars[name] == "" {
+			return c, fmt.Errorf("%s is set, but %s is not", environ.Driver, name)
+		}
+	}
+	return c, nil
+}
+
+// crowdSigns holds schedulers' variables, each with the least value that shows
+// several tasks. Every pod of a Kubernetes Indexed Job has an index.
+var crowdSigns = []struct {
+	name  string
+	least int
+}{
+	{"SLURM_STEP_NUM_TASKS", 2},
+	{"SLURM_NTASKS", 2},
+	{"OMPI_COMM_WORLD_SIZE", 2},
+	{"PMI_SIZE", 2},
+	{"WORLD_SIZE", 2},
+	{"JOB_COMPLETION_INDEX", 0},
+}
+
+func refuseCrowd(vars map[string]string) error {
+	for _, sign := range crowdSigns {
+		if n, err := strconv.Atoi(vars[sign.name]); err == nil && n >= sign.least {
+			return fmt.Errorf("%s=%d shows several tasks, and without a driver each would think itself alone: start the program with copse run",
+				sign.name, n)
+		}
+	}
+	return nil
+}

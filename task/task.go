@@ -1,0 +1,152 @@
+// Package task is the life of one process in a job: it connects to the driver,
+// joins groups, and reports how it ended. [Main] does all but the joining.
+package task
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"net/netip"
+	"sync"
+
+	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/checkpoint"
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/gossip"
+	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/wire"
+)
+
+// A Task is one incarnation of a task id. Its methods are safe for concurrent use.
+type Task struct {
+	config   Config
+	endpoint *link.Endpoint
+	gossip   *gossip.Node // nil without a driver
+	control  *control.Client
+
+	mu          sync.Mutex
+	groups      map[string]*member.Group
+	checkpoints map[string]*checkpoint.File // by group
+	finished    bool
+}
+
+// Connect starts a task, and returns once its driver has answered. It waits for
+// a driver that is not up yet. ctx matters only until then. The caller must
+// [Task.Finish].
+func Connect(ctx context.Context, c Config) (*Task, error) {
+	c.Job, c.Patience = cmp.Or(c.Job, environ.DefaultJob), cmp.Or(c.Patience, control.DefaultPatience)
+	if c.Driver == "" {
+		c.ID, c.Secret = cmp.Or(c.ID, "task-0000"), rand.Text()
+	}
+	keys, keyErr := handshake.DeriveKeys(c.Secret, c.Job)
+	kind, kindErr := link.ParseKind(c.Link)
+	if err := cmp.Or(wire.CheckName("task's id", c.ID), wire.CheckName("job's name", c.Job), keyErr, kindErr); err != nil {
+		return nil, err
+	}
+	if c.Patience < 0 {
+		return nil, fmt.Errorf("the patience is %v", c.Patience)
+	}
+	endpoint, err := link.Listen(c.ID, mathrand.Uint64(), kind, keys.Link, c.Log)
+	if err != nil {
+		return nil, err
+	}
+	t := &Task{config: c, endpoint: endpoint, groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}}
+	if c.Driver == "" {
+		t.control = control.Alone(endpoint.Peer(), c.Log)
+	} else if err := t.dial(ctx, keys); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *Task) dial(ctx context.Context, keys handshake.Keys) error {
+	c, hello := t.config, t.endpoint.Peer()
+	if err := control.CheckAddress(c.Driver); err != nil {
+		return err
+	}
+	var err error
+	ip := netip.MustParseAddrPort(hello.Address).Addr()
+	if t.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: hello.Incarnation, IP: ip, Log: c.Log}); err != nil {
+		return err
+	}
+	hello.GossipAddress = t.gossip.Address()
+	t.control, err = control.Dial(ctx, control.Config{
+		Address: c.Driver, Key: keys.Control, Hello: hello, Ping: t.gossip.Ping, Patience: c.Patience, Log: c.Log,
+	})
+	if err != nil {
+		return t.explain(fmt.Errorf("connecting to the driver at %s: %w", c.Driver, err))
+	}
+	return nil
+}
+
+// explain makes a lost driver ErrDriverLost.
+func (t *Task) explain(err error) error {
+	if _, lost := errors.AsType[*control.LostError](err); lost {
+		return fault.Own("", wire.NewCause(wire.Kind_KIND_DRIVER_LOST, []string{t.ID()}, "%s: %v", t.ID(), err))
+	}
+	return err
+}
+
+// ID returns the task's id.
+func (t *Task) ID() string { return t.config.ID }
+
+// Join makes the task a member of a group. At the group's start, it returns once
+// the other members have called it too. A task that comes later needs [Share] or
+// [Stateless], and waits until the members reach UpdateTopology and there is room
+// for it. Join stands in for an UpdateTopology that is the task's very next call.
+//
+// A task that has left a group, or was expelled, may join it again.
+func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupcomm.Group, error) {
+	g, err := t.seat(group, o)
+	if err != nil {
+		return nil, fmt.Errorf("%s cannot join: %w", t.ID(), err)
+	}
+	if err := g.Join(ctx); err != nil {
+		return nil, err
+	}
+	return (*groupcomm.Group)(g), nil
+}
+
+var errFinished = errors.New("the task has finished")
+
+func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
+	c := member.Config{Name: group, Control: t.control, Endpoint: t.endpoint, Patience: t.config.Patience, Log: t.config.Log}
+	if err := cmp.Or(wire.CheckName("group's name", group), configure(&c, t.config.Args, options)); err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.finished {
+		return nil, errFinished
+	}
+	if earlier := t.groups[group]; earlier != nil {
+		if !earlier.Out() {
+			return nil, fmt.Errorf("it is in group %q already", group)
+		}
+		earlier.Close()
+	}
+	if c.Shared != nil && c.Shared.Checkpoint != nil {
+		t.checkpoints[group] = c.Shared.Checkpoint
+	}
+	t.groups[group] = member.New(c)
+	return t.groups[group], nil
+}
+
+// close shuts the port first: once the stream ends, that is what the driver tries.
+func (t *Task) close() {
+	t.endpoint.Close()
+	if t.gossip != nil {
+		t.gossip.Close()
+	}
+	if t.control != nil {
+		t.control.Close()
+	}
+}
