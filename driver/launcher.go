@@ -18,13 +18,7 @@ import (
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
 	d.tell(func(j *job) { j.announce(wire.Text(id)) })
-	return []string{
-		environ.Driver + "=" + d.config.Address,
-		environ.Job + "=" + d.config.Job,
-		environ.Secret + "=" + d.config.Secret,
-		environ.TaskID + "=" + id,
-		environ.Link + "=" + d.config.Link,
-	}
+	return environ.ForTask(id, d.config.Job, d.config.Address, d.config.Secret, d.config.Link)
 }
 
 // TaskExited tells the driver that a process has ended or could not be started,

@@ -178,7 +178,8 @@ func (j *job) standing() *wire.Standing {
 		}
 	}
 	for _, r := range j.runs {
-		if r.silent && r.Outcome == nil && !heard[r.Peer.Id] {
+		// An id with a successor, even one that is only starting, is not silent.
+		if id := r.Peer.Id; r.silent && r.Outcome == nil && !heard[id] && len(j.starts[id]) <= 1 {
 			s.Silent = append(s.Silent, r.Peer.Id)
 		}
 	}

@@ -18,3 +18,8 @@ const (
 
 // DefaultJob is the name of a job that was given none.
 const DefaultJob = "job"
+
+// ForTask returns the KEY=VALUE entries that make a process a task of a job.
+func ForTask(id, job, address, secret, link string) []string {
+	return []string{Driver + "=" + address, Job + "=" + job, Secret + "=" + secret, TaskID + "=" + id, Link + "=" + link}
+}

@@ -35,6 +35,8 @@ type Driver interface {
 	// Expendable lists the tasks that can be killed now without taking any
 	// group's state holders below its minimum.
 	Expendable() []string
+	// Silent lists the tasks that were expelled because they stopped answering.
+	Silent() []string
 	// Over reports whether the job's groups have all ended, so that a restart
 	// would be pointless.
 	Over() bool

@@ -167,6 +167,13 @@ func (p *policy) pickVictim(candidates []string) (id string, ok bool) {
 	return "", false
 }
 
+// givesUpOn reports whether a silent task is to be killed: it can be replaced, or
+// there is nothing left for it to wake up to.
+func (p *policy) givesUpOn(id string, over bool) bool {
+	s := p.slot(id)
+	return s != nil && s.phase == running && (over || p.stopping || s.restarts < p.restarts)
+}
+
 // wake returns when advance next has work without an event, if ever.
 func (p *policy) wake() (at time.Time, ok bool) {
 	times := []time.Time{p.termAt, p.killAt}

@@ -194,6 +194,8 @@ func (d *fakeDriver) Expendable() (ids []string) {
 	return ids
 }
 
+func (d *fakeDriver) Silent() []string { return nil }
+
 func (d *fakeDriver) Over() (over bool) {
 	d.locked(func() { over = d.over })
 	return over

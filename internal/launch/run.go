@@ -72,6 +72,7 @@ func (j *job) supervise(ctx context.Context) {
 	defer j.waiters.Wait()
 	cancelled := ctx.Done()
 	chaos := time.Tick(j.Chaos) // nil without chaos
+	review := time.Tick(silenceReview)
 	for {
 		j.obey(j.policy.advance(time.Now(), j.Driver.Over()))
 		if j.policy.live() == 0 {
@@ -87,6 +88,8 @@ func (j *job) supervise(ctx context.Context) {
 			j.ended(e)
 		case <-chaos:
 			j.killOne()
+		case <-review:
+			j.killSilent()
 		case <-cancelled:
 			cancelled = nil
 			j.signal(j.policy.interrupt(syscall.SIGTERM, time.Now()))
@@ -176,6 +179,18 @@ func (j *job) killOne() {
 	if id, ok := j.policy.pickVictim(ids); ok {
 		j.Log.Warn().Str("task", id).Msg("chaos: killing a task and starting it again")
 		j.running[id].signal(syscall.SIGKILL)
+	}
+}
+
+// silenceReview is how often the driver is asked for the tasks that are silent.
+const silenceReview = 250 * time.Millisecond
+
+func (j *job) killSilent() {
+	for _, id := range j.Driver.Silent() {
+		if j.policy.givesUpOn(id, j.Driver.Over()) {
+			j.Log.Warn().Str("task", id).Msg("killing a task that does not answer")
+			j.running[id].signal(syscall.SIGKILL)
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -32,6 +33,21 @@ func Signals() (signals <-chan os.Signal, stop func()) {
 	return passed, func() {
 		signal.Stop(passed)
 		signal.Stop(dropped)
+	}
+}
+
+// AwaitInterrupt returns an *InterruptError for the first signal that asks for a
+// stop, or nil once ctx ends.
+func AwaitInterrupt(ctx context.Context, signals <-chan os.Signal) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case sig := <-signals:
+			if slices.Contains(stopSignals, sig) {
+				return &InterruptError{Signal: sig}
+			}
+		}
 	}
 }
 

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/registry"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// jobFlags describe a job, for the commands that start a driver.
+type jobFlags struct {
+	name            string
+	tasks, min, max int
+	patience        time.Duration
+}
+
+func (f *jobFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.IntVarP(&f.tasks, "tasks", "n", 0, "the number of tasks")
+	flags.StringVar(&f.name, "job", "", "the job's `name`, by which other commands find it")
+	flags.IntVar(&f.min, "min", 0, "the fewest members that a group goes on with (default: all)")
+	flags.IntVar(&f.max, "max", 0, "the most members that a group takes; more wait as spares (default: -n)")
+	flags.DurationVar(&f.patience, "patience", 10*time.Minute, "how long a group waits for its minimum, and a task for its driver")
+}
+
+func checkTasks(n int) error {
+	if n < 1 || n > topology.MaxMembers {
+		return fmt.Errorf("give the number of tasks with -n, from 1 to %d", topology.MaxMembers)
+	}
+	return nil
+}
+
+func (f *jobFlags) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	switch err := checkTasks(f.tasks); {
+	case err != nil:
+		return err
+	case given("min") && (f.min < 1 || f.min > f.tasks):
+		return fmt.Errorf("--min is %d, and must be from 1 to the number of tasks, %d", f.min, f.tasks)
+	case given("max") && (f.max < f.tasks || f.max > topology.MaxMembers):
+		return fmt.Errorf("--max is %d, and must be from the number of tasks, %d, to %d", f.max, f.tasks, topology.MaxMembers)
+	case f.patience <= 0:
+		return fmt.Errorf("--patience is %v, and must be more than 0", f.patience)
+	case given("job"):
+		return wire.CheckName("job's name", f.name)
+	}
+	return nil
+}
+
+func (f *jobFlags) config() driver.Config {
+	return driver.Config{Job: f.name, Tasks: f.tasks, Min: f.min, Max: f.max, Patience: f.patience}
+}
+
+func registerLink(cmd *cobra.Command, kind *string) {
+	cmd.Flags().StringVar(kind, "link", string(link.Auto), "how tasks exchange data: auto, shm or tcp")
+	suggest(cmd, "link", string(link.Auto), string(link.SHM), string(link.TCP))
+}
+
+func checkLink(kind string) error {
+	_, err := link.ParseKind(kind)
+	return err
+}
+
+func registerSecretFile(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
+}
+
+// readSecret returns "" if the user gave none.
+func readSecret(path string) (string, error) {
+	if path == "" {
+		return os.Getenv(environ.Secret), nil
+	}
+	text, err := os.ReadFile(path)
+	if secret := strings.TrimSpace(string(text)); err != nil || secret != "" {
+		return secret, err
+	}
+	return "", fmt.Errorf("%s is empty", path)
+}
+
+// claimName takes a name that the user chose.
+func claimName(name string) (*registry.Claim, error) {
+	claim, err := registry.ClaimName(name)
+	if errors.Is(err, registry.ErrTaken) {
+		return nil, fmt.Errorf("a job named %q is running: add tasks to it with copse run --join, or choose another name with --job", name)
+	}
+	return claim, err
+}
+
+func publish(claim *registry.Claim, d *driver.Driver) error {
+	return claim.Publish(registry.Job{Name: d.Job(), Address: d.Address(), Secret: d.Secret()})
+}
+
+// interruptibly runs work with a context that a stop signal cancels.
+func interruptibly(ctx context.Context, work func(context.Context) error) error {
+	signals, stop := launch.Signals()
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() { cancel(launch.AwaitInterrupt(ctx, signals)) })
+	err := work(ctx)
+	cancel(nil)
+	watcher.Wait()
+	if interrupt, ok := errors.AsType[*launch.InterruptError](context.Cause(ctx)); ok {
+		return interrupt
+	}
+	return err
+}
+
+// launch runs tasks with what every command gives them.
+func (a *app) launch(ctx context.Context, c launch.Config) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	var stop func()
+	c.Signals, stop = launch.Signals()
+	defer stop()
+	c.Program, c.Guard, c.Log, c.Stderr = cmp.Or(c.Program, self), []string{self, "guard"}, a.log, os.Stderr
+	c.Env = append(c.Env, environ.LogFormat+"="+a.logFormat, environ.LogLevel+"="+a.logLevel)
+	return launch.Run(ctx, c)
+}
+
+// reported is for the tasks of a command that shows its own driver's log.
+var reported = []string{environ.Reported + "=1"}

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/registry"
+	"github.com/copse/copse/internal/remote"
+)
+
+// driverWait is how long added tasks wait for a driver that is just starting.
+const driverWait = 10 * time.Second
+
+func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error {
+	job, err := findJob(f)
+	if err != nil {
+		return err
+	}
+	reaching, cancel := context.WithTimeout(ctx, driverWait)
+	defer cancel()
+	var d *remote.Driver
+	err = interruptibly(reaching, func(ctx context.Context) (err error) {
+		if d, err = remote.Dial(ctx, job, f.link); err == nil && c.IDs == nil {
+			c.IDs, err = d.Reserve(ctx, f.tasks)
+		}
+		return err
+	})
+	if d != nil {
+		defer d.Close()
+	}
+	if err != nil {
+		return err
+	}
+	c.Driver = d
+	return a.launch(ctx, c)
+}
+
+// findJob works out from the flags which job is meant. One that this user started
+// on this host needs no secret, nor even a name if it is the only one.
+func findJob(f *runFlags) (registry.Job, error) {
+	secret, err := readSecret(f.secretFile)
+	if err != nil {
+		return registry.Job{}, err
+	}
+	running, err := registry.Running()
+	address := strings.Replace(f.driver, "localhost:", "127.0.0.1:", 1)
+	matching := slices.DeleteFunc(slices.Clone(running), func(job registry.Job) bool {
+		return f.name != "" && job.Name != f.name || address != "" && job.Address != address
+	})
+	switch {
+	case len(matching) == 1:
+		if f.driver != "" {
+			matching[0].Secret = cmp.Or(secret, matching[0].Secret)
+		}
+		return matching[0], nil
+	case f.driver != "" && secret != "":
+		return registry.Job{Name: cmp.Or(f.name, environ.DefaultJob), Address: f.driver, Secret: secret}, nil
+	case f.driver != "":
+		return registry.Job{}, fmt.Errorf("no such job of yours is at %s; for another's, give its secret with --secret-file or $%s", f.driver, environ.Secret)
+	case len(running) == 0:
+		return registry.Job{}, cmp.Or(err, errors.New("no job of yours is running on this host"))
+	}
+	var names []string
+	for _, job := range running {
+		names = append(names, job.Name)
+	}
+	slices.Sort(names)
+	if f.name != "" {
+		return registry.Job{}, fmt.Errorf("no job named %q is running; these are: %s", f.name, strings.Join(names, ", "))
+	}
+	return registry.Job{}, fmt.Errorf("several jobs are running; choose one with --job: %s", strings.Join(names, ", "))
+}

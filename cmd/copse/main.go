@@ -1,0 +1,99 @@
+// Copse runs jobs whose tasks use collective operations. See copse --help.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/rs/zerolog"
+	"github.com/spf13/cobra"
+
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/logging"
+	"github.com/copse/copse/internal/wire"
+)
+
+// An app holds what all commands share.
+type app struct {
+	logFormat, logLevel string
+	log                 zerolog.Logger
+	// working: the command line was understood, so an error is not one of usage.
+	working bool
+}
+
+const usageStatus = 2
+
+func main() {
+	a := &app{}
+	cmd, err := a.command().ExecuteC()
+	os.Exit(a.report(cmd, err))
+}
+
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "copse",
+		Short:         "Run jobs whose tasks use collective operations, and survive their failures",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
+			a.log, err = logging.New(os.Stderr, a.logFormat, a.logLevel)
+			return err
+		},
+		Version: version(),
+	}
+	flags := root.PersistentFlags()
+	flags.StringVar(&a.logFormat, "log-format", cmp.Or(os.Getenv(environ.LogFormat), "text"), "log as text or json")
+	flags.StringVar(&a.logLevel, "log-level", cmp.Or(os.Getenv(environ.LogLevel), "info"), "the least that is logged: debug, info, warn or error")
+	suggest(root, "log-format", "text", "json")
+	suggest(root, "log-level", "debug", "info", "warn", "error")
+
+	root.AddCommand(a.runCommand(), a.driverCommand(), a.benchCommand(), benchTaskCommand(),
+		&cobra.Command{
+			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "copse version", version()) },
+		},
+		&cobra.Command{
+			Use: "guard", Hidden: true, Short: "Kill a launcher's tasks if it dies",
+			Run: func(*cobra.Command, []string) { launch.Guard(os.Stdin) },
+		})
+	return root
+}
+
+func suggest(cmd *cobra.Command, flag string, values ...string) {
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(flag, cobra.FixedCompletions(values, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func version() string {
+	number := "unknown"
+	if info, ok := debug.ReadBuildInfo(); ok {
+		number = info.Main.Version
+	}
+	return fmt.Sprintf("%s, protocol %d, %s %s/%s", number, handshake.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+// report tells of an error, and returns the exit status.
+func (a *app) report(cmd *cobra.Command, err error) int {
+	if err == nil {
+		return 0
+	}
+	text := wire.Text(err.Error())
+	interrupt, _ := errors.AsType[*launch.InterruptError](err)
+	switch {
+	case !a.working:
+		fmt.Fprintf(os.Stderr, "copse: %s\nRun '%s --help' for usage.\n", text, cmd.CommandPath())
+		return usageStatus
+	case interrupt != nil && interrupt.Signal == syscall.SIGPIPE: // whoever read the output has had enough
+	case a.logFormat == "json":
+		a.log.Error().Msg(text)
+	default:
+		fmt.Fprintln(os.Stderr, "copse:", text)
+	}
+	return launch.ExitStatus(err)
+}

@@ -1,0 +1,177 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/registry"
+	"github.com/copse/copse/internal/wire"
+)
+
+type runFlags struct {
+	jobFlags
+	link       string
+	ids        []string
+	restarts   int
+	chaos      time.Duration
+	unlabelled bool
+
+	join       bool
+	driver     string
+	secretFile string
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var f runFlags
+	cmd := &cobra.Command{
+		Use:   "run -n N [flags] PROGRAM [ARGS...]",
+		Short: "Start a driver and N tasks, or add tasks to a running job",
+		Long: `Start a driver and N tasks on this host, and wait for them. PROGRAM is an executable, or
+the folder of a Go package, which is built once. Everything after it is passed to it.
+
+Each line of output is labelled with its task. Signals are passed on, and no task outlives
+this command. If the job fails, the first cause is reported and the exit status is 1.
+
+With --join or --driver, the tasks are added to a job that is running already.`,
+		Example: `  copse run -n 4 ./examples/kmeans
+  copse run -n 4 --min 2 --restarts 3 ./train -epochs 10
+  copse run -n 2 --max 8 --job train ./train
+  copse run -n 2 --join --job train ./train`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return errors.New("name the program to run")
+			}
+			if err := f.check(cmd); err != nil {
+				return err
+			}
+			a.working = true
+			return a.run(cmd.Context(), &f, args[0], args[1:])
+		},
+	}
+	f.register(cmd)
+	registerLink(cmd, &f.link)
+	registerSecretFile(cmd, &f.secretFile)
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	flags.StringSliceVar(&f.ids, "ids", nil, "the tasks' ids, in place of task-0000 and up")
+	flags.IntVar(&f.restarts, "restarts", 0, "how often each task is started again after it fails")
+	flags.DurationVar(&f.chaos, "chaos", 0, "kill a random task this often, and start it again")
+	flags.BoolVar(&f.unlabelled, "no-labels", false, "pass the tasks' output on without labels")
+	flags.BoolVar(&f.join, "join", false, "add the tasks to the job on this host that --job names")
+	flags.StringVar(&f.driver, "driver", "", "add the tasks to the job whose driver is at this `address`")
+	return cmd
+}
+
+func (f *runFlags) adds() bool { return f.join || f.driver != "" }
+
+func (f *runFlags) check(cmd *cobra.Command) error {
+	given := cmd.Flags().Changed
+	if !given("tasks") {
+		f.tasks = len(f.ids)
+	}
+	for _, flag := range []string{"min", "max", "patience"} {
+		if f.adds() && given(flag) {
+			return fmt.Errorf("--%s was set when the job was started, and added tasks cannot change it", flag)
+		}
+	}
+	for _, id := range f.ids {
+		if err := wire.CheckName("task's id", id); err != nil {
+			return err
+		}
+	}
+	switch err := cmp.Or(f.jobFlags.check(cmd), checkLink(f.link)); {
+	case err != nil:
+		return err
+	case len(f.ids) > 0 && len(f.ids) != f.tasks:
+		return fmt.Errorf("--ids lists %d tasks, and -n is %d", len(f.ids), f.tasks)
+	case f.restarts < 0 || f.chaos < 0:
+		return errors.New("--restarts and --chaos cannot be negative")
+	case f.chaos > 0 && !f.adds() && cmp.Or(f.min, f.tasks) == f.tasks:
+		return errors.New("--chaos never takes a group below its minimum, so it needs a --min below the number of tasks")
+	case given("secret-file") && !f.adds():
+		return errors.New("--secret-file is for --driver; a job that this command starts gets a random secret")
+	}
+	return nil
+}
+
+func (a *app) run(ctx context.Context, f *runFlags, program string, args []string) error {
+	c := launch.Config{IDs: f.ids, Args: args, Restarts: f.restarts, Chaos: f.chaos, Stdout: os.Stdout, Unlabelled: f.unlabelled}
+	cleanup := func() {}
+	err := interruptibly(ctx, func(ctx context.Context) error {
+		path, remove, err := launch.Build(ctx, program, os.Stderr)
+		if err == nil {
+			c.Program, cleanup = path, remove
+		}
+		return err
+	})
+	defer cleanup()
+	switch {
+	case err != nil:
+		return err
+	case f.adds():
+		return a.addTasks(ctx, f, c)
+	}
+	return a.startJob(ctx, f, c)
+}
+
+func (a *app) startJob(ctx context.Context, f *runFlags, c launch.Config) error {
+	config := f.config()
+	config.Link, config.Log = f.link, a.log
+	var (
+		claim *registry.Claim
+		err   error
+	)
+	if f.name == "" {
+		config.Job, claim = a.nameAfter(c.Program)
+	} else if claim, err = claimName(f.name); err != nil {
+		return err
+	}
+	if claim != nil {
+		defer claim.Release()
+	}
+	d, err := driver.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if claim != nil {
+		if err := publish(claim, d); err != nil {
+			return err
+		}
+	}
+	if c.IDs == nil {
+		c.IDs = launch.TaskIDs(f.tasks)
+	}
+	c.Driver, c.Min, c.Env = d, cmp.Or(f.min, f.tasks), reported
+	return a.launch(ctx, c)
+}
+
+// nameAfter claims the first free name of "program", "program-2" and so on. A job
+// that nobody named can do without a claim, as where the home folder is read-only.
+func (a *app) nameAfter(program string) (string, *registry.Claim) {
+	base := filepath.Base(program)
+	if wire.CheckName("name", base+"-00000") != nil {
+		base = environ.DefaultJob
+	}
+	for n, name := 2, base; ; n, name = n+1, fmt.Sprintf("%s-%d", base, n) {
+		claim, err := registry.ClaimName(name)
+		if errors.Is(err, registry.ErrTaken) {
+			continue
+		}
+		if err != nil {
+			a.log.Debug().Err(err).Msg("other commands will not find this job")
+		}
+		return name, claim
+	}
+}
