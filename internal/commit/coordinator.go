@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"slices"
 	"time"
 
 	"github.com/copse/copse/internal/wire"
@@ -24,9 +23,13 @@ const (
 type Coordinator struct {
 	state *wire.GroupState
 
-	seats   map[uint64]*seat
-	members []*seat // the version's survivors, by rank
-	waiters []*seat // in order of arrival
+	roster
+	// declared holds the ranks of the rules' members.
+	declared map[string]int
+	// unvetted holds the waiters whose entry has yet to be compared with the group's.
+	unvetted []*seat
+	// stale holds the seats that have yet to be sent the coordinator's position.
+	stale   []*seat
 	outlook Outlook
 
 	cut
@@ -40,19 +43,6 @@ type Coordinator struct {
 
 	now   time.Duration
 	ready Ready
-}
-
-// A seat is a member or a task that waits to be one.
-type seat struct {
-	*wire.Seat
-	// status is the latest; it is nil after a restart until the task is heard.
-	status    *wire.Status
-	member    bool
-	connected bool
-	// stale: the seat has yet to be sent the coordinator's current position.
-	stale   bool
-	overdue time.Duration
-	since   time.Duration // when its status last changed
 }
 
 // Ready is what the driver must do, in this order.
@@ -83,8 +73,11 @@ type Event struct {
 // group's has only a name and rules.
 func NewCoordinator(state *wire.GroupState) *Coordinator {
 	c := &Coordinator{
-		state: state, seats: map[uint64]*seat{},
+		state: state, roster: newRoster(state.Version.GetNumber()), declared: map[string]int{},
 		former: map[uint64]*wire.Cause{}, breaks: map[[2]string]time.Duration{},
+	}
+	for rank, id := range state.Rules.GetMembers() {
+		c.declared[id] = rank
 	}
 	absent := map[uint64]bool{}
 	for _, a := range state.Absences {
@@ -93,11 +86,11 @@ func NewCoordinator(state *wire.GroupState) *Coordinator {
 	}
 	for _, s := range state.Version.GetSeats() {
 		if !absent[s.Number] {
-			c.seats[s.Number] = &seat{Seat: s, member: true}
-			c.members = append(c.members, c.seats[s.Number])
+			c.add(&seat{Seat: s, member: true})
 		}
 	}
 	c.revoked = len(state.Absences) > 0 || state.Decision != nil
+	c.entered = state.Decision.GetCommit().GetSteps() > 0
 	return c
 }
 
@@ -110,14 +103,21 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 			return
 		}
 		s = &seat{Seat: &wire.Seat{Number: status.Seat, Peer: from}}
-		c.seats[s.Number], c.waiters = s, append(c.waiters, s)
+		c.add(s)
+		c.unvetted = append(c.unvetted, s)
 	}
 	if s.Peer.Incarnation != from.Incarnation {
 		return
 	}
-	s.stale = s.stale || !s.connected
-	s.status, s.connected, s.since = status, true, c.now
+	if !s.connected {
+		c.refresh(s)
+	}
+	c.update(s, status, true)
+	s.since = c.now
 	if c.current(s) {
+		if status.Entered {
+			c.noteEntry()
+		}
 		c.takeReport(s)
 	}
 	if d := status.Departure; d != nil {
@@ -128,12 +128,13 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 // refusal returns why an unknown seat may not wait to join, or nil.
 func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause {
 	id, allowed := []string{from.Id}, c.state.Rules.Members
+	_, declared := c.declared[from.Id]
 	switch {
 	case c.former[status.Seat] != nil:
 		return c.former[status.Seat]
 	case status.Version > 0 || status.Departure != nil:
 		return wire.NewCause(wire.Kind_KIND_EXPELLED, id, "%s is no longer a member", from.Id)
-	case len(allowed) > 0 && !slices.Contains(allowed, from.Id):
+	case len(allowed) > 0 && !declared:
 		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s is not among the declared members: %s", from.Id, list(allowed))
 	case len(c.waiters) >= topology.MaxMembers:
 		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s cannot join: %d tasks wait already", from.Id, len(c.waiters))
@@ -144,7 +145,7 @@ func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause 
 // Disconnect notes that an incarnation's stream has ended.
 func (c *Coordinator) Disconnect(incarnation uint64) {
 	for _, s := range c.seatsOf(incarnation) {
-		s.connected = false
+		c.update(s, s.status, false)
 	}
 }
 
@@ -152,8 +153,10 @@ func (c *Coordinator) Disconnect(incarnation uint64) {
 func (c *Coordinator) Remove(incarnation uint64, d *wire.Departure) {
 	// A task that left earlier has finished, or not, only now.
 	for _, a := range c.state.Absences {
-		why := a.Departure.Why()
-		if a.Incarnation == incarnation && (why == topology.Left || why == topology.Interrupted) && d.Why() != topology.Expelled {
+		if a.Incarnation != incarnation || d.Why() == topology.Expelled {
+			continue
+		}
+		if why := a.Departure.Why(); why == topology.Left || why == topology.Interrupted {
 			a.Departure = d
 			c.store()
 		}
@@ -161,17 +164,6 @@ func (c *Coordinator) Remove(incarnation uint64, d *wire.Departure) {
 	for _, s := range c.seatsOf(incarnation) {
 		c.remove(s, d, nil)
 	}
-}
-
-func (c *Coordinator) seatsOf(incarnation uint64) (seats []*seat) {
-	for _, among := range [][]*seat{c.members, c.waiters} {
-		for _, s := range among {
-			if s.Peer.Incarnation == incarnation {
-				seats = append(seats, s)
-			}
-		}
-	}
-	return seats
 }
 
 // remove ends a seat. Its task is told out or, by default, the departure.
@@ -183,7 +175,6 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 		c.dismiss(s, out)
 		return
 	}
-	c.members = slices.DeleteFunc(c.members, func(m *seat) bool { return m == s })
 	absence := &wire.Absence{Seat: s.Number, Incarnation: s.Peer.Incarnation, Holder: s.Holder, Departure: d, Out: out}
 	if c.state.Decision == nil {
 		absence.Report = c.report(s)
@@ -195,10 +186,9 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 	c.emit(Event{Departure: d})
 }
 
-// dismiss forgets a seat that is not, or no longer, among the members.
+// dismiss forgets a seat, and tells its task why.
 func (c *Coordinator) dismiss(s *seat, out *wire.Cause) {
-	c.waiters = slices.DeleteFunc(c.waiters, func(w *seat) bool { return w == s })
-	delete(c.seats, s.Number)
+	c.drop(s)
 	c.remember(s.Number, out)
 	c.answer(s.Peer.Incarnation, s.Number, out)
 }
@@ -217,20 +207,22 @@ func (c *Coordinator) Tick() {
 	if c.lacking {
 		c.waited += TickInterval
 	}
+	c.compareWaits()
 	c.expelOverdue()
 }
 
 // Ready moves the group on as far as the events so far allow, and returns what
-// follows from them.
+// follows from them. It walks the members only when it has news for them all.
 func (c *Coordinator) Ready() Ready {
 	c.decide()
 	c.regroup()
-	for _, s := range c.members {
-		if s.stale && s.connected {
-			s.stale = false
+	c.forgetValue()
+	for _, s := range c.stale {
+		if s.stale = false; s.member && s.connected {
 			c.ready.Send = append(c.ready.Send, Envelope{s.Peer.Incarnation, c.directive(s)})
 		}
 	}
+	c.stale = nil
 	ready := c.ready
 	c.ready = Ready{}
 	return ready
@@ -247,18 +239,20 @@ func (c *Coordinator) directive(s *seat) *wire.Directive {
 	return d
 }
 
-// current reports whether a seat's status speaks of the current version.
-func (c *Coordinator) current(s *seat) bool {
-	return s.member && s.status.GetVersion() == c.state.Version.Number
-}
-
 func (c *Coordinator) answer(incarnation, seat uint64, out *wire.Cause) {
 	c.ready.Send = append(c.ready.Send, Envelope{incarnation, &wire.Directive{Group: c.state.Name, Seat: seat, Out: out}})
 }
 
 func (c *Coordinator) announce() {
 	for _, s := range c.members {
-		s.stale = true
+		c.refresh(s)
+	}
+}
+
+// refresh has the next Ready send a member the coordinator's position.
+func (c *Coordinator) refresh(s *seat) {
+	if !s.stale {
+		s.stale, c.stale = true, append(c.stale, s)
 	}
 }
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
@@ -19,6 +21,9 @@ const breakMemory = time.Minute
 type cut struct {
 	revoked  bool
 	reported bool
+	// entered: step 0 is known to be committed, so every member is in the
+	// version, and holds the shared state or will.
+	entered bool
 	// broken is the first link failure reported. Members keep their links open
 	// until the version is revoked, so later ones may be echoes, but not this.
 	broken *wire.Cause
@@ -46,20 +51,9 @@ func (c *Coordinator) revoke() {
 	}
 }
 
-// report returns a member's report on the current version, or nil.
-func (c *Coordinator) report(s *seat) *wire.Report {
-	if !c.current(s) {
-		return nil
-	}
-	return s.status.Report
-}
-
-func (c *Coordinator) wantsNext(s *seat) bool { return c.current(s) && s.status.WantsNext }
-
 // decide ends a revoked version once every survivor has reported.
 func (c *Coordinator) decide() {
-	c.compareWaits()
-	if !c.revoked || c.state.Decision != nil || slices.ContainsFunc(c.members, func(s *seat) bool { return c.report(s) == nil }) {
+	if !c.revoked || c.state.Decision != nil || c.reports < len(c.members) {
 		return
 	}
 	var (
@@ -79,6 +73,12 @@ func (c *Coordinator) decide() {
 	for _, a := range c.state.Absences {
 		add(a.Departure.Id, a.Report)
 	}
+	// Those who committed step 0 may all be dead. No value rides in it, so their
+	// word that they did is enough.
+	if c.entered && highest.Steps == 0 {
+		highest = &wire.Commit{Steps: 1}
+	}
+	c.entered = highest.Steps > 0
 	cause := findMismatch(witnesses)
 	if cause == nil {
 		cause = c.chooseCause(reports, highest.Steps)
@@ -93,6 +93,18 @@ func (c *Coordinator) decide() {
 	c.store()
 	c.announce()
 	c.emit(Event{Decision: c.state.Decision})
+}
+
+// forgetValue takes the kept value, which is the user's data, out of the stored
+// state once every survivor has it.
+func (c *Coordinator) forgetValue() {
+	d := c.state.Decision
+	if len(d.GetCommit().GetValue()) == 0 || c.asking < len(c.members) {
+		return
+	}
+	// The old decision may still be on its way to someone.
+	c.state.Decision = &wire.Decision{Commit: &wire.Commit{Steps: d.Commit.Steps, Notice: d.Commit.Notice}, Cause: d.Cause, Changes: d.Changes}
+	c.store()
 }
 
 // compareWaits finds the mismatches in which no frame reaches anyone.
@@ -164,7 +176,7 @@ func (c *Coordinator) strike(broken *wire.Cause) {
 // It takes a member that the driver reaches to be kept waiting, so a driver
 // that is itself cut off expels nobody.
 func (c *Coordinator) expelOverdue() {
-	present, asking, entered := false, false, c.entered()
+	present, asking := false, false
 	for _, s := range c.members {
 		present = present || s.connected && c.current(s)
 		asking = asking || s.connected && c.wantsNext(s)
@@ -174,7 +186,7 @@ func (c *Coordinator) expelOverdue() {
 		switch {
 		case present && c.reported && c.state.Decision == nil && c.report(s) == nil:
 			fault = "it did not answer the driver"
-		case !s.connected && (present && !entered && !c.current(s) || asking && !c.wantsNext(s)):
+		case !s.connected && (present && !c.entered && !c.current(s) || asking && !c.wantsNext(s)):
 			fault = "it has had no connection to the driver"
 		default:
 			s.overdue = 0
@@ -186,13 +198,19 @@ func (c *Coordinator) expelOverdue() {
 	}
 }
 
-// entered reports whether the version's step 0 is known to be committed, in
-// which case every member is in the version, and holds the shared state or will.
-func (c *Coordinator) entered() bool {
-	if c.state.Decision != nil {
-		return c.state.Decision.Commit.GetSteps() > 0
+// noteEntry takes a member's word that it has committed step 0.
+func (c *Coordinator) noteEntry() {
+	if c.entered {
+		return
 	}
-	return slices.ContainsFunc(c.members, func(s *seat) bool { return c.current(s) && s.status.Entered })
+	c.entered = true
+	// The leader saved a checkpoint before it voted, so from now on a missing one
+	// is lost state. A restarted driver must know that with no member to ask.
+	if c.state.Version.Origin == wire.Origin_ORIGIN_START && c.state.Entry.GetCheckpoint() {
+		c.state.Version = proto.CloneOf(c.state.Version)
+		c.state.Version.Origin = wire.Origin_ORIGIN_CHECKPOINT
+		c.store()
+	}
 }
 
 // departures lists the current version's.

@@ -60,8 +60,7 @@ func (c *Coordinator) Detains(incarnation uint64) bool {
 // Indispensable returns the incarnations whose loss now would take the holders
 // below the minimum, or would spoil the group's end.
 func (c *Coordinator) Indispensable() (incarnations []uint64) {
-	entered := c.entered()
-	holders := slices.DeleteFunc(slices.Clone(c.members), func(s *seat) bool { return !s.Holder && !entered })
+	holders := slices.DeleteFunc(slices.Clone(c.members), func(s *seat) bool { return !c.holds(s) })
 	finishing := slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool { return a.Departure.Why() == topology.Finished })
 	if len(holders) > int(c.state.Rules.Min) && !finishing {
 		return nil
@@ -121,7 +120,7 @@ func (c *Coordinator) Stall() (stall Stall, ok bool) {
 		}
 	}
 	if c.lacking {
-		stall.Awaited = c.missing(seats)
+		stall.Awaited = c.missing()
 		if len(stall.Awaited) == 0 {
 			stall.Awaited = c.outlook.Coming
 		}

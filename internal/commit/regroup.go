@@ -41,14 +41,14 @@ func (c *Coordinator) regroup() {
 		c.giveNotice()
 		return
 	}
-	entered := c.entered()
-	founding := !slices.ContainsFunc(c.members, func(s *seat) bool { return s.Holder || entered })
+	founding := !slices.ContainsFunc(c.members, c.holds)
 	c.reviewEnding(founding)
 	if c.state.Ending == nil {
 		c.refuseWaiters()
 		c.form(founding)
 	}
-	if ending := c.state.Ending; ending != nil {
+	if ending := c.state.Ending; ending != nil && c.asking+len(c.waiters) > 0 {
+		c.unvetted = nil
 		for _, s := range slices.Concat(c.members, c.waiters) {
 			if !s.member || c.wantsNext(s) {
 				c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, "the group has ended"), ending)
@@ -57,18 +57,20 @@ func (c *Coordinator) regroup() {
 	}
 }
 
+// holds reports whether a seat has the shared state, or will once it has the decision.
+func (c *Coordinator) holds(s *seat) bool { return s.member && (s.Holder || c.entered) }
+
 // reviewEnding ends a group that has lost its last holder, unless a checkpoint
 // stands in for one. It reopens one that only ever lacked tasks.
 func (c *Coordinator) reviewEnding(founding bool) {
 	state := c.state
 	resumable := state.Version == nil || state.Entry.GetCheckpoint()
+	if state.Ending.GetKind() == wire.Kind_KIND_TOO_FEW_TASKS && resumable && len(c.members) == 0 && len(c.waiters) > 0 && !c.outlook.Closed {
+		state.Ending = nil
+		c.store()
+	}
 	switch {
-	case state.Ending != nil:
-		if state.Ending.Kind == wire.Kind_KIND_TOO_FEW_TASKS && resumable && len(c.members) == 0 && len(c.waiters) > 0 && !c.outlook.Closed {
-			state.Ending = nil
-			c.store()
-		}
-	case !founding || state.Version == nil:
+	case state.Ending != nil || !founding || state.Version == nil:
 	case c.leaderWent(topology.Finished) || c.leaderWent(topology.Left):
 		c.end(wire.NewCause(wire.Kind_KIND_FINISHED, []string{state.Version.Leader}, "its last leader, %s, is done", state.Version.Leader))
 	case !resumable:
@@ -93,9 +95,10 @@ func (c *Coordinator) refuseWaiters() {
 	if c.state.Version == nil {
 		return
 	}
-	for _, w := range slices.Clone(c.waiters) {
+	for _, w := range c.unvetted {
 		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
 		switch {
+		case w.member || c.seats[w.Number] != w: // a founder, or gone
 		case entry.GetState() == "" && !entry.GetStateless():
 			c.dismiss(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
 				"the group has begun without %s, which can enter only with task.Share or task.Stateless", id))
@@ -104,20 +107,34 @@ func (c *Coordinator) refuseWaiters() {
 				"the shared state is %s at %s and %s at %s", cmp.Or(entry.State, "none"), id, cmp.Or(want, "none"), c.state.Version.Leader))
 		}
 	}
+	c.unvetted = nil
 }
 
 // giveNotice tells the members of waiters for whom there is room.
 func (c *Coordinator) giveNotice() {
-	if c.revoked || len(c.waiters) == 0 {
+	if c.revoked || !c.waitersChanged || c.nextSize() == len(c.members) {
 		return
 	}
+	c.waitersChanged = false
+	noticed := map[string]bool{}
+	for _, id := range c.state.Arrivals {
+		noticed[id] = true
+	}
+	before := len(c.state.Arrivals)
 	for _, w := range c.candidates()[len(c.members):] {
-		if !slices.Contains(c.state.Arrivals, w.Peer.Id) {
+		if !noticed[w.Peer.Id] {
 			c.state.Arrivals = append(c.state.Arrivals, w.Peer.Id)
-			c.store()
-			c.announce()
 		}
 	}
+	if len(c.state.Arrivals) > before {
+		c.store()
+		c.announce()
+	}
+}
+
+// nextSize returns the number of candidates.
+func (c *Coordinator) nextSize() int {
+	return max(len(c.members), min(len(c.available), int(c.state.Rules.Max)))
 }
 
 // candidates returns the members, followed by the waiters that there is room
@@ -153,44 +170,40 @@ func (c *Coordinator) required() (ids []string) {
 	return ids
 }
 
-// missing returns the required tasks that are not among the seats.
-func (c *Coordinator) missing(seats []*seat) []string {
-	return slices.DeleteFunc(c.required(), func(id string) bool {
-		return slices.ContainsFunc(seats, func(s *seat) bool { return s.Peer.Id == id })
-	})
+// missing returns the required tasks that are not among the candidates.
+func (c *Coordinator) missing() (ids []string) {
+	for i, id := range c.required() {
+		if c.available[id] == 0 || i >= int(c.state.Rules.Max) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }
 
 // form issues a version if someone asks for one and there are tasks enough.
 func (c *Coordinator) form(founding bool) {
-	asking := 0
-	for _, s := range c.members {
-		if c.wantsNext(s) {
-			asking++
-		}
-	}
-	if asking == 0 && (len(c.members) > 0 || len(c.waiters) == 0) {
+	if c.asking == 0 && (len(c.members) > 0 || len(c.waiters) == 0) {
 		c.shortage = shortage{}
 		return
 	}
 	rules, outlook := c.state.Rules, c.outlook
-	seats := c.candidates()
-	missing := c.missing(seats)
+	size, missing := c.nextSize(), c.missing()
 	impatient := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
 
-	c.lacking = len(seats) < int(rules.Min) || len(missing) > 0
+	c.lacking = size < int(rules.Min) || len(missing) > 0
 	if c.lacking {
-		hopeless := len(seats)+len(outlook.Coming) < int(rules.Min) ||
+		hopeless := size+len(outlook.Coming) < int(rules.Min) ||
 			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(outlook.Coming, id) })
 		if impatient || hopeless && outlook.Closed {
-			c.end(c.tooFew(len(seats), missing))
+			c.end(c.tooFew(size, missing))
 		}
 		return
 	}
 	// A group starts at its full size unless there is no point in waiting.
-	complete := len(seats) >= int(rules.Size) || impatient || len(outlook.Coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
+	complete := size >= int(rules.Size) || impatient || len(outlook.Coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
 	c.lacking = founding && !complete
-	if asking == len(c.members) && !c.lacking {
-		c.issue(seats, founding)
+	if c.asking == len(c.members) && !c.lacking {
+		c.issue(c.candidates(), founding)
 	}
 }
 
@@ -213,12 +226,11 @@ func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
 // left returns the departures since the last version that members entered.
 // Newcomers that never got in are among them only if asked for.
 func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
-	entered := c.entered()
-	if !entered {
+	if !c.entered {
 		left = slices.Clone(c.state.Version.GetChanges().GetLeft())
 	}
 	for _, a := range c.state.Absences {
-		if a.Holder || entered || newcomersToo {
+		if a.Holder || c.entered || newcomersToo {
 			left = append(left, a.Departure)
 		}
 	}
@@ -227,19 +239,15 @@ func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
 
 // issue makes the seats the next version.
 func (c *Coordinator) issue(seats []*seat, founding bool) {
-	state, previous, entered := c.state, c.state.Version, c.entered()
-	order := map[string]int{}
-	for rank, id := range state.Rules.Members {
-		order[id] = rank
-	}
+	state, previous := c.state, c.state.Version
 	slices.SortFunc(seats, func(a, b *seat) int {
-		return cmp.Or(cmp.Compare(order[a.Peer.Id], order[b.Peer.Id]), cmp.Compare(a.Peer.Id, b.Peer.Id))
+		return cmp.Or(cmp.Compare(c.declared[a.Peer.Id], c.declared[b.Peer.Id]), cmp.Compare(a.Peer.Id, b.Peer.Id))
 	})
 
 	next := &wire.Version{Number: previous.GetNumber() + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
 	for _, s := range seats {
 		// Every founder could lead: each can make the state from nothing.
-		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: founding || s.member && (s.Holder || entered)}
+		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: founding || c.holds(s)}
 		next.Seats = append(next.Seats, s.Seat)
 		if !s.Holder {
 			next.Changes.Joined = append(next.Changes.Joined, s.Peer.Id)
@@ -250,18 +258,15 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	switch {
 	case previous == nil:
 		next.Origin, state.Entry = wire.Origin_ORIGIN_START, proto.CloneOf(leader.status.Entry)
+	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
+		next.Origin = previous.Origin // the state has yet to be made
 	case founding:
 		next.Origin = wire.Origin_ORIGIN_CHECKPOINT
-	case !entered:
-		next.Origin = previous.Origin
 	}
 	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
 
-	for _, s := range seats {
-		s.member, s.overdue = true, 0
-	}
-	c.members, c.cut, c.shortage = seats, cut{}, shortage{}
-	c.waiters = slices.DeleteFunc(c.waiters, func(w *seat) bool { return w.member })
+	c.begin(next.Number, seats)
+	c.cut, c.shortage = cut{}, shortage{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
 	c.store()
 	c.announce()
