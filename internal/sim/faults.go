@@ -1,0 +1,118 @@
+package sim
+
+import (
+	"errors"
+	"slices"
+	"time"
+)
+
+// longest bounds the faults that pass. It is beyond every timeout but settle.
+const longest = 30 * time.Second
+
+// A fault befalls a live task, or something near it.
+type fault struct {
+	name   string
+	strike func(*task)
+}
+
+var (
+	errDeadline  = errors.New("deadline exceeded")
+	errCancelled = errors.New("cancelled")
+)
+
+func faults() []fault {
+	return []fault{
+		{"crash", func(t *task) { t.exit(false) }},
+		{"power cut", func(t *task) { t.exit(true) }},
+		{"crash of all", crashAll},
+		{"false suspicion", func(t *task) { t.driver.expel(t) }},
+		{"freeze", freeze},
+		{"deadline", func(t *task) { t.interrupt(errDeadline) }},
+		{"cancellation", func(t *task) { t.interrupt(errCancelled) }},
+		{"leave", func(t *task) { t.leaving = true }},
+		{"slow body", func(t *task) { t.dawdle = t.upTo(longest) }},
+		{"mismatch", func(t *task) { t.deviant = true }},
+		{"broken link", func(t *task) { breakLink(t, false) }},
+		{"link broken for good", func(t *task) { breakLink(t, true) }},
+		{"broken stream", func(t *task) { cutOff(t, 0) }},
+		{"partition", func(t *task) { cutOff(t, t.now+t.upTo(longest)) }},
+		{"partition for good", func(t *task) { cutOff(t, never) }},
+		{"driver crash", func(t *task) { t.driver.crash() }},
+		{"lost checkpoint", func(t *task) { t.checkpoint, t.history.checkpointLost = nil, true }},
+	}
+}
+
+// tempt gives a fault its chance. Tasks call it as they act, since faults at
+// random times would mostly fall in the long waits, where little can go wrong.
+func (w *world) tempt(near *task) {
+	if !w.spend(w.taskRate) {
+		return
+	}
+	f, t := pick(w.rand, w.faults...), pick(w.rand, near, pick(w.rand, w.tasks...))
+	w.after(pick(w.rand, 0, w.delay()), func() {
+		if !t.dead {
+			w.logf(t.name, "FAULT: %s", f.name)
+			w.seen[f.name]++
+			f.strike(t)
+		}
+	})
+}
+
+// spend reports whether a fault is to happen.
+func (w *world) spend(rate float64) bool {
+	if w.budget == 0 || !w.chance(rate) {
+		return false
+	}
+	w.budget--
+	w.deadline, w.history.faulty = w.now+settle, true
+	return true
+}
+
+func crashAll(t *task) {
+	for _, t := range t.tasks {
+		if !t.dead {
+			t.exit(false)
+		}
+	}
+}
+
+func freeze(t *task) {
+	if t.frozen {
+		return
+	}
+	length := t.upTo(longest)
+	t.frozen, t.unreachable = true, true
+	t.after(length, t.thaw)
+	if silence := time.Second + t.upTo(longest); silence < length {
+		t.after(silence, func() { t.driver.expel(t) })
+	}
+}
+
+func breakLink(t *task, forGood bool) {
+	if t.group == nil || t.group.view == nil {
+		return
+	}
+	version := t.group.view.version
+	if peer := pick(t.rand, version.Seats...).Peer.Id; peer != t.peer.Id {
+		t.network.sever(version.Number, t.peer.Id, peer, forGood)
+		t.history.breaks[pairOf(t.peer.Id, peer)]++
+		if forGood {
+			t.history.breaks[pairOf(t.peer.Id, peer)]++
+		}
+		for _, t := range t.tasks {
+			t.wake()
+		}
+	}
+}
+
+func cutOff(t *task, until time.Duration) {
+	// Only the driver finds a mismatch in which nobody sends, so that one waits
+	// for as long as the partition lasts.
+	if until == never && slices.ContainsFunc(t.faults, func(f fault) bool { return f.name == "mismatch" }) {
+		return
+	}
+	t.cutOffUntil, t.unreachable, t.history.outage = max(t.cutOffUntil, until), true, true
+	if t.stream != nil {
+		t.stream.sever()
+	}
+}

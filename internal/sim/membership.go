@@ -1,0 +1,174 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
+)
+
+// The details of the expulsions that are not the coordinator's idea.
+const (
+	silent = "it fell silent"
+	gaveUp = "it gave up, and had no decision"
+)
+
+// announced checks that a version and its decision are the same for all who ever
+// hear them.
+func (h *history) announced(g *group, d *wire.Directive) {
+	if d.Version.GetNumber() > g.core.Version().GetNumber() {
+		if known := h.versions[d.Number]; known == nil {
+			h.versions[d.Number] = d.Version
+		} else if known != d.Version && !proto.Equal(known, d.Version) {
+			h.w.failf("not final: %v, and %v", versionText{known}, versionText{d.Version})
+		}
+	}
+	if d.Decision != nil {
+		known := h.decisions[d.Number]
+		if known == nil {
+			h.decisions[d.Number] = d.Decision
+		} else if known != d.Decision && !proto.Equal(withoutValue(known), withoutValue(d.Decision)) {
+			h.w.failf("not final: %v, and %v", decisionText{known}, decisionText{d.Decision})
+		}
+	}
+}
+
+func withoutValue(d *wire.Decision) *wire.Decision {
+	d = proto.CloneOf(d)
+	d.Commit.Value = nil
+	return d
+}
+
+// observe checks something that the driver has done and stored.
+func (h *history) observe(e commit.Event) {
+	switch {
+	case e.Version != nil:
+		h.w.logf("driver", "issues %v", versionText{e.Version})
+		h.checkVersion(e.Version)
+		h.latest, h.gone = e.Version, map[string]*wire.Departure{}
+	case e.Departure != nil:
+		h.w.logf("driver", "notes that %v", e.Departure.Public())
+		h.depart(e.Departure)
+	case e.Decision != nil:
+		h.w.logf("driver", "decides that %v", decisionText{e.Decision})
+		h.begun = h.begun || e.Decision.Commit.Steps > 0
+	case e.Ending != nil:
+		h.w.logf("driver", "ends the group, %v: %s", e.Ending.Kind, e.Ending.Text)
+		h.w.seen["ending "+e.Ending.Kind.String()]++
+		h.checkEnding(e.Ending)
+	}
+}
+
+func (h *history) checkVersion(v *wire.Version) {
+	rules, ids := h.w.rules, map[string]bool{}
+	for _, s := range v.Seats {
+		ids[s.Peer.Id] = true
+	}
+	switch size := uint32(len(v.Seats)); {
+	case v.Number != h.latest.GetNumber()+1:
+		h.w.failf("not final: version %d follows %d", v.Number, h.latest.GetNumber())
+	case size < rules.Min || size > rules.Max || len(ids) != len(v.Seats) || !ids[v.Leader] || len(rules.Operators) > 0 && !ids[rules.Operators[0].Root]:
+		h.w.failf("against the rules: %v", versionText{v})
+	}
+	for _, g := range h.survivors() {
+		if rankOf(v, g.seat) < 0 || g.peer.Id == h.latest.Leader && v.Leader != h.latest.Leader {
+			h.w.failf("%s has lost its place in %v", g.name, versionText{v})
+		}
+	}
+}
+
+// survivors returns the latest version's members that the driver still counts on.
+func (h *history) survivors() (groups []*group) {
+	for _, s := range h.latest.GetSeats() {
+		if h.gone[s.Peer.Id] == nil {
+			groups = append(groups, h.groups[s.Number])
+		}
+	}
+	return groups
+}
+
+func (h *history) member(id string) *group {
+	rank := slices.IndexFunc(h.latest.Seats, func(s *wire.Seat) bool { return s.Peer.Id == id })
+	return h.groups[h.latest.Seats[rank].Number]
+}
+
+func (h *history) depart(d *wire.Departure) {
+	g := h.member(d.Id)
+	if h.gone[d.Id] != nil {
+		return
+	}
+	h.gone[d.Id] = d
+	h.writtenOff[g.seat] = d.Why() == topology.Died || d.Why() == topology.Expelled
+	if d.Why() != topology.Expelled || d.Detail == silent || d.Detail == gaveUp || d.Detail == "the group has ended" {
+		return
+	}
+	// A task that answers is never expelled, unless its link stays broken.
+	excused := g.dead || g.unreachable
+	if strings.Contains(d.Detail, "link") {
+		h.w.seen["expulsion for a link"]++
+		// Members without a stream close their links, which looks like a break.
+		excused = excused || h.outage
+		for ids, breaks := range h.breaks {
+			excused = excused || breaks > 1 && slices.Contains(ids[:], d.Id)
+		}
+	} else {
+		h.w.seen["expulsion for no answer"]++
+	}
+	if !excused {
+		h.w.failf("unjust: %v", d.Public())
+	}
+}
+
+func (h *history) checkEnding(ending *wire.Cause) {
+	holder := slices.ContainsFunc(h.survivors(), func(g *group) bool { return g.entered != nil })
+	var just bool
+	switch ending.Kind {
+	case wire.Kind_KIND_FINISHED:
+		just = !holder && h.done[h.member(h.latest.Leader).seat]
+	case wire.Kind_KIND_STATE_LOST:
+		just = !holder && !h.w.entry.Checkpoint && h.gone[h.latest.Leader].Why() != topology.Finished
+	case wire.Kind_KIND_TOO_FEW_TASKS:
+		just = h.lacking()
+	}
+	if !just {
+		h.w.failf("unjust ending, %v: %s", ending.Kind, ending.Text)
+	}
+}
+
+// lacking reports whether the tasks that the driver could seat are too few.
+func (h *history) lacking() bool {
+	ids, rules := map[string]bool{}, h.w.rules
+	for _, g := range h.survivors() {
+		ids[g.peer.Id] = true
+	}
+	admits := h.latest == nil || h.w.entry.State != "" || h.w.entry.Stateless
+	for _, t := range h.w.tasks {
+		if admits && t.heard && !t.dead && !t.group.suspected && t.group.core.Version() == nil && t.group.core.Out() == nil && (h.latest == nil || rankOf(h.latest, t.group.seat) < 0) {
+			ids[t.peer.Id] = true
+		}
+	}
+	needs := func(id string) bool { return id != "" && !ids[id] }
+	return len(ids) < int(rules.Min) || len(rules.Operators) > 0 && needs(rules.Operators[0].Root) || h.latest == nil && needs(rules.Leader)
+}
+
+// checkEnd checks a job whose tasks have all ended.
+func (h *history) checkEnd(c *commit.Coordinator, stored *wire.GroupState) {
+	shortfall := c.Shortfall()
+	switch {
+	case len(c.Members()) > 0:
+		h.w.failf("members remain: %v", c.Members())
+	case len(stored.Decision.GetCommit().GetValue()) > 0:
+		h.w.failf("a kept value is still stored")
+	case shortfall != nil && !h.faulty:
+		h.w.failf("the job fails without a fault: %s", shortfall.Text)
+	case shortfall == nil && h.latest != nil:
+		h.w.seen["success"]++
+		if leader := h.member(h.latest.Leader); !h.done[leader.seat] {
+			h.w.failf("the job succeeds, and %s has not finished", leader.name)
+		}
+	}
+}

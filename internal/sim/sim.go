@@ -1,0 +1,145 @@
+// Package sim runs a job in simulated time: the real commit.Member,
+// commit.Coordinator and plans, inside models of the code that does their I/O.
+// One seed picks the job, its faults and every delay, so a run replays exactly.
+//
+//	go test ./internal/sim -seeds 100000            # a long run
+//	go test ./internal/sim -run Seeds -seed 42 -v   # one seed, with its log
+//	go test ./internal/sim -run Mutants -mutants    # each broken rule is caught
+package sim
+
+import (
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/copse/copse/internal/wire"
+)
+
+const (
+	// settle is how long a job may go on after its last fault.
+	settle = 5 * time.Minute
+	// maxEvents ends a livelock that takes little simulated time.
+	maxEvents = 500_000
+)
+
+// A world is one run.
+type world struct {
+	job
+	clock
+	rand *rand.Rand
+	log  io.Writer
+
+	driver   driver
+	tasks    []*task // every incarnation so far
+	starting int     // launches that are due
+	seats    uint64  // given out so far
+	network  network
+	// checkpoint is the file on a disk that all tasks share.
+	checkpoint *state
+
+	history history
+	// deadline is when the job must be over, if no more faults come.
+	deadline time.Duration
+	// seen counts the kinds of thing that happen, to show what runs cover.
+	seen map[string]int
+}
+
+// A violation is a broken promise. It travels as a panic.
+type violation string
+
+// Run simulates one seed's job, and returns the first broken promise. It also
+// counts the faults, causes and endings that occurred. The log may be nil.
+func Run(seed uint64, log io.Writer) (seen map[string]int, err error) {
+	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), log: log, deadline: settle, seen: map[string]int{}}
+	w.job, w.network, w.history = newJob(w.rand), newNetwork(), newHistory(w)
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case violation:
+			err = fmt.Errorf("seed %d, at %v: %s", seed, w.now, r)
+		default:
+			err = fmt.Errorf("seed %d, at %v: panic: %v\n%s", seed, w.now, r, debug.Stack())
+		}
+		for _, t := range w.tasks {
+			t.halt()
+		}
+	}()
+	w.run()
+	return w.seen, nil
+}
+
+func (w *world) run() {
+	w.logf("job", "%v", w.job)
+	w.driver = driver{world: w, disk: encode(&wire.GroupState{Name: "group", Rules: w.rules})}
+	w.driver.start()
+	for i, at := range w.starts {
+		w.launch(taskID(i), at)
+	}
+	for events := 0; !w.over(); events++ {
+		if events > maxEvents {
+			w.failf("no progress in %d events", events)
+		}
+		if w.now > w.deadline {
+			w.overtime()
+		}
+		w.advance()
+	}
+	w.history.checkEnd(w.driver.coordinator, decode(w.driver.disk))
+}
+
+// over reports whether every task has ended, and the driver knows it.
+func (w *world) over() bool {
+	return w.starting == 0 && w.driver.coordinator != nil && !w.driver.batched && !slices.ContainsFunc(w.tasks, func(t *task) bool { return !t.removed })
+}
+
+// overtime fails the run, unless it only waits for tasks that are cut off from
+// the driver for good. Those give up now. No other member may have waited for that.
+func (w *world) overtime() {
+	excused := false
+	for _, t := range w.tasks {
+		switch {
+		case t.dead:
+		case t.cutOffUntil == never:
+			excused = true
+		case t.group != nil && t.group.core.Version() != nil && t.group.core.Out() == nil:
+			w.failf("no progress: %s is still a member", t.name)
+		}
+	}
+	if !excused {
+		w.failf("no progress: the job has not ended")
+	}
+	for _, t := range w.tasks {
+		if !t.dead && t.cutOffUntil == never {
+			w.logf(t.name, "has lost the driver")
+			t.exit(false)
+		}
+	}
+	w.deadline = w.now + settle
+}
+
+func (w *world) logf(who, format string, args ...any) {
+	if w.log != nil {
+		fmt.Fprintf(w.log, "%11.6f %-7s %s\n", w.now.Seconds(), who, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) failf(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
+
+func (w *world) chance(p float64) bool { return w.rand.Float64() < p }
+
+// upTo returns a duration below limit. Short ones are as likely as long ones, so
+// that both races and timeouts occur.
+func (w *world) upTo(limit time.Duration) time.Duration {
+	return time.Duration(w.rand.Int64N(int64(limit))) >> max(0, w.rand.IntN(16)-4)
+}
+
+// delay returns how long a message or a goroutine takes.
+func (w *world) delay() time.Duration {
+	if w.chance(w.lag) {
+		return w.upTo(50 * time.Millisecond)
+	}
+	return time.Duration(w.rand.Int64N(int64(200 * time.Microsecond)))
+}

@@ -1,0 +1,56 @@
+package sim
+
+import (
+	"fmt"
+
+	"github.com/copse/copse/internal/wire"
+)
+
+// These give messages one short line in the log, and cost nothing without one.
+type (
+	statusText    struct{ status *wire.Status }
+	directiveText struct{ directive *wire.Directive }
+	versionText   struct{ version *wire.Version }
+	decisionText  struct{ decision *wire.Decision }
+)
+
+func clause(holds bool, format string, args ...any) string {
+	if !holds {
+		return ""
+	}
+	return ", " + fmt.Sprintf(format, args...)
+}
+
+func (t statusText) String() string {
+	s := t.status
+	return fmt.Sprintf("seat %d, version %d", s.Seat, s.Version) + clause(s.Entered, "entered") +
+		clause(s.Wait != nil, "waits for %v", s.Wait.GetPeers()) +
+		clause(s.Report != nil, "reports %d steps (%s)", s.Report.GetCommit().GetSteps(), s.Report.GetCause().GetText()) +
+		clause(s.WantsNext, "wants the next") + clause(s.Departure != nil, "%v", s.Departure.Public())
+}
+
+func (t directiveText) String() string {
+	d := t.directive
+	if d.Out != nil {
+		return fmt.Sprintf("out, %v: %s", d.Out.Kind, d.Out.Text)
+	}
+	return fmt.Sprintf("version %d", d.Number) + clause(len(d.Arrivals) > 0, "arrivals %v", d.Arrivals) +
+		clause(d.Revoked, "revoked") + clause(d.Decision != nil, "%v", decisionText{d.Decision})
+}
+
+func (t versionText) String() string {
+	v := t.version
+	text := fmt.Sprintf("version %d, led by %s", v.Number, v.Leader) + clause(v.Origin != 0, "%v", v.Origin)
+	for _, s := range v.Seats {
+		text += fmt.Sprintf(", %s#%d", s.Peer.Id, s.Peer.Incarnation)
+		if !s.Holder {
+			text += " (new)"
+		}
+	}
+	return text
+}
+
+func (t decisionText) String() string {
+	d := t.decision
+	return fmt.Sprintf("%d steps stand, then %v: %s", d.Commit.GetSteps(), d.Cause.GetKind(), d.Cause.GetText())
+}
