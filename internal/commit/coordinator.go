@@ -22,6 +22,9 @@ const (
 // only note what happened; Ready acts on them.
 type Coordinator struct {
 	state *wire.GroupState
+	// amendment leads to the state's version. It is nil for the first, and after
+	// a restart.
+	amendment *wire.Amendment
 
 	roster
 	// declared holds the ranks of the rules' members.
@@ -233,7 +236,11 @@ func (c *Coordinator) directive(s *seat) *wire.Directive {
 		Group: c.state.Name, Seat: s.Number, Number: c.state.Version.Number,
 		Arrivals: c.state.Arrivals, Revoked: c.revoked, Decision: c.state.Decision,
 	}
-	if !c.current(s) {
+	switch {
+	case c.current(s):
+	case c.amendment != nil && s.status.Version == d.Number-1:
+		d.Amendment = c.amendment
+	default:
 		d.Version = c.state.Version
 	}
 	return d

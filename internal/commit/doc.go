@@ -12,7 +12,8 @@
 //  2. Each member stops committing, and reports how many steps it committed.
 //  3. Once every survivor has reported, the coordinator stores its decision and
 //     announces it: the highest step reported is committed, and later ones fail.
-//  4. Once every survivor asks for it, the next version follows.
+//  4. Once every survivor asks for it, the next version follows. Survivors get only
+//     an amendment to the version that they have.
 //
 // This is safe because a step that anyone committed had everyone's vote, and a
 // member votes only when it can commit without hearing more than the decision.

@@ -73,9 +73,8 @@ func (m *Member) Hear(d *wire.Directive) {
 	if m.out != nil {
 		return
 	}
-	if d.Version.GetNumber() > m.version.GetNumber() {
-		m.inVersion = inVersion{version: d.Version}
-		m.unsent = true
+	if d.Number > m.version.GetNumber() {
+		m.advance(d)
 	}
 	if m.version == nil || d.Number != m.version.Number {
 		return
@@ -93,6 +92,19 @@ func (m *Member) Hear(d *wire.Directive) {
 			m.Expel(wire.Kind_KIND_EXPELLED, "it cannot honour a step that the others committed")
 		}
 	}
+}
+
+// advance moves the member to the version that a directive brings.
+func (m *Member) advance(d *wire.Directive) {
+	next := d.Version
+	if d.Amendment != nil {
+		next = amend(m.version, d.Amendment)
+	}
+	if next.GetNumber() != d.Number {
+		m.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
+		return
+	}
+	m.inVersion, m.unsent = inVersion{version: next}, true
 }
 
 // Record adds a call to the step, and returns its number and the digest of the

@@ -265,6 +265,9 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	}
 	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
 
+	if previous != nil {
+		c.amendment = amendment(previous, next)
+	}
 	c.begin(next.Number, seats)
 	c.cut, c.shortage = cut{}, shortage{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil

@@ -50,11 +50,11 @@ func (t *task) newGroup() *group {
 
 func (g *group) hear(d *wire.Directive) {
 	g.logf(g.name, "hears %v", directiveText{d})
-	g.history.announced(g, d)
-	wasIn := g.core.Out() == nil
+	wasIn, before := g.core.Out() == nil, g.core.Version()
 	if g.core.Hear(d); wasIn && d.Out == nil && g.core.Out() != nil {
-		g.failf("a decision does not fit what a member did: %s", g.core.Out().Text)
+		g.failf("a directive does not fit its member: %s", g.core.Out().Text)
 	}
+	g.history.checkHeard(g, d, before)
 	g.update()
 	g.tempt(g.task)
 }

@@ -17,14 +17,18 @@ const (
 	gaveUp = "it gave up, and had no decision"
 )
 
-// announced checks that a version and its decision are the same for all who ever
-// hear them.
-func (h *history) announced(g *group, d *wire.Directive) {
-	if d.Version.GetNumber() > g.core.Version().GetNumber() {
-		if known := h.versions[d.Number]; known == nil {
-			h.versions[d.Number] = d.Version
-		} else if known != d.Version && !proto.Equal(known, d.Version) {
-			h.w.failf("not final: %v, and %v", versionText{known}, versionText{d.Version})
+// checkHeard checks a member that has just heard a directive: its version is
+// exactly the coordinator's, and all who ever hear a decision hear the same.
+func (h *history) checkHeard(g *group, d *wire.Directive, before *wire.Version) {
+	if v := g.core.Version(); v != before {
+		if issued := h.versions[v.Number]; v != issued && !proto.Equal(v, issued) {
+			h.w.failf("wrong version: %s has {%v}, and the driver issued {%v}", g.name, v, issued)
+		}
+		switch {
+		case d.Amendment != nil:
+			h.w.seen["amendment"]++
+		case before != nil:
+			h.w.seen["whole version for a survivor"]++
 		}
 	}
 	if d.Decision != nil {
@@ -49,6 +53,7 @@ func (h *history) observe(e commit.Event) {
 	case e.Version != nil:
 		h.w.logf("driver", "issues %v", versionText{e.Version})
 		h.checkVersion(e.Version)
+		h.versions[e.Version.Number] = e.Version
 		h.latest, h.gone = e.Version, map[string]*wire.Departure{}
 	case e.Departure != nil:
 		h.w.logf("driver", "notes that %v", e.Departure.Public())

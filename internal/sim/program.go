@@ -69,7 +69,7 @@ func (g *group) train() topology.Reason {
 			return topology.Left
 		}
 		// A second UpdateTopology in a row has a wave of its own. Newcomers start at
-// the top of the loop, so there is none before a version's first round.
+		// the top of the loop, so there is none before a version's first round.
 		if cause = g.updateTopology(); cause == nil && g.core.Step() > 1 && g.toss(1) && g.toss(2) {
 			cause = g.updateTopology()
 		}

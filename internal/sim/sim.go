@@ -2,9 +2,9 @@
 // commit.Coordinator and plans, inside models of the code that does their I/O.
 // One seed picks the job, its faults and every delay, so a run replays exactly.
 //
-//	go test ./internal/sim -seeds 100000            # a long run
-//	go test ./internal/sim -run Seeds -seed 42 -v   # one seed, with its log
-//	go test ./internal/sim -run Mutants -mutants    # each broken rule is caught
+//	go test ./internal/sim -run Seeds -seeds 100000  # a long run
+//	go test ./internal/sim -run Seeds -seed 42 -v    # one seed, with its log
+//	tools/mutate                                     # each broken rule is caught
 package sim
 
 import (

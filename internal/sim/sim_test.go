@@ -54,7 +54,7 @@ func checkCoverage(t *testing.T, runs map[string]int) {
 	wanted := []string{
 		"success", "commit by decision", "resumption from a checkpoint", "expulsion for a link", "expulsion for no answer",
 		"driver crash before storing", "driver crash while sending", "KIND_TOPOLOGY_CHANGED", "KIND_ABORTED", "KIND_MISMATCH",
-		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS",
+		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS", "amendment", "whole version for a survivor",
 	}
 	for _, f := range faults() {
 		wanted = append(wanted, f.name)

@@ -34,7 +34,7 @@ func (t directiveText) String() string {
 	if d.Out != nil {
 		return fmt.Sprintf("out, %v: %s", d.Out.Kind, d.Out.Text)
 	}
-	return fmt.Sprintf("version %d", d.Number) + clause(len(d.Arrivals) > 0, "arrivals %v", d.Arrivals) +
+	return fmt.Sprintf("version %d", d.Number) + clause(d.Amendment != nil, "as an amendment") + clause(len(d.Arrivals) > 0, "arrivals %v", d.Arrivals) +
 		clause(d.Revoked, "revoked") + clause(d.Decision != nil, "%v", decisionText{d.Decision})
 }
 

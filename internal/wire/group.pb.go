@@ -282,8 +282,10 @@ type Directive struct {
 	Seat  uint64                 `protobuf:"fixed64,2,opt,name=seat,proto3" json:"seat,omitempty"`
 	// The version that the fields below speak of.
 	Number uint64 `protobuf:"varint,3,opt,name=number,proto3" json:"number,omitempty"`
-	// Set until the member's status shows that it is in this version.
-	Version *Version `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// One of these two is set until the member's status shows that it is in this
+	// version: the amendment if it shows the one before.
+	Version   *Version   `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	Amendment *Amendment `protobuf:"bytes,9,opt,name=amendment,proto3" json:"amendment,omitempty"`
 	// The tasks that wait to join. It only grows within a version, and its
 	// length is the notice number.
 	Arrivals []string  `protobuf:"bytes,5,rep,name=arrivals,proto3" json:"arrivals,omitempty"`
@@ -349,6 +351,13 @@ func (x *Directive) GetNumber() uint64 {
 func (x *Directive) GetVersion() *Version {
 	if x != nil {
 		return x.Version
+	}
+	return nil
+}
+
+func (x *Directive) GetAmendment() *Amendment {
+	if x != nil {
+		return x.Amendment
 	}
 	return nil
 }
@@ -698,6 +707,80 @@ func (x *Version) GetRules() *Rules {
 	return nil
 }
 
+// Amendment makes a version from the one before. Its size does not depend on
+// the group's.
+type Amendment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The new version without its rules, and with only the seats that are new.
+	Version *Version `protobuf:"bytes,1,opt,name=version,proto3" json:"version,omitempty"`
+	// The ranks of those seats, ascending.
+	Added []uint32 `protobuf:"varint,2,rep,packed,name=added,proto3" json:"added,omitempty"`
+	// The former ranks of the seats that are gone, ascending.
+	Removed []uint32 `protobuf:"varint,3,rep,packed,name=removed,proto3" json:"removed,omitempty"`
+	// All the seats that stay are holders now. Otherwise they are as they were.
+	Promoted      bool `protobuf:"varint,4,opt,name=promoted,proto3" json:"promoted,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Amendment) Reset() {
+	*x = Amendment{}
+	mi := &file_group_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Amendment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Amendment) ProtoMessage() {}
+
+func (x *Amendment) ProtoReflect() protoreflect.Message {
+	mi := &file_group_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
+func (*Amendment) Descriptor() ([]byte, []int) {
+	return file_group_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Amendment) GetVersion() *Version {
+	if x != nil {
+		return x.Version
+	}
+	return nil
+}
+
+func (x *Amendment) GetAdded() []uint32 {
+	if x != nil {
+		return x.Added
+	}
+	return nil
+}
+
+func (x *Amendment) GetRemoved() []uint32 {
+	if x != nil {
+		return x.Removed
+	}
+	return nil
+}
+
+func (x *Amendment) GetPromoted() bool {
+	if x != nil {
+		return x.Promoted
+	}
+	return false
+}
+
 // Rules are what a driver program lays down for a group.
 type Rules struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -718,7 +801,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -730,7 +813,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -743,7 +826,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{6}
+	return file_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rules) GetSize() uint32 {
@@ -820,7 +903,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -832,7 +915,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -845,7 +928,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{7}
+	return file_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Operator) GetName() string {
@@ -872,7 +955,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -884,7 +967,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -897,7 +980,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{8}
+	return file_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Changes) GetJoined() []string {
@@ -926,7 +1009,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1021,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1034,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{9}
+	return file_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Departure) GetId() string {
@@ -988,7 +1071,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1000,7 +1083,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1013,7 +1096,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{10}
+	return file_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Report) GetCommit() *Commit {
@@ -1050,7 +1133,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1062,7 +1145,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1075,7 +1158,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{11}
+	return file_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Commit) GetSteps() uint64 {
@@ -1112,7 +1195,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1207,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1220,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{12}
+	return file_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Decision) GetCommit() *Commit {
@@ -1176,7 +1259,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1271,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1284,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{13}
+	return file_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cause) GetKind() Kind {
@@ -1246,7 +1329,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1341,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1354,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{14}
+	return file_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Trace) GetStep() uint64 {
@@ -1313,7 +1396,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1408,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1421,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{15}
+	return file_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Call) GetKind() string {
@@ -1409,7 +1492,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1421,7 +1504,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1434,7 +1517,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{16}
+	return file_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Wait) GetTrace() *Trace {
@@ -1470,7 +1553,7 @@ type GroupState struct {
 
 func (x *GroupState) Reset() {
 	*x = GroupState{}
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1482,7 +1565,7 @@ func (x *GroupState) String() string {
 func (*GroupState) ProtoMessage() {}
 
 func (x *GroupState) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1578,7 @@ func (x *GroupState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupState.ProtoReflect.Descriptor instead.
 func (*GroupState) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{17}
+	return file_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GroupState) GetName() string {
@@ -1572,7 +1655,7 @@ type Absence struct {
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1584,7 +1667,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1597,7 +1680,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{18}
+	return file_group_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Absence) GetSeat() uint64 {
@@ -1657,12 +1740,13 @@ const file_group_proto_rawDesc = "" +
 	"wants_next\x18\x06 \x01(\bR\twantsNext\x121\n" +
 	"\tdeparture\x18\a \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12\"\n" +
 	"\x04wait\x18\b \x01(\v2\x0e.copse.v1.WaitR\x04wait\x12\x18\n" +
-	"\aentered\x18\t \x01(\bR\aentered\"\x83\x02\n" +
+	"\aentered\x18\t \x01(\bR\aentered\"\xb6\x02\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
 	"\x06number\x18\x03 \x01(\x04R\x06number\x12+\n" +
-	"\aversion\x18\x04 \x01(\v2\x11.copse.v1.VersionR\aversion\x12\x1a\n" +
+	"\aversion\x18\x04 \x01(\v2\x11.copse.v1.VersionR\aversion\x121\n" +
+	"\tamendment\x18\t \x01(\v2\x13.copse.v1.AmendmentR\tamendment\x12\x1a\n" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12\x18\n" +
 	"\arevoked\x18\x06 \x01(\bR\arevoked\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12!\n" +
@@ -1693,7 +1777,12 @@ const file_group_proto_rawDesc = "" +
 	"leaderLost\x12(\n" +
 	"\x06origin\x18\x05 \x01(\x0e2\x10.copse.v1.OriginR\x06origin\x12+\n" +
 	"\achanges\x18\x06 \x01(\v2\x11.copse.v1.ChangesR\achanges\x12%\n" +
-	"\x05rules\x18\a \x01(\v2\x0f.copse.v1.RulesR\x05rules\"\xf1\x01\n" +
+	"\x05rules\x18\a \x01(\v2\x0f.copse.v1.RulesR\x05rules\"\x84\x01\n" +
+	"\tAmendment\x12+\n" +
+	"\aversion\x18\x01 \x01(\v2\x11.copse.v1.VersionR\aversion\x12\x14\n" +
+	"\x05added\x18\x02 \x03(\rR\x05added\x12\x18\n" +
+	"\aremoved\x18\x03 \x03(\rR\aremoved\x12\x1a\n" +
+	"\bpromoted\x18\x04 \x01(\bR\bpromoted\"\xf1\x01\n" +
 	"\x05Rules\x12\x12\n" +
 	"\x04size\x18\x01 \x01(\rR\x04size\x12\x10\n" +
 	"\x03min\x18\x02 \x01(\rR\x03min\x12\x10\n" +
@@ -1799,7 +1888,7 @@ func file_group_proto_rawDescGZIP() []byte {
 }
 
 var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_group_proto_goTypes = []any{
 	(Origin)(0),        // 0: copse.v1.Origin
 	(Kind)(0),          // 1: copse.v1.Kind
@@ -1809,59 +1898,62 @@ var file_group_proto_goTypes = []any{
 	(*Peer)(nil),       // 5: copse.v1.Peer
 	(*Seat)(nil),       // 6: copse.v1.Seat
 	(*Version)(nil),    // 7: copse.v1.Version
-	(*Rules)(nil),      // 8: copse.v1.Rules
-	(*Operator)(nil),   // 9: copse.v1.Operator
-	(*Changes)(nil),    // 10: copse.v1.Changes
-	(*Departure)(nil),  // 11: copse.v1.Departure
-	(*Report)(nil),     // 12: copse.v1.Report
-	(*Commit)(nil),     // 13: copse.v1.Commit
-	(*Decision)(nil),   // 14: copse.v1.Decision
-	(*Cause)(nil),      // 15: copse.v1.Cause
-	(*Trace)(nil),      // 16: copse.v1.Trace
-	(*Call)(nil),       // 17: copse.v1.Call
-	(*Wait)(nil),       // 18: copse.v1.Wait
-	(*GroupState)(nil), // 19: copse.v1.GroupState
-	(*Absence)(nil),    // 20: copse.v1.Absence
+	(*Amendment)(nil),  // 8: copse.v1.Amendment
+	(*Rules)(nil),      // 9: copse.v1.Rules
+	(*Operator)(nil),   // 10: copse.v1.Operator
+	(*Changes)(nil),    // 11: copse.v1.Changes
+	(*Departure)(nil),  // 12: copse.v1.Departure
+	(*Report)(nil),     // 13: copse.v1.Report
+	(*Commit)(nil),     // 14: copse.v1.Commit
+	(*Decision)(nil),   // 15: copse.v1.Decision
+	(*Cause)(nil),      // 16: copse.v1.Cause
+	(*Trace)(nil),      // 17: copse.v1.Trace
+	(*Call)(nil),       // 18: copse.v1.Call
+	(*Wait)(nil),       // 19: copse.v1.Wait
+	(*GroupState)(nil), // 20: copse.v1.GroupState
+	(*Absence)(nil),    // 21: copse.v1.Absence
 }
 var file_group_proto_depIdxs = []int32{
 	4,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
-	12, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
-	11, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
-	18, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
+	13, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
+	12, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
+	19, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
 	7,  // 4: copse.v1.Directive.version:type_name -> copse.v1.Version
-	14, // 5: copse.v1.Directive.decision:type_name -> copse.v1.Decision
-	15, // 6: copse.v1.Directive.out:type_name -> copse.v1.Cause
-	5,  // 7: copse.v1.Seat.peer:type_name -> copse.v1.Peer
-	6,  // 8: copse.v1.Version.seats:type_name -> copse.v1.Seat
-	0,  // 9: copse.v1.Version.origin:type_name -> copse.v1.Origin
-	10, // 10: copse.v1.Version.changes:type_name -> copse.v1.Changes
-	8,  // 11: copse.v1.Version.rules:type_name -> copse.v1.Rules
-	9,  // 12: copse.v1.Rules.operators:type_name -> copse.v1.Operator
-	11, // 13: copse.v1.Changes.left:type_name -> copse.v1.Departure
-	13, // 14: copse.v1.Report.commit:type_name -> copse.v1.Commit
-	15, // 15: copse.v1.Report.cause:type_name -> copse.v1.Cause
-	16, // 16: copse.v1.Report.trace:type_name -> copse.v1.Trace
-	13, // 17: copse.v1.Decision.commit:type_name -> copse.v1.Commit
-	15, // 18: copse.v1.Decision.cause:type_name -> copse.v1.Cause
-	10, // 19: copse.v1.Decision.changes:type_name -> copse.v1.Changes
-	1,  // 20: copse.v1.Cause.kind:type_name -> copse.v1.Kind
-	1,  // 21: copse.v1.Cause.also:type_name -> copse.v1.Kind
-	17, // 22: copse.v1.Trace.calls:type_name -> copse.v1.Call
-	16, // 23: copse.v1.Wait.trace:type_name -> copse.v1.Trace
-	8,  // 24: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
-	4,  // 25: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
-	7,  // 26: copse.v1.GroupState.version:type_name -> copse.v1.Version
-	20, // 27: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
-	14, // 28: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
-	15, // 29: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
-	11, // 30: copse.v1.Absence.departure:type_name -> copse.v1.Departure
-	12, // 31: copse.v1.Absence.report:type_name -> copse.v1.Report
-	15, // 32: copse.v1.Absence.out:type_name -> copse.v1.Cause
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	8,  // 5: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
+	15, // 6: copse.v1.Directive.decision:type_name -> copse.v1.Decision
+	16, // 7: copse.v1.Directive.out:type_name -> copse.v1.Cause
+	5,  // 8: copse.v1.Seat.peer:type_name -> copse.v1.Peer
+	6,  // 9: copse.v1.Version.seats:type_name -> copse.v1.Seat
+	0,  // 10: copse.v1.Version.origin:type_name -> copse.v1.Origin
+	11, // 11: copse.v1.Version.changes:type_name -> copse.v1.Changes
+	9,  // 12: copse.v1.Version.rules:type_name -> copse.v1.Rules
+	7,  // 13: copse.v1.Amendment.version:type_name -> copse.v1.Version
+	10, // 14: copse.v1.Rules.operators:type_name -> copse.v1.Operator
+	12, // 15: copse.v1.Changes.left:type_name -> copse.v1.Departure
+	14, // 16: copse.v1.Report.commit:type_name -> copse.v1.Commit
+	16, // 17: copse.v1.Report.cause:type_name -> copse.v1.Cause
+	17, // 18: copse.v1.Report.trace:type_name -> copse.v1.Trace
+	14, // 19: copse.v1.Decision.commit:type_name -> copse.v1.Commit
+	16, // 20: copse.v1.Decision.cause:type_name -> copse.v1.Cause
+	11, // 21: copse.v1.Decision.changes:type_name -> copse.v1.Changes
+	1,  // 22: copse.v1.Cause.kind:type_name -> copse.v1.Kind
+	1,  // 23: copse.v1.Cause.also:type_name -> copse.v1.Kind
+	18, // 24: copse.v1.Trace.calls:type_name -> copse.v1.Call
+	17, // 25: copse.v1.Wait.trace:type_name -> copse.v1.Trace
+	9,  // 26: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
+	4,  // 27: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
+	7,  // 28: copse.v1.GroupState.version:type_name -> copse.v1.Version
+	21, // 29: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
+	15, // 30: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
+	16, // 31: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
+	12, // 32: copse.v1.Absence.departure:type_name -> copse.v1.Departure
+	13, // 33: copse.v1.Absence.report:type_name -> copse.v1.Report
+	16, // 34: copse.v1.Absence.out:type_name -> copse.v1.Cause
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -1875,7 +1967,7 @@ func file_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
