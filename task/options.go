@@ -39,10 +39,9 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 			Pointer: state,
 			Type:    member.Describe(c),
 			Encode:  func() ([]byte, error) { return c.Append(nil, *state) },
-			Decode: func(data []byte) (func(), error) {
-				var adopted T
-				err := c.Decode(data, &adopted)
-				return func() { *state = adopted }, err
+			Decode: func(data []byte) (any, error) {
+				adopted := new(T)
+				return adopted, c.Decode(data, adopted)
 			},
 		}
 		return nil

@@ -30,6 +30,7 @@ type Task struct {
 	endpoint *link.Endpoint
 	gossip   *gossip.Node // nil without a driver
 	control  *control.Client
+	observer member.Observer
 
 	mu          sync.Mutex
 	groups      map[string]*member.Group
@@ -57,7 +58,10 @@ func Connect(ctx context.Context, c Config) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	t := &Task{config: c, endpoint: endpoint, groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}}
+	t := &Task{
+		config: c, endpoint: endpoint, observer: member.ObserverIn(ctx),
+		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{},
+	}
 	if c.Driver == "" {
 		t.control = control.Alone(endpoint.Peer(), c.Log)
 	} else if err := t.dial(ctx, keys); err != nil {
@@ -118,7 +122,9 @@ func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupc
 var errFinished = errors.New("the task has finished")
 
 func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
-	c := member.Config{Name: group, Control: t.control, Endpoint: t.endpoint, Patience: t.config.Patience, Log: t.config.Log}
+	c := member.Config{
+		Name: group, Control: t.control, Endpoint: t.endpoint, Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
+	}
 	if err := cmp.Or(wire.CheckName("group's name", group), configure(&c, t.config.Args, options)); err != nil {
 		return nil, err
 	}

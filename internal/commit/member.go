@@ -236,6 +236,9 @@ func (m *Member) Failed() bool { return m.failed }
 // waits to join.
 func (m *Member) Pending() bool { return m.notice > 0 }
 
+// Arrivals returns the tasks that this member has heard wait to join.
+func (m *Member) Arrivals() []string { return m.arrivals }
+
 // Out returns why the member is out, or nil.
 func (m *Member) Out() *wire.Cause { return m.out }
 

@@ -32,6 +32,7 @@ type Config struct {
 	Stateless bool
 	// Patience holds until the group's own is known.
 	Patience time.Duration
+	Observer Observer
 	Log      zerolog.Logger
 }
 

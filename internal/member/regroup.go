@@ -13,6 +13,7 @@ import (
 // Join waits until the member is in a version and holds the shared state. If
 // that fails, the member is out.
 func (g *Group) Join(ctx context.Context) error {
+	g.config.Observer.Joining(g)
 	g.turn.Lock()
 	err := g.regroup(ctx)
 	g.joined = true

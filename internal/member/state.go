@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"reflect"
 	"time"
 
 	"github.com/copse/copse/internal/checkpoint"
@@ -20,8 +21,8 @@ type Shared struct {
 	Pointer any
 	Type    string
 	Encode  func() ([]byte, error)
-	// Decode leaves the state as it is until install is called.
-	Decode func(data []byte) (install func(), err error)
+	// Decode returns a pointer to a new state, and leaves this one as it is.
+	Decode func(data []byte) (any, error)
 	// Checkpoint, unless nil, is saved when Every has passed.
 	Checkpoint *checkpoint.File
 	Every      time.Duration
@@ -62,7 +63,7 @@ func (g *Group) shareState(ctx context.Context) error {
 		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader,
 		Type: shared.Type, Store: freshMemory{}, builtIn: true,
 	}
-	install := func() {}
+	var adopted any
 	err := g.makeCall(ctx, broadcast, Alike, func(c *Call) error {
 		c.Plan(AnyLength)
 		var data []byte
@@ -81,12 +82,12 @@ func (g *Group) shareState(ctx context.Context) error {
 			data = c.Result(0)
 		}
 		if err == nil && adopt {
-			install, err = shared.Decode(data)
+			adopted, err = shared.Decode(data)
 		}
 		return err
 	})
-	if err == nil {
-		install()
+	if err == nil && adopted != nil {
+		reflect.ValueOf(shared.Pointer).Elem().Set(reflect.ValueOf(adopted).Elem())
 	}
 	return err
 }

@@ -64,7 +64,10 @@ func (g *Group) runStep(ctx context.Context, body func(context.Context) error) e
 		g.stop(ctx, nil, err)
 		return g.resolve(ctx, nil)
 	}
-	return g.conclude(ctx, endOfStep)
+	if err = g.conclude(ctx, endOfStep); err == nil {
+		g.config.Observer.Committed(g)
+	}
+	return err
 }
 
 func (g *Group) refuseNested(ctx context.Context) error {
@@ -87,7 +90,7 @@ func (g *Group) runBody(ctx context.Context, body func(context.Context) error) (
 		g.step.open = false
 	}()
 	defer fault.Recover(&err)
-	return body(ctx)
+	return g.config.Observer.Body(ctx, g, body)
 }
 
 // bodyContext returns a context that also ends when the step is lost.

@@ -1,0 +1,117 @@
+// Package groupcommtest runs a task's function as several tasks inside one test,
+// with a real driver and real links, and with faults on cue.
+//
+// [Run] runs a job once, with the faults that the test chooses. [Rehearse] tries
+// a loss and a late join at every round, and so finds the mistakes that a job
+// would otherwise show only when a machine dies.
+//
+// A round is a call of Round or Step that commits. Each group counts its rounds
+// from 1, and a fault strikes in the first group to reach its round.
+//
+// The tasks share the process, so the function must keep its state in local
+// variables. A killed task is one whose context is cancelled once the driver
+// has taken it for dead, and whose result is ignored.
+package groupcommtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/task"
+)
+
+// A Func is a task's function, as task.Main takes it.
+type Func = func(ctx context.Context, t *task.Task) error
+
+// A Job says what to run a function as. It needs Tasks or IDs.
+type Job struct {
+	// Tasks is how many tasks start. Their ids are "task-0000" and up, unless
+	// IDs lists them.
+	Tasks int
+	IDs   []string
+	// Min, Max, Groups and Link mean what they do in a driver.Config.
+	Min, Max int
+	Groups   []driver.Group
+	Link     string
+	// Log is where the driver and the tasks log. The zero Logger logs nothing.
+	Log zerolog.Logger
+}
+
+func (j Job) ids() []string {
+	if len(j.IDs) > 0 {
+		return j.IDs
+	}
+	return launch.TaskIDs(j.Tasks)
+}
+
+// Run runs a job to its end, and returns its outcome as a driver's Wait does. The
+// error also matches, for errors.Is, what each task returned. It is an error if a
+// fault never struck. Nothing is left running when Run returns.
+func Run(ctx context.Context, job Job, run Func, faults ...Fault) error {
+	return play(ctx, job, run, faults, nil)
+}
+
+// A stage is one run of a job.
+type stage struct {
+	ctx     context.Context
+	job     Job
+	run     Func
+	audit   *audit // nil unless this is a rehearsal
+	driver  *driver.Driver
+	running sync.WaitGroup
+
+	mu sync.Mutex
+	// cues holds the faults that have yet to strike.
+	cues []Fault
+	// rounds counts each group's.
+	rounds    map[string]int
+	newcomers []*actor
+	failures  []error
+}
+
+func play(ctx context.Context, job Job, run Func, faults []Fault, a *audit) error {
+	// Tasks that are told to stop still report to their driver.
+	d, err := driver.Start(context.WithoutCancel(ctx), driver.Config{
+		Tasks: len(job.ids()), Min: job.Min, Max: job.Max, Groups: job.Groups, Link: job.Link, Log: job.Log,
+	})
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+
+	s := &stage{ctx: ctx, job: job, run: run, audit: a, driver: d, cues: slices.Clone(faults), rounds: map[string]int{}}
+	var founders []*actor
+	for _, id := range job.ids() {
+		founders = append(founders, s.announce(id))
+	}
+	d.NoMoreTasks() // a fault announces its task before the group can miss it
+	for _, founder := range founders {
+		s.running.Go(founder.live)
+	}
+	s.running.Wait()
+
+	if verdict := d.Wait(ctx); verdict != nil {
+		return &jobError{verdict, s.failures}
+	}
+	var unused []error
+	for _, f := range s.cues {
+		unused = append(unused, fmt.Errorf("%v never happened: the job has no such round, or no such task in it", f))
+	}
+	return errors.Join(unused...)
+}
+
+// A jobError reads as the verdict, and matches the tasks' errors as well.
+type jobError struct {
+	verdict error
+	tasks   []error
+}
+
+func (e *jobError) Error() string   { return e.verdict.Error() }
+func (e *jobError) Unwrap() []error { return append([]error{e.verdict}, e.tasks...) }

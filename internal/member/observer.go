@@ -1,0 +1,66 @@
+package member
+
+import (
+	"context"
+	"slices"
+)
+
+// An Observer follows one task through the steps of its groups. Package
+// groupcommtest is one: it counts rounds, and brings about faults in them.
+type Observer interface {
+	// Joining precedes a Join.
+	Joining(g *Group)
+	// Body stands in for a step's body, which it should call.
+	Body(ctx context.Context, g *Group, body func(context.Context) error) error
+	// Committed follows a step that succeeded.
+	Committed(g *Group)
+}
+
+type observerKey struct{}
+
+// WithObserver returns a context for task.Connect, which keeps observers out of
+// the public API.
+func WithObserver(ctx context.Context, o Observer) context.Context {
+	return context.WithValue(ctx, observerKey{}, o)
+}
+
+// ObserverIn returns the context's observer, or one that does nothing.
+func ObserverIn(ctx context.Context) Observer {
+	if o, ok := ctx.Value(observerKey{}).(Observer); ok {
+		return o
+	}
+	return unobserved{}
+}
+
+type unobserved struct{}
+
+func (unobserved) Joining(*Group)   {}
+func (unobserved) Committed(*Group) {}
+
+func (unobserved) Body(ctx context.Context, _ *Group, body func(context.Context) error) error {
+	return body(ctx)
+}
+
+// Snapshot returns a pointer to a copy of the shared state as a newcomer would
+// get it, or nil if there is none.
+func (g *Group) Snapshot() (any, error) {
+	shared := g.config.Shared
+	if shared == nil {
+		return nil, nil
+	}
+	data, err := shared.Encode()
+	if err != nil {
+		return nil, err
+	}
+	return shared.Decode(data)
+}
+
+// AwaitNotice, in a step's body, waits until the member has heard that a task
+// wants to join. It does not wait for a member, or if the group is full.
+func (g *Group) AwaitNotice(ctx context.Context, id string) error {
+	_, isMember := g.view.Topology.Rank(id)
+	return g.wait(ctx, func() bool {
+		arrivals := g.core.Arrivals()
+		return isMember || slices.Contains(arrivals, id) || g.view.Size()+len(arrivals) >= int(g.view.version.Rules.GetMax())
+	})
+}
