@@ -1,0 +1,304 @@
+//go:build unix
+
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/topology"
+)
+
+// A vector comes from its sender's incarnation and the round, so that data from a
+// former member or an earlier round is a wrong value.
+type vector = []uint64
+
+// large is the least length of a large vector: several times what a link holds.
+const large = 1 << 17
+
+// ramp is linear in the seed, so a sum of ramps is the ramp of the seeds' sum.
+func ramp(seed uint64, length int) vector {
+	v := make(vector, length)
+	for i := range v {
+		v[i] = seed * uint64(2*i+1)
+	}
+	return v
+}
+
+// A kit has one of each operator, for one codec and reducer.
+type kit struct {
+	broadcast *groupcomm.Broadcast[vector]
+	reduce    *groupcomm.Reduce[vector]
+	scatter   *groupcomm.Scatter[uint64]
+	gather    *groupcomm.Gather[vector]
+	allReduce *groupcomm.AllReduce[vector]
+	allGather *groupcomm.AllGather[vector]
+	allToAll  *groupcomm.AllToAll[vector]
+	// fold is what the reducer does to seeds.
+	fold func(a, b uint64) uint64
+}
+
+func newKit(g *groupcomm.Group, name string, c codec.Codec[vector], r groupcomm.Reducer[vector], fold func(a, b uint64) uint64) kit {
+	return kit{
+		groupcomm.NewBroadcast(g, name+" broadcast", c), groupcomm.NewReduce(g, name+" reduce", r),
+		groupcomm.NewScatter(g, name+" scatter", c), groupcomm.NewGather(g, name+" gather", c),
+		groupcomm.NewAllReduce(g, name+" allreduce", r), groupcomm.NewAllGather(g, name+" allgather", c),
+		groupcomm.NewAllToAll(g, name+" alltoall", c), fold,
+	}
+}
+
+// calls makes a worker's calls, and checks every result.
+type calls struct {
+	*worker
+	kits          [2]kit
+	reduceScatter *groupcomm.ReduceScatter[uint64]
+	vote          *groupcomm.AllReduce[uint8]
+}
+
+func newCalls(w *worker) *calls {
+	gob := watched[vector]{codec.Gob[vector](), func() {}, func(size int) {
+		if size >= large {
+			w.dieIf(dieInLargeCall)
+		}
+	}}
+	custom := groupcomm.ReduceFunc("chain", gob, func(a, b vector) vector { return ramp(chain(a[0], b[0]), len(a)) })
+	sum := groupcomm.Sum[uint64]()
+	return &calls{
+		worker: w,
+		kits: [2]kit{
+			newKit(w.g, "raw", codec.Slice[uint64](), sum, func(a, b uint64) uint64 { return a + b }),
+			newKit(w.g, "gob", gob, custom, chain),
+		},
+		reduceScatter: groupcomm.NewReduceScatter(w.g, "reducescatter", sum),
+		vote:          groupcomm.NewAllReduce(w.g, "stop", groupcomm.Scalar(groupcomm.Max[uint8]())),
+	}
+}
+
+// chain composes two functions of the form ax+b, each held in the halves of a
+// number. That is associative, and not commutative.
+func chain(f, g uint64) uint64 {
+	return (f>>32)*(g>>32)<<32 | uint64(uint32((f>>32)*g+f))
+}
+
+// round makes a lone call or a Step of several, and returns the state that follows.
+func (c *calls) round(ctx context.Context, s state) (state, error) {
+	random := rand.New(rand.NewPCG(c.Seed, uint64(s.Round)))
+	s.Round++
+	one := func(ctx context.Context) error {
+		k := c.draw(random, s.Round)
+		err := repertoire[random.IntN(len(repertoire))](k, ctx)
+		s.Checksum = s.Checksum*31 + k.checksum
+		return err
+	}
+	if s.Round%4 != 0 {
+		err := one(ctx)
+		return s, err
+	}
+	err := c.g.Step(ctx, func(ctx context.Context) error {
+		for range random.IntN(4) {
+			if err := one(ctx); err != nil {
+				return err
+			}
+		}
+		var mine, anyone uint8
+		if c.ordered(stop) {
+			mine = 1
+		}
+		err := c.vote.Do(ctx, &anyone, mine)
+		s.Done = anyone == 1
+		return err
+	})
+	return s, err
+}
+
+// A call is one drawn at random, alike on every member.
+type call struct {
+	*calls
+	kit
+	length int
+	// sided: a rooted operator is called with Send and Receive.
+	sided      bool
+	rank, root int
+	seeds      []uint64 // by rank
+	// checksum covers the seeds, and a result if every member gets the same.
+	checksum uint64
+}
+
+func (c *calls) draw(random *rand.Rand, round int) *call {
+	t := c.g.Topology()
+	k := &call{calls: c, kit: c.kits[random.IntN(2)], length: 1 + random.IntN(1<<random.IntN(12)), rank: c.g.Rank()}
+	k.root, _ = t.Rank(t.Leader)
+	k.sided = random.IntN(2) == 0 && len(t.Members) > 1
+	if c.LargeEvery > 0 && random.IntN(c.LargeEvery) == 0 {
+		k.length += large
+	}
+	for _, m := range t.Members {
+		seed := m.Incarnation * uint64(2*round+1)
+		k.seeds, k.checksum = append(k.seeds, seed), k.checksum*31+seed
+	}
+	return k
+}
+
+var repertoire = []func(*call, context.Context) error{
+	(*call).doBroadcast, (*call).doReduce, (*call).doScatter, (*call).doGather, (*call).doAllReduce,
+	(*call).doAllGather, (*call).doReduceScatter, (*call).doAllToAll, (*call).doBarrier,
+}
+
+func (k *call) vectorOf(rank int) vector { return ramp(k.seeds[rank], k.length) }
+
+// pieceOf has a length of its own for each rank.
+func (k *call) pieceOf(rank int) vector { return ramp(k.seeds[rank], k.length/2+rank) }
+
+// parties returns the ranks that give or get a share in a rooted call.
+func (k *call) parties() (ranks []int) {
+	for rank := range k.seeds {
+		if !k.sided || rank != k.root {
+			ranks = append(ranks, rank)
+		}
+	}
+	return ranks
+}
+
+func (k *call) reduction(fold func(a, b uint64) uint64) vector {
+	parties := k.parties()
+	seed := k.seeds[parties[0]]
+	for _, rank := range parties[1:] {
+		seed = fold(seed, k.seeds[rank])
+	}
+	return ramp(seed, k.length)
+}
+
+// verify passes on the error of a call that failed.
+func (k *call) verify(err error, what string, got, want vector) error {
+	if err != nil || slices.Equal(got, want) {
+		return err
+	}
+	i := 0
+	for i < min(len(got), len(want)) && got[i] == want[i] {
+		i++
+	}
+	return fmt.Errorf("wrong value from %s (sided: %v) at rank %d: %d elements for %d, differing from index %d",
+		what, k.sided, k.rank, len(got), len(want), i)
+}
+
+func (k *call) verifyParts(err error, what string, got []groupcomm.Part[vector], want func(rank int) vector) error {
+	parties := k.parties()
+	if err == nil && len(got) != len(parties) {
+		return fmt.Errorf("%s gave %d parts for %d", what, len(got), len(parties))
+	}
+	for i := 0; err == nil && i < len(got); i++ {
+		if id := k.g.Topology().Members[parties[i]].ID; got[i].From != id {
+			return fmt.Errorf("part %d of %s is from %s, not %s", i, what, got[i].From, id)
+		}
+		err = k.verify(nil, what, got[i].Value, want(parties[i]))
+	}
+	return err
+}
+
+func (k *call) count(result vector) {
+	for _, x := range result {
+		k.checksum = k.checksum*31 + x
+	}
+}
+
+func (k *call) doBroadcast(ctx context.Context) (err error) {
+	v := k.vectorOf(k.rank)
+	switch {
+	case !k.sided:
+		err = k.broadcast.Do(ctx, &v)
+	case k.rank == k.root:
+		err = k.broadcast.Send(ctx, v)
+	default:
+		err = k.broadcast.Receive(ctx, &v)
+	}
+	k.count(v)
+	return k.verify(err, "broadcast", v, k.vectorOf(k.root))
+}
+
+func (k *call) doReduce(ctx context.Context) (err error) {
+	var got vector
+	switch {
+	case !k.sided:
+		err = k.reduce.Do(ctx, &got, k.vectorOf(k.rank))
+	case k.rank == k.root:
+		err = k.reduce.Receive(ctx, &got)
+	default:
+		err = k.reduce.Send(ctx, k.vectorOf(k.rank))
+	}
+	if k.rank != k.root {
+		return err
+	}
+	return k.verify(err, "reduce", got, k.reduction(k.fold))
+}
+
+func (k *call) doScatter(ctx context.Context) (err error) {
+	var got vector
+	switch {
+	case !k.sided:
+		err = k.scatter.Do(ctx, &got, k.vectorOf(k.rank))
+	case k.rank == k.root:
+		return k.scatter.Send(ctx, k.vectorOf(k.rank))
+	default:
+		err = k.scatter.Receive(ctx, &got)
+	}
+	parties := k.parties()
+	lo, hi := topology.Share(k.length, len(parties), slices.Index(parties, k.rank))
+	return k.verify(err, "scatter", got, k.vectorOf(k.root)[lo:hi])
+}
+
+func (k *call) doGather(ctx context.Context) (err error) {
+	var got []groupcomm.Part[vector]
+	switch {
+	case !k.sided:
+		err = k.gather.Do(ctx, &got, k.pieceOf(k.rank))
+	case k.rank == k.root:
+		err = k.gather.Receive(ctx, &got)
+	default:
+		err = k.gather.Send(ctx, k.pieceOf(k.rank))
+	}
+	if k.rank != k.root {
+		return err
+	}
+	return k.verifyParts(err, "gather", got, k.pieceOf)
+}
+
+func (k *call) doAllReduce(ctx context.Context) error {
+	k.sided = false
+	var got vector
+	err := k.allReduce.Do(ctx, &got, k.vectorOf(k.rank))
+	k.count(got)
+	return k.verify(err, "allreduce", got, k.reduction(k.fold))
+}
+
+func (k *call) doAllGather(ctx context.Context) error {
+	k.sided = false
+	var got []groupcomm.Part[vector]
+	err := k.allGather.Do(ctx, &got, k.pieceOf(k.rank))
+	return k.verifyParts(err, "allgather", got, k.pieceOf)
+}
+
+func (k *call) doReduceScatter(ctx context.Context) error {
+	k.sided = false
+	var got vector
+	err := k.reduceScatter.Do(ctx, &got, k.vectorOf(k.rank))
+	lo, hi := k.g.Shard(k.length)
+	return k.verify(err, "reduce-scatter", got, k.reduction(k.kits[0].fold)[lo:hi])
+}
+
+func (k *call) doAllToAll(ctx context.Context) error {
+	k.sided = false
+	letter := func(from, to int) vector { return ramp(k.seeds[from]+3*k.seeds[to], k.length/4+to) }
+	var letters []vector
+	for to := range k.seeds {
+		letters = append(letters, letter(k.rank, to))
+	}
+	var got []groupcomm.Part[vector]
+	err := k.allToAll.Do(ctx, &got, letters)
+	return k.verifyParts(err, "all-to-all", got, func(from int) vector { return letter(from, k.rank) })
+}
+
+func (k *call) doBarrier(ctx context.Context) error { return k.g.Barrier(ctx) }
