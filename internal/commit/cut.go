@@ -24,8 +24,8 @@ type cut struct {
 	// entered: step 0 is known to be committed, so every member is in the
 	// version, and holds the shared state or will.
 	entered bool
-	// broken is the first link failure reported. Members keep their links open
-	// until the version is revoked, so later ones may be echoes, but not this.
+	// broken is the link failure that began the cut, if one did. Members close
+	// their links once the version is revoked, so any later one may be an echo.
 	broken *wire.Cause
 	// newWaits: some member has begun a long wait since they were compared.
 	newWaits bool
@@ -37,7 +37,7 @@ func (c *Coordinator) takeReport(s *seat) {
 	if report == nil {
 		return
 	}
-	if cause := report.Cause; c.broken == nil && cause.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(cause.Tasks) == 2 {
+	if cause := report.Cause; !c.revoked && cause.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(cause.Tasks) == 2 {
 		c.broken = cause
 	}
 	c.reported = true
