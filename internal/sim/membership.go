@@ -3,6 +3,7 @@ package sim
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -60,7 +61,9 @@ func (h *history) observe(e commit.Event) {
 		h.depart(e.Departure)
 	case e.Decision != nil:
 		h.w.logf("driver", "decides that %v", decisionText{e.Decision})
-		h.begun = h.begun || e.Decision.Commit.Steps > 0
+		if h.begun == 0 && e.Decision.Commit.Steps > 0 {
+			h.begun = h.latest.Number
+		}
 	case e.Ending != nil:
 		h.w.logf("driver", "ends the group, %v: %s", e.Ending.Kind, e.Ending.Text)
 		h.w.seen["ending "+e.Ending.Kind.String()]++
@@ -103,8 +106,8 @@ func (h *history) member(id string) *group {
 
 func (h *history) depart(d *wire.Departure) {
 	g := h.member(d.Id)
-	if h.gone[d.Id] != nil {
-		return
+	if earlier := h.gone[d.Id]; earlier != nil {
+		h.w.failf("not final: %v, and then %v", earlier.Public(), d.Public())
 	}
 	h.gone[d.Id] = d
 	h.writtenOff[g.seat] = d.Why() == topology.Died || d.Why() == topology.Expelled
@@ -138,6 +141,8 @@ func (h *history) checkEnding(ending *wire.Cause) {
 		just = !holder && !h.w.entry.Checkpoint && h.gone[h.latest.Leader].Why() != topology.Finished
 	case wire.Kind_KIND_TOO_FEW_TASKS:
 		just = h.lacking()
+		// A task that is then started again may wait out the patience once more.
+		h.w.deadline += time.Duration(h.w.rules.PatienceMs) * time.Millisecond
 	}
 	if !just {
 		h.w.failf("unjust ending, %v: %s", ending.Kind, ending.Text)
@@ -152,12 +157,19 @@ func (h *history) lacking() bool {
 	}
 	admits := h.latest == nil || h.w.entry.State != "" || h.w.entry.Stateless
 	for _, t := range h.w.tasks {
-		if admits && t.heard && !t.dead && !t.group.suspected && t.group.core.Version() == nil && t.group.core.Out() == nil && (h.latest == nil || rankOf(h.latest, t.group.seat) < 0) {
+		if admits && t.heard && !t.dead && h.waits(t.group) {
 			ids[t.peer.Id] = true
 		}
 	}
 	needs := func(id string) bool { return id != "" && !ids[id] }
 	return len(ids) < int(rules.Min) || len(rules.Operators) > 0 && needs(rules.Operators[0].Root) || h.latest == nil && needs(rules.Leader)
+}
+
+// waits reports whether a seat has never been in a version, and still may be.
+func (h *history) waits(g *group) bool {
+	_, departed := h.writtenOff[g.seat]
+	seated := departed || h.latest != nil && rankOf(h.latest, g.seat) >= 0
+	return !seated && !g.suspected && g.core.Out() == nil
 }
 
 // checkEnd checks a job whose tasks have all ended.

@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	seeds = flag.Uint64("seeds", 1500, "how many seeds to run")
+	seeds = flag.Uint64("seeds", 3000, "how many seeds to run")
 	first = flag.Uint64("first", 1, "the first of them")
 	seed  = flag.Uint64("seed", 0, "run only this seed, and print its log")
 )

@@ -21,12 +21,14 @@ type history struct {
 	// latest is the last version stored, and gone holds its departures.
 	latest *wire.Version
 	gone   map[string]*wire.Departure
-	// writtenOff holds the seats that the driver took for dead, or expelled.
+	// writtenOff holds the members that are gone, and whether the driver took them
+	// for dead or expelled them.
 	writtenOff map[uint64]bool
 	// done holds the seats whose programs finished or left.
 	done map[uint64]bool
-	// begun: a stored decision shows that the shared state was made.
-	begun bool
+	// begun is the first version whose stored decision shows that the shared state
+	// was made. An expelled leader may yet wake in an earlier one.
+	begun uint64
 
 	// What faults there have been, which is what excuses a bad outcome.
 	faulty, outage, checkpointLost bool
@@ -148,7 +150,7 @@ func (h *history) lead(g *group) {
 	case g.entered != nil:
 	case g.view.version.Origin == wire.Origin_ORIGIN_UNSPECIFIED:
 		h.w.failf("%s leads without holding the state", g.name)
-	case h.begun:
+	case h.begun > 0 && g.view.version.Number > h.begun:
 		h.w.failf("silent reset: %s starts from nothing", g.name)
 	}
 }
