@@ -66,7 +66,7 @@ func join(t *testing.T, endpoints []*link.Endpoint) *cluster {
 		m := member{mesh: e.NewMesh(1), held: make(chan []int, 1024)}
 		t.Cleanup(m.mesh.Close)
 		m.Executor = executor.New(m.mesh, func(peers []int) { m.held <- slices.Clone(peers) })
-		m.SetCrowded(len(endpoints) > 2)
+		m.SetCrowding((len(endpoints) + 1) / 2)
 		c.members = append(c.members, m)
 		c.version.Seats = append(c.version.Seats, &wire.Seat{Number: 1, Peer: e.Peer()})
 	}

@@ -85,9 +85,8 @@ func New(mesh *link.Mesh, held func(peers []int)) *Executor {
 	return &Executor{mesh: mesh, waiter: waiter{mesh: mesh, held: held}}
 }
 
-// SetCrowded says whether members outnumber cores, so that polling without
-// yielding would keep a peer from running.
-func (e *Executor) SetCrowded(crowded bool) { e.waiter.crowded = crowded }
+// SetCrowding says how many members share a core, which decides how to wait.
+func (e *Executor) SetCrowding(members int) { e.waiter.crowded = members > 1 }
 
 // Run carries out the plan. It keeps no reference to the call's memory.
 func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) error {

@@ -131,8 +131,11 @@ func (e *Executor) copy(op *plan.Op) error {
 func (e *Executor) merge(op *plan.Op) error {
 	left, right := e.bytes(op.Src), e.bytes(op.Other)
 	if e.call.Kernel != nil {
-		e.call.Kernel(e.bytes(op.Dst), left, right)
-		return nil
+		err := e.size(op.Dst, e.call.Values[op.Src.Value].Size)
+		if err == nil {
+			e.call.Kernel(e.bytes(op.Dst), left, right)
+		}
+		return err
 	}
 	folded, err := e.call.Store.Fold(left, right)
 	values := e.call.Values

@@ -148,6 +148,6 @@ func (g *Group) nextVersion(ctx context.Context) error {
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
 	g.wave.plan = view.plan(plan.Spec{Collective: plan.AllReduce})
 	g.mesh.Begin(version, view.Rank)
-	g.executor.SetCrowded(view.group.Crowded)
+	g.executor.SetCrowding(view.group.Crowding)
 	return nil
 }

@@ -30,11 +30,12 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 		return nil
 	}
 	v.group = plan.Group{Topology: v.Topology}
-	members := map[string]uint32{}
+	members := map[string]int{}
 	for _, s := range version.Seats {
 		host := s.Peer.GetHost()
 		members[host]++
-		v.group.Crowded = v.group.Crowded || members[host] > s.Peer.GetCores()
+		cores := max(int(s.Peer.GetCores()), 1)
+		v.group.Crowding = max(v.group.Crowding, (members[host]+cores-1)/cores)
 	}
 	return v
 }

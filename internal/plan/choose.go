@@ -27,9 +27,12 @@ func (c Collective) Rooted() bool { return c <= Gather }
 // A Group is what plans depend on besides the call. Every member has the same.
 type Group struct {
 	Topology *topology.Topology
-	// Crowded says that some host has more members than cores.
-	Crowded bool
+	// Crowding is the most members that share a core on any host.
+	Crowding int
 }
+
+// Crowded reports whether some host has more members than cores.
+func (g Group) Crowded() bool { return g.Crowding > 1 }
 
 // A Spec is all that a plan depends on in a call. It is comparable, so that
 // plans can be cached by it.
@@ -70,7 +73,7 @@ func Build(g Group, spec Spec, rank int) *Plan {
 	}
 	switch spec.Collective {
 	case Broadcast:
-		b.broadcast(g.Topology.Tree(spec.Root))
+		b.broadcast(g.hubTree(spec.Root))
 	case ReduceToRoot:
 		b.reduceToRoot(g, spec)
 	case Scatter:
@@ -93,7 +96,7 @@ func (b *builder) reduceToRoot(g Group, spec Spec) {
 	size := len(g.Topology.Members)
 	switch {
 	case !spec.Ordered:
-		b.treeReduce(g.Topology.Tree(spec.Root), spec.RootApart)
+		b.treeReduce(g.hubTree(spec.Root), spec.RootApart)
 	case g.Topology.Shape.Flat:
 		b.ordered(size, spec.Root, spec.RootApart).flat()
 	default:
@@ -112,7 +115,7 @@ func (b *builder) allReduce(g Group, spec Spec) {
 		b.plan.Window = min(window<<all.halvings(), maxWindow)
 		b.halving(all)
 		b.unhalving(all)
-	case all.size() > 2 && g.Crowded:
+	case all.size() > 2 && g.Crowded():
 		b.star(all)
 	default:
 		// The spare goes by the input's size, since the output may have none yet.

@@ -17,16 +17,18 @@ import (
 type layout struct {
 	topology.Shape
 	hosts, run int
-	crowded    bool
+	crowding   int
 }
 
 var layouts = []layout{
 	{hosts: 1, run: 1},
-	{hosts: 1, run: 1, crowded: true, Shape: topology.Shape{FanOut: 1}},
+	{hosts: 1, run: 1, crowding: 2},
+	{hosts: 1, run: 1, crowding: 4},
+	{hosts: 1, run: 1, crowding: 9, Shape: topology.Shape{FanOut: 1}},
 	{hosts: 1, run: 1, Shape: topology.Shape{Flat: true}},
 	{hosts: 3, run: 1, Shape: topology.Shape{FanOut: 3}},
-	{hosts: 2, run: 5, crowded: true, Shape: topology.Shape{Flat: true}},
-	{hosts: 99, run: 4, crowded: true},
+	{hosts: 2, run: 5, crowding: 9, Shape: topology.Shape{Flat: true}},
+	{hosts: 99, run: 4, crowding: 9},
 }
 
 func (l layout) group(size int) plan.Group {
@@ -34,7 +36,7 @@ func (l layout) group(size int) plan.Group {
 	for rank := range t.Members {
 		t.Members[rank].Host = strconv.Itoa(rank / l.run % l.hosts)
 	}
-	return plan.Group{Topology: t, Crowded: l.crowded}
+	return plan.Group{Topology: t, Crowding: l.crowding}
 }
 
 // specs lists every kind of call that a group of this size can make.
@@ -118,6 +120,28 @@ func TestEveryPlan(t *testing.T) {
 	}
 }
 
+func TestCrowdingChangesHopsAndNoBits(t *testing.T) {
+	for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 3, run: 9}} {
+		for _, spec := range specs(40) {
+			if spec.Collective != plan.ReduceToRoot || spec.Ordered {
+				continue
+			}
+			sums, fanIn := map[string]bool{}, 0
+			for _, l.crowding = range []int{1, 2, 4} {
+				plans := buildAll(l.group(40), spec)
+				results, err := check(spec, plans)
+				if maps.Copy(sums, results); err != nil || len(sums) != 1 {
+					t.Fatalf("%+v in %+v: %v, with the sums %v", spec, l, err, sums)
+				}
+				if len(plans[spec.Root].Peers) <= fanIn {
+					t.Errorf("%+v in %+v: the root has no more peers than with less crowding", spec, l)
+				}
+				fanIn = len(plans[spec.Root].Peers)
+			}
+		}
+	}
+}
+
 func TestFlatTreesRelayNothing(t *testing.T) {
 	const size = 20
 	g := layout{hosts: 3, run: 2, Shape: topology.Shape{Flat: true}}.group(size)
@@ -134,7 +158,7 @@ func TestPeersGrowAsLogN(t *testing.T) {
 	// Small groups may go direct, so the bound is for large ones.
 	for _, size := range []int{33, 130} {
 		limit := 3 * bits.Len(uint(size))
-		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, crowded: true}} {
+		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, crowding: 9}} {
 			g := l.group(size)
 			for _, spec := range specs(size) {
 				if spec.Collective == plan.AllToAll || spec.Collective.Rooted() && spec.Root != size/2 {

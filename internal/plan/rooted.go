@@ -3,39 +3,55 @@ package plan
 import "github.com/copse/copse/topology"
 
 // broadcast passes the root's input down the tree. A window takes one hop per
-// level, and a member sends the value once to each child.
-func (b *builder) broadcast(tree topology.Tree) {
+// level of hubs, and a hub sends the value once to each of its spokes.
+func (b *builder) broadcast(tree hubTree) {
 	value := input
 	if b.me != tree.Root {
 		value = output
-		b.receive(tree.Parent[b.me], value)
+		b.receive(tree.hubAbove(b.me), value)
 	}
-	for _, child := range tree.Children[b.me] {
-		b.send(child, value)
+	for _, spoke := range tree.spokes(b.me) {
+		b.send(spoke, value)
 	}
 }
 
-// treeReduce is broadcast in reverse: a member adds its children's sums to its
-// input, in the tree's order, and sends that up.
-func (b *builder) treeReduce(tree topology.Tree, rootApart bool) {
-	isRoot := b.me == tree.Root
+// treeReduce is broadcast in reverse. The sum of a subtree is its top's input plus
+// its children's sums, in the tree's order, whichever hub works that out.
+func (b *builder) treeReduce(tree hubTree, rootApart bool) {
 	children := tree.Children[b.me]
-	sum, dst := input, input.held(1)
-	if isRoot {
-		dst = output
+	switch {
+	case b.me == tree.Root && rootApart:
+		b.fetchSum(tree, children[0], output)
+		b.addSums(tree, children[1:], output, output)
+	case b.me == tree.Root:
+		b.copy(output, b.addSums(tree, children, output, input))
+	case tree.isHub[b.me]:
+		b.send(tree.hubAbove(b.me), b.addSums(tree, children, input.held(1), input))
+	default:
+		b.send(tree.hubAbove(b.me), input)
 	}
-	if isRoot && rootApart {
-		b.receive(children[0], dst)
-		sum, children = dst, children[1:]
-	}
-	for _, child := range children {
-		b.reduce(child, dst, sum)
+}
+
+// addSums adds the sums of some subtrees to sum, in dst, and returns where the
+// result is.
+func (b *builder) addSums(tree hubTree, tops []int, dst, sum Ref) Ref {
+	for _, top := range tops {
+		if tree.sendsWholeSum(top) {
+			b.reduce(top, dst, sum)
+		} else {
+			spare := sum.held(dst.Scratch + 1) // dst may not know its size yet
+			b.fetchSum(tree, top, spare)
+			b.merge(dst, sum, spare)
+		}
 		sum = dst
 	}
-	if isRoot {
-		b.copy(dst, sum)
-	} else {
-		b.send(tree.Parent[b.me], sum)
+	return sum
+}
+
+// fetchSum puts the sum of a subtree in dst.
+func (b *builder) fetchSum(tree hubTree, top int, dst Ref) {
+	if b.receive(top, dst); !tree.sendsWholeSum(top) {
+		b.addSums(tree, tree.Children[top], dst, dst)
 	}
 }
 

@@ -235,7 +235,7 @@ func (g *group) nextVersion() *wire.Cause {
 		return g.failure
 	}
 	version := g.core.Version()
-	v := &view{version: version, group: plan.Group{Topology: version.Public("group"), Crowded: g.crowded}, rank: rankOf(version, g.seat)}
+	v := &view{version: version, group: plan.Group{Topology: version.Public("group"), Crowding: g.crowding}, rank: rankOf(version, g.seat)}
 	v.leader, _ = v.group.Topology.Rank(version.Leader)
 	v.wave = plan.Build(v.group, plan.Spec{Collective: plan.AllReduce}, v.rank)
 	g.view = v

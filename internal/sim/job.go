@@ -16,7 +16,7 @@ type job struct {
 	starts   []time.Duration
 	restarts int // left
 	rounds   uint64
-	crowded  bool
+	crowding int
 	// salt varies the rounds' calls between seeds.
 	salt uint64
 
@@ -44,7 +44,7 @@ func newJob(r *rand.Rand) job {
 			&wire.Entry{State: "state"}, &wire.Entry{State: "state"}, &wire.Entry{State: "state", Checkpoint: true},
 			&wire.Entry{State: "state", Checkpoint: true}, &wire.Entry{Stateless: true}, &wire.Entry{}),
 		starts:   make([]time.Duration, size),
-		restarts: pick(r, 0, 1, 3, 10), rounds: 2 + r.Uint64N(10), crowded: r.IntN(3) == 0, salt: r.Uint64(),
+		restarts: pick(r, 0, 1, 3, 10), rounds: 2 + r.Uint64N(10), crowding: pick(r, 4, 1, 1), salt: r.Uint64(),
 		lag: pick(r, 0, 0.02, 0.2), budget: r.IntN(12),
 		taskRate: pick(r, 0.03, 0.1, 0.4) / float64(size), driverRate: pick(r, 0, 0, 0.02, 0.1),
 	}
