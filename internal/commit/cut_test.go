@@ -1,0 +1,177 @@
+package commit
+
+import (
+	"testing"
+
+	"github.com/copse/copse/topology"
+)
+
+func trio(t *testing.T) *scene { return running(t, sized(1, 3, 3), shared, "a", "b", "c") }
+
+func TestOneSurvivorsCommitBindsTheOthers(t *testing.T) {
+	s := trio(t)
+	s.vote()
+	s.task("a").Commit([]byte("sum"), 0)
+	s.kill("c")
+	s.wantStep("b", "committed sum")
+	s.wantStep("b", "TOPOLOGY_CHANGED: c died")
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died")
+}
+
+func TestLeaversCommitBindsTheOthers(t *testing.T) {
+	s := trio(t)
+	s.vote()
+	s.task("c").Commit([]byte("sum"), 0)
+	s.leave(topology.Left, "c")
+	s.wantStep("a", "committed sum")
+	s.wantStep("a", "TOPOLOGY_CHANGED: c left")
+}
+
+func TestWaveThatEndsAfterTheReportCommitsNothing(t *testing.T) {
+	s := trio(t)
+	s.vote()
+	s.kill("c")
+	if s.task("a").Commit(nil, 0) {
+		t.Fatal("a committed after it had reported")
+	}
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died")
+}
+
+func TestDecisionKeepsTheNotice(t *testing.T) {
+	s := running(t, sized(1, 2, 3), shared, "a", "b")
+	s.join("c")
+	s.task("a").Commit(nil, s.vote())
+	s.abort("a")
+	s.settle()
+	s.wantStep("b", "committed")
+	if !s.task("b").Pending() {
+		t.Fatal("b does not know that c waits, and a does")
+	}
+}
+
+func TestMemberThatNeverVotedCannotHonourTheDecision(t *testing.T) {
+	s := trio(t)
+	s.task("a").Commit(nil, 0)
+	s.kill("c")
+	s.wantOut("b", "EXPELLED: b was expelled (it cannot honour a step that the others committed)")
+}
+
+func TestAbortIsNotHiddenByADeath(t *testing.T) {
+	s := trio(t)
+	s.abort("b")
+	s.kill("c")
+	s.wantStep("a", "ABORTED: b gave up")
+}
+
+func TestAbortThatLosesTheRaceWithItsCommit(t *testing.T) {
+	s := trio(t)
+	s.vote()
+	s.task("a").Commit(nil, 0)
+	s.abort("b")
+	s.settle()
+	s.wantStep("b", "committed")
+	s.wantStep("b", "TOPOLOGY_CHANGED: an abort came too late for its step: b gave up")
+}
+
+func TestDeathIsNotBlamedOnItsLinks(t *testing.T) {
+	s := trio(t)
+	s.task("c").offline = true
+	s.blame("a", "c")
+	s.settle()
+	s.wantStep("a", "in doubt")
+	s.kill("c")
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died")
+}
+
+func TestLinkThatBreaksTwiceCostsTheEndThatDoesNotLead(t *testing.T) {
+	s := trio(t)
+	s.blame("b", "a")
+	s.update()
+	s.wantVersion("a", "2: *a b c")
+	s.blame("a", "b")
+	s.update()
+	s.wantVersion("a", "3: *a c")
+	s.wantOut("b", "EXPELLED: b was expelled (again, a lost b)")
+}
+
+func TestOldBreakIsForgotten(t *testing.T) {
+	s := trio(t)
+	s.blame("b", "a")
+	s.update()
+	s.pass(breakMemory + TickInterval)
+	s.blame("b", "a")
+	s.update()
+	s.wantVersion("a", "3: *a b c")
+}
+
+func TestEchoOfALateAbortIsNoBrokenLink(t *testing.T) {
+	s := trio(t)
+	for range 2 {
+		s.vote()
+		s.task("c").Commit(nil, 0)
+		s.abort("a")
+		s.blame("c", "b") // b has heard of the cut, and closed its links
+		s.update()
+	}
+	s.wantVersion("a", "3: *a b c")
+}
+
+func TestMemberThatDoesNotReportIsExpelledAfterTheGrace(t *testing.T) {
+	s := trio(t)
+	s.task("b").deaf = true
+	s.kill("c")
+	s.pass(Grace - TickInterval)
+	s.wantStep("a", "in doubt")
+	s.pass(TickInterval)
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died, b was expelled (it did not answer the driver for 10s)")
+}
+
+func TestMemberThatLosesItsStreamAfterReportingIsNotAwaitedForever(t *testing.T) {
+	s := trio(t)
+	s.kill("c")
+	s.disconnect("b")
+	s.update()
+	s.pass(Grace)
+	s.wantVersion("a", "2: *a")
+}
+
+func TestSlowMemberIsAwaited(t *testing.T) {
+	s := trio(t)
+	s.kill("c")
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died")
+	s.task("a").WantNext()
+	s.settle()
+	s.pass(2 * Grace)
+	s.wantStall("a has waited 20s in UpdateTopology for b")
+	s.update()
+	s.wantVersion("a", "2: *a b")
+}
+
+func TestDriverThatIsCutOffExpelsNobody(t *testing.T) {
+	s := trio(t)
+	s.task("b").deaf = true
+	s.kill("c")
+	s.disconnect("a")
+	s.disconnect("b")
+	s.pass(2 * Grace)
+	if members := s.coordinator.Members(); len(members) != 2 {
+		t.Fatalf("the members are %v, want a and b", members)
+	}
+}
+
+func TestKeptValueIsStoredUntilEverySurvivorHasIt(t *testing.T) {
+	s := running(t, sized(3, 3, 3), shared, "a", "b", "c") // no next version can replace it
+	s.vote()
+	s.task("a").Commit([]byte("sum"), 0)
+	s.kill("c")
+	s.wantStep("a", "TOPOLOGY_CHANGED: c died")
+	s.task("a").WantNext()
+	s.settle()
+	if value := s.stored().Decision.Commit.Value; string(value) != "sum" {
+		t.Fatalf("the stored value is %q while b has yet to take it", value)
+	}
+	s.update()
+	if value := s.stored().Decision.Commit.Value; value != nil {
+		t.Fatalf("the stored value is still %q", value)
+	}
+}
