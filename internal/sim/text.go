@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/copse/copse/internal/wire"
 )
@@ -40,14 +41,15 @@ func (t directiveText) String() string {
 
 func (t versionText) String() string {
 	v := t.version
-	text := fmt.Sprintf("version %d, led by %s", v.Number, v.Leader) + clause(v.Origin != 0, "%v", v.Origin)
+	var text strings.Builder
+	fmt.Fprintf(&text, "version %d, led by %s%s", v.Number, v.Leader, clause(v.Origin != 0, "%v", v.Origin))
 	for _, s := range v.Seats {
-		text += fmt.Sprintf(", %s#%d", s.Peer.Id, s.Peer.Incarnation)
+		fmt.Fprintf(&text, ", %s#%d", s.Peer.Id, s.Peer.Incarnation)
 		if !s.Holder {
-			text += " (new)"
+			text.WriteString(" (new)")
 		}
 	}
-	return text
+	return text.String()
 }
 
 func (t decisionText) String() string {
