@@ -34,7 +34,8 @@
 // destination's old contents are replaced; a numeric slice reuses its capacity,
 // and grows when it must. After an error its contents are unspecified. A retry
 // needs the input and the shared state whole, so a destination that overlaps
-// either is refused.
+// either is refused. That cannot be seen of a number, string or struct, which is
+// passed as a copy: inside a Round, do not write Do(ctx, &x, x).
 //
 // # Giving up
 //

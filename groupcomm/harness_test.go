@@ -24,7 +24,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // hang is how long a job may take before it is taken to be stuck.
-const hang = 2 * time.Minute
+const hang = time.Minute
 
 type job = groupcommtest.Job
 

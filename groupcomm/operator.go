@@ -78,10 +78,11 @@ func (o *operator[T]) forget() {
 
 // encode returns the bytes of v. Those of a scalar last until the next encode.
 func (o *operator[T]) encode(v T) ([]byte, error) {
+	o.input = v
 	if o.format.memory == nil {
+		o.call.Protect(footprint.Referent(&o.input))
 		return o.format.codec.Append(nil, v)
 	}
-	o.input = v
 	return o.format.memory.Bytes(&o.input), nil
 }
 
@@ -139,7 +140,8 @@ func (o *operator[T]) expect(dst *T) error {
 		return errNilDestination
 	}
 	o.dst = dst
-	return o.call.CheckUnshared(footprint.At(dst))
+	// A variable that holds the input loses it, even if none of its memory is written.
+	return cmp.Or(o.call.CheckUnshared(footprint.At(dst)), o.call.CheckNotInput(footprint.Referent(dst)))
 }
 
 // expectSize is expect for a numeric result whose size is known.
@@ -169,6 +171,9 @@ func (o *operator[T]) expectParts(dst *[]Part[T], apart int) error {
 	*dst, o.parts, o.apart = parts, parts, apart
 	for i := range parts {
 		parts[i].From = members[o.rankOf(i)].ID
+		if err := o.call.CheckNotInput(footprint.Referent(&parts[i].Value)); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -24,6 +24,22 @@ func Of[E any](s []E) Span {
 // At returns the span of a variable.
 func At[T any](p *T) Span { return Span{unsafe.Pointer(p), unsafe.Sizeof(*p)} }
 
+// Referent returns the span of what the variable at pointer refers to, if it is a
+// slice, map or pointer. A map's first byte stands for all of it.
+func Referent(pointer any) Span { return referent(reflect.ValueOf(pointer).Elem()) }
+
+func referent(v reflect.Value) Span {
+	switch kind := v.Kind(); {
+	case kind == reflect.Slice:
+		return Span{v.UnsafePointer(), uintptr(v.Len()) * v.Type().Elem().Size()}
+	case kind == reflect.Pointer && !v.IsNil():
+		return Span{v.UnsafePointer(), v.Type().Elem().Size()}
+	case kind == reflect.Map && !v.IsNil():
+		return Span{v.UnsafePointer(), 1}
+	}
+	return Span{}
+}
+
 // Overlaps reports whether s shares a byte with any of the others.
 func (s Span) Overlaps(others ...Span) bool {
 	for _, t := range others {
@@ -80,11 +96,11 @@ func (w *walker) visit(v reflect.Value) {
 	switch v.Kind() {
 	case reflect.Pointer:
 		if !v.IsNil() {
-			w.spans = append(w.spans, Span{v.UnsafePointer(), v.Type().Elem().Size()})
+			w.spans = append(w.spans, referent(v))
 			w.visit(v.Elem())
 		}
 	case reflect.Slice:
-		w.spans = append(w.spans, Span{v.UnsafePointer(), uintptr(v.Len()) * v.Type().Elem().Size()})
+		w.spans = append(w.spans, referent(v))
 		w.visitElements(v)
 	case reflect.Array:
 		w.visitElements(v)

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -107,12 +108,15 @@ func (c *Call) Plan(length int) {
 // Input gives the call its i-th input.
 func (c *Call) Input(i int, data []byte) error {
 	c.values.Values[plan.In(i)] = executor.Known(data)
-	c.inputs = append(c.inputs, footprint.Of(data))
+	c.Protect(footprint.Of(data))
 	if len(data) > link.MaxSize {
 		return fmt.Errorf("a value has %d bytes, and the limit is %d", len(data), link.MaxSize)
 	}
 	return nil
 }
+
+// Protect makes memory part of the input, which no destination may overlap.
+func (c *Call) Protect(memory footprint.Span) { c.inputs = append(c.inputs, memory) }
 
 // Output gives the call the memory for its i-th output.
 func (c *Call) Output(i int, memory []byte) { c.values.Values[plan.Out(i)] = executor.Known(memory) }
@@ -129,11 +133,16 @@ var (
 
 // Claim checks that the call may write to the caller's memory. It follows the inputs.
 func (c *Call) Claim(memory footprint.Span) error {
+	c.claims = append(c.claims, memory)
+	return cmp.Or(c.CheckNotInput(memory), c.CheckUnshared(memory))
+}
+
+// CheckNotInput refuses a destination that overlaps an input.
+func (c *Call) CheckNotInput(memory footprint.Span) error {
 	if memory.Overlaps(c.inputs...) {
 		return errOverwritesInput
 	}
-	c.claims = append(c.claims, memory)
-	return c.CheckUnshared(memory)
+	return nil
 }
 
 // CheckUnshared refuses a destination within the shared state.

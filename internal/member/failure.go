@@ -36,7 +36,10 @@ func (g *Group) abort(err error) {
 	if g.own == nil {
 		g.own = err
 	}
-	g.core.Stop(fault.Abort(g.id, err))
+	cause := fault.Abort(g.id, err)
+	// The others' errors name the group already.
+	cause.Text = strings.Replace(cause.Text, fmt.Sprintf(": group %q:", g.config.Name), ":", 1)
+	g.core.Stop(cause)
 }
 
 // stop reports the error that has ended this member's part in the step. where
