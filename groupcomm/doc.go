@@ -43,4 +43,8 @@
 // the others see [ErrTopologyChanged]. A deadline, or an error or panic in a
 // body, codec or reducer, only aborts the step: that member gets its own
 // error, and the others [ErrAborted].
+//
+// # Limits
+//
+// A value has at most 32 GiB, and a name 128 bytes of printable text.
 package groupcomm

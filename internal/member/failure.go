@@ -36,10 +36,14 @@ func (g *Group) abort(err error) {
 	if g.own == nil {
 		g.own = err
 	}
-	cause := fault.Abort(g.id, err)
-	// The others' errors name the group already.
+	g.core.Stop(g.abortCause(g.id, err))
+}
+
+// abortCause leaves out the group's name, with which the others' errors begin.
+func (g *Group) abortCause(id string, err error) *wire.Cause {
+	cause := fault.Abort(id, err)
 	cause.Text = strings.Replace(cause.Text, fmt.Sprintf(": group %q:", g.config.Name), ":", 1)
-	g.core.Stop(cause)
+	return cause
 }
 
 // stop reports the error that has ended this member's part in the step. where
@@ -173,9 +177,18 @@ func (g *Group) explain(cause *wire.Cause) error {
 		return err
 	case mine && (kind == wire.Kind_KIND_ABORTED || kind == wire.Kind_KIND_LEFT):
 		return g.own
+	case len(cause.Tasks) > 0 && FirstLine(cause.Text) == FirstLine(g.abortCause(cause.Tasks[0], g.own).Text):
+		return repeated{g.own, err}
 	}
 	return fmt.Errorf("%w; meanwhile, %w", g.own, err)
 }
+
+// A repeated error is one that another member met first, as when all run the
+// same faulty line. It matches both, and says it once.
+type repeated struct{ own, first error }
+
+func (e repeated) Error() string   { return e.own.Error() }
+func (e repeated) Unwrap() []error { return []error{e.own, e.first} }
 
 // FirstLine cuts the stack from the text of a panic.
 func FirstLine(text string) string {
