@@ -51,6 +51,8 @@ type Driver struct {
 	pending  bool // the job has heard something that is not yet acted on
 	sessions map[uint64]*session
 	journal  journal
+	// followers counts the launchers in other processes.
+	followers int
 	// acted is closed, and replaced, whenever the driver has acted.
 	acted chan struct{}
 }
@@ -246,10 +248,13 @@ func (d *Driver) Secret() string { return d.config.Secret }
 // groups have too or there will be no more tasks. A job succeeds if in each
 // group the last leader, and at least the minimum of the last members, finished.
 // Otherwise the error tells the first cause, and not what followed from it.
+//
+// Wait also outlasts any copse run that has added tasks, since one that is only
+// starting needs the driver to tell it that the job is over.
 func (d *Driver) Wait(ctx context.Context) error {
 	var verdict error
 	err := d.await(ctx, func() bool {
-		done := d.job.done() && !d.pending
+		done := d.job.done() && !d.pending && d.followers == 0
 		if done {
 			verdict = d.job.verdict()
 		}

@@ -30,6 +30,8 @@ type job struct {
 	starts  map[string][]*start
 	endings map[string]*wire.Departure
 	closed  bool // no more tasks will start
+	// guests holds the ids that no launcher announced, unless they have failed.
+	guests map[string]bool
 
 	now         time.Duration
 	lastFailure time.Duration
@@ -67,7 +69,7 @@ type letter struct {
 func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	j := &job{
 		charter: c, state: stored.Job, log: log, endings: stored.Endings,
-		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{},
+		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
 		effects: effects{store: store.NewState()},
 	}
 	j.effects.store.Job = j.state
@@ -76,6 +78,9 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	}
 	for _, state := range stored.Groups {
 		j.addGroup(state)
+	}
+	if len(j.runs)+len(j.groups) > 0 {
+		log.Info().Int("tasks", len(j.runs)).Msg("taking the job back from its stored state")
 	}
 	for name, rules := range c.declared {
 		if j.groups[name] == nil {

@@ -25,7 +25,9 @@ func (d *Driver) TaskEnv(id string) []string {
 // with the error from exec.Cmd's Wait or Start. That is proof of the task's
 // death, so the survivors recover at once. If several processes have the id, it
 // is taken to be the oldest.
-func (d *Driver) TaskExited(id string, err error) { d.tell(func(j *job) { j.exit(wire.Text(id), err) }) }
+func (d *Driver) TaskExited(id string, err error) {
+	d.tell(func(j *job) { j.exit(wire.Text(id), err) })
+}
 
 // NoMoreTasks says that no more tasks will be started, so that a group below its
 // minimum fails at once rather than wait for its patience.
@@ -38,6 +40,14 @@ func (d *Driver) Expendable() []string { return d.standing().Expendable }
 // Silent returns the tasks that were expelled because they stopped answering, and
 // have not been heard since. Their launcher may want to replace them.
 func (d *Driver) Silent() []string { return d.standing().Silent }
+
+// Guests counts the tasks that connected without a call of TaskEnv, as those of
+// copse run --join do, and have not failed. They count towards a minimum too.
+func (d *Driver) Guests() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.job.guests)
+}
 
 // Over reports whether all groups have ended, so that a restart would be pointless.
 func (d *Driver) Over() bool {

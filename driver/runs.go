@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
@@ -64,7 +66,9 @@ func (j *job) exit(id string, err error) {
 	s.exited = true
 
 	death := &wire.Outcome{Departure: wire.NewDeparture(id, topology.Died, "it exited without calling Finish")}
-	if err != nil {
+	if _, stopped := errors.AsType[launch.StoppedError](err); stopped {
+		death.Departure = wire.NewDeparture(id, topology.Interrupted, err.Error())
+	} else if err != nil {
 		death.Departure = wire.NewDeparture(id, topology.Died, err.Error())
 	}
 	for _, r := range s.runs {
@@ -102,6 +106,8 @@ func (j *job) greet(peer *wire.Peer) *run {
 		if starts := j.starts[peer.Id]; len(starts) > 0 {
 			r.start = starts[len(starts)-1]
 			r.start.runs = append(r.start.runs, r)
+		} else {
+			j.guests[peer.Id] = true
 		}
 		j.runs[peer.Incarnation], j.effects.store.Runs[peer.Incarnation] = r, r.Run
 		j.claimNumber(peer.Id)
@@ -167,6 +173,7 @@ func (j *job) record(incarnation uint64, outcome *wire.Outcome) {
 	}
 	j.effects.events = append(j.effects.events, event{ended: d})
 	if d.Why() != topology.Finished {
+		delete(j.guests, d.Id)
 		j.addFailure(incarnation, outcome)
 	}
 }

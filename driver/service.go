@@ -113,6 +113,8 @@ func (v *service) Reserve(ctx context.Context, request *connect.Request[wire.Res
 // Follow tells a launcher where the job stands.
 func (v *service) Follow(ctx context.Context, _ *connect.Request[wire.FollowRequest], stream *connect.ServerStream[wire.Standing]) error {
 	d := (*Driver)(v)
+	d.tell(func(*job) { d.followers++ })
+	defer d.tell(func(*job) { d.followers-- })
 	var told *wire.Standing
 	for {
 		if standing := d.standing(); !proto.Equal(standing, told) {
@@ -121,13 +123,12 @@ func (v *service) Follow(ctx context.Context, _ *connect.Request[wire.FollowRequ
 			}
 			told = standing
 		}
-		// The end of the job must not wait for a tick: the driver may be gone by then.
+		// The end of the job must not wait for a tick: a restart would be in vain.
 		tick, cancel := context.WithTimeout(ctx, commit.TickInterval)
-		err := d.await(tick, func() bool { return d.job.over() != told.Over })
+		err := d.await(tick, func() bool { return d.job.ended() != told.Over })
 		cancel()
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err
 		}
 	}
 }
-

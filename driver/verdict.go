@@ -50,8 +50,10 @@ func (j *job) logFailures(told func(*wire.Failure) bool) {
 	first, echoed := j.firstCause(), false
 	for i, f := range j.state.Failures {
 		d := f.Outcome.Departure
-		repeat := d.Why() == topology.Failed && slices.ContainsFunc(j.state.Failures[:i], func(earlier *wire.Failure) bool {
-			return earlier.Outcome.Departure.Detail == d.Detail
+		// One fault may strike every task, or one task at every start.
+		repeat := slices.ContainsFunc(j.state.Failures[:i], func(earlier *wire.Failure) bool {
+			e := earlier.Outcome.Departure
+			return e.Detail == d.Detail && (d.Why() == topology.Failed || e.Id == d.Id)
 		})
 		echoed = echoed || f.Outcome.Echo != nil
 		// Once a group has failed, its launcher stops the other tasks.
@@ -116,6 +118,9 @@ func (j *job) done() bool {
 	return j.closed || j.over() || j.charter.common != nil && j.finished() >= int(j.charter.common.Size)
 }
 
+// ended reports whether a task that starts now has nothing to join.
+func (j *job) ended() bool { return j.over() || j.done() }
+
 // finished counts the task ids that have finished.
 func (j *job) finished() (n int) {
 	for _, d := range j.endings {
@@ -147,11 +152,21 @@ func (j *job) shortfall() error {
 // verdict returns the job's outcome, and logs the failures that it leaves out.
 func (j *job) verdict() error {
 	shortfall, first := j.shortfall(), j.firstCause()
+	j.logFailures(func(f *wire.Failure) bool { return shortfall != nil && f == first })
+	return j.explain(shortfall)
+}
+
+// explain traces a shortfall back to the first cause.
+func (j *job) explain(shortfall error) error {
+	first := j.firstCause()
 	if shortfall == nil || first == nil {
-		j.logFailures(nil)
 		return shortfall
 	}
-	j.logFailures(func(f *wire.Failure) bool { return f == first })
+	// If enough members finished, a death alone does not tell why the job failed.
+	lost, leaderless := errors.AsType[*fault.Error](shortfall)
+	if d := first.Outcome.Departure; leaderless && !errors.Is(lost, fault.ErrTooFewTasks) && d.Why() == topology.Died && slices.Contains(lost.Tasks, d.Id) {
+		return shortfall
+	}
 	return &jobError{describeFailure(first), shortfall}
 }
 
@@ -163,19 +178,23 @@ func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
 
 // standing returns what a launcher needs to know.
 func (j *job) standing() *wire.Standing {
-	s, needed := &wire.Standing{Over: j.over()}, map[uint64]bool{}
+	s, needed := &wire.Standing{Over: j.ended()}, map[uint64]bool{}
 	for _, g := range j.groups {
 		for _, incarnation := range g.Indispensable() {
 			needed[incarnation] = true
 		}
 	}
-	heard := map[string]bool{}
+	heard, doubtful := map[string]bool{}, false
 	for incarnation, r := range j.runs {
 		if r.Outcome == nil && !r.silent {
-			if heard[r.Peer.Id] = true; r.connected && !needed[incarnation] {
+			heard[r.Peer.Id], doubtful = true, doubtful || !r.connected
+			if !needed[incarnation] {
 				s.Expendable = append(s.Expendable, r.Peer.Id)
 			}
 		}
+	}
+	if doubtful { // a task without a stream may be dead, and still count as a holder
+		s.Expendable = nil
 	}
 	for _, r := range j.runs {
 		// An id with a successor, even one that is only starting, is not silent.
@@ -187,7 +206,7 @@ func (j *job) standing() *wire.Standing {
 	slices.Sort(s.Silent)
 	for _, name := range j.names {
 		if cause := j.groups[name].Shortfall(); s.Over && cause != nil && s.Failure == "" {
-			s.Failure = fault.New(name, cause).Error()
+			s.Failure = j.explain(fault.New(name, cause)).Error()
 		}
 	}
 	return s

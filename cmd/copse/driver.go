@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -34,7 +33,7 @@ same command takes them back.`,
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := f.check(cmd); err != nil {
+			if err := cmp.Or(f.check(cmd), checkAddress(f.listen)); err != nil {
 				return err
 			}
 			a.working = true
@@ -48,9 +47,6 @@ same command takes them back.`,
 	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 	return cmd
 }
-
-// lastWord gives launchers the time to hear that the job has ended.
-const lastWord = 50 * time.Millisecond
 
 func (a *app) drive(ctx context.Context, f *driverFlags) (err error) {
 	config := f.config()
@@ -86,7 +82,6 @@ func (a *app) drive(ctx context.Context, f *driverFlags) (err error) {
 	if ctx.Err() != nil {
 		return verdict
 	}
-	time.Sleep(lastWord)
 	ended := verdict == nil || d.Over()
 	if err = d.Close(); ended && f.state == "" {
 		err = errors.Join(err, os.RemoveAll(config.Dir))

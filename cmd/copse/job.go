@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/link"
@@ -34,7 +35,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.name, "job", "", "the job's `name`, by which other commands find it")
 	flags.IntVar(&f.min, "min", 0, "the fewest members that a group goes on with (default: all)")
 	flags.IntVar(&f.max, "max", 0, "the most members that a group takes; more wait as spares (default: -n)")
-	flags.DurationVar(&f.patience, "patience", 10*time.Minute, "how long a group waits for its minimum, and a task for its driver")
+	flags.DurationVar(&f.patience, "patience", 10*time.Minute, "how long a group waits for its minimum, and its members for their driver")
 }
 
 func checkTasks(n int) error {
@@ -75,6 +76,14 @@ func checkLink(kind string) error {
 	return err
 }
 
+// checkAddress accepts "", which is a flag that was not given.
+func checkAddress(address string) error {
+	if address == "" {
+		return nil
+	}
+	return control.CheckAddress(address)
+}
+
 func registerSecretFile(cmd *cobra.Command, path *string) {
 	cmd.Flags().StringVar(path, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
 }
@@ -85,10 +94,13 @@ func readSecret(path string) (string, error) {
 		return os.Getenv(environ.Secret), nil
 	}
 	text, err := os.ReadFile(path)
-	if secret := strings.TrimSpace(string(text)); err != nil || secret != "" {
-		return secret, err
+	if err != nil {
+		return "", fmt.Errorf("reading the secret: %w", err)
 	}
-	return "", fmt.Errorf("%s is empty", path)
+	if secret := strings.TrimSpace(string(text)); secret != "" {
+		return secret, nil
+	}
+	return "", fmt.Errorf("the secret's file, %s, is empty", path)
 }
 
 // claimName takes a name that the user chose.
@@ -130,6 +142,7 @@ func (a *app) launch(ctx context.Context, c launch.Config) error {
 	c.Signals, stop = launch.Signals()
 	defer stop()
 	c.Program, c.Guard, c.Log, c.Stderr = cmp.Or(c.Program, self), []string{self, "guard"}, a.log, os.Stderr
+	c.JSON = a.logFormat == "json"
 	c.Env = append(c.Env, environ.LogFormat+"="+a.logFormat, environ.LogLevel+"="+a.logLevel)
 	return launch.Run(ctx, c)
 }

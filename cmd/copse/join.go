@@ -15,11 +15,24 @@ import (
 	"github.com/copse/copse/internal/remote"
 )
 
-// driverWait is how long added tasks wait for a driver that is just starting.
-const driverWait = 10 * time.Second
+// A driver may have been started just before this command. It has nameWait to
+// make itself known, which is short since the name may be wrong, and driverWait
+// to answer.
+const (
+	nameWait   = 2 * time.Second
+	driverWait = 10 * time.Second
+)
 
 func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error {
-	job, err := findJob(f)
+	secret, err := readSecret(f.secretFile)
+	if err != nil {
+		return err
+	}
+	job, err := findJob(f, secret)
+	for start := time.Now(); err != nil && !errors.Is(err, errSeveral) && time.Since(start) < nameWait; {
+		time.Sleep(20 * time.Millisecond)
+		job, err = findJob(f, secret)
+	}
 	if err != nil {
 		return err
 	}
@@ -42,13 +55,11 @@ func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error 
 	return a.launch(ctx, c)
 }
 
+var errSeveral = errors.New("several jobs are running")
+
 // findJob works out from the flags which job is meant. One that this user started
 // on this host needs no secret, nor even a name if it is the only one.
-func findJob(f *runFlags) (registry.Job, error) {
-	secret, err := readSecret(f.secretFile)
-	if err != nil {
-		return registry.Job{}, err
-	}
+func findJob(f *runFlags, secret string) (registry.Job, error) {
 	running, err := registry.Running()
 	address := strings.Replace(f.driver, "localhost:", "127.0.0.1:", 1)
 	matching := slices.DeleteFunc(slices.Clone(running), func(job registry.Job) bool {
@@ -63,7 +74,7 @@ func findJob(f *runFlags) (registry.Job, error) {
 	case f.driver != "" && secret != "":
 		return registry.Job{Name: cmp.Or(f.name, environ.DefaultJob), Address: f.driver, Secret: secret}, nil
 	case f.driver != "":
-		return registry.Job{}, fmt.Errorf("no such job of yours is at %s; for another's, give its secret with --secret-file or $%s", f.driver, environ.Secret)
+		return registry.Job{}, fmt.Errorf("found no such job of yours at %s; for another user's, give its name with --job and its secret with --secret-file or $%s", f.driver, environ.Secret)
 	case len(running) == 0:
 		return registry.Job{}, cmp.Or(err, errors.New("no job of yours is running on this host"))
 	}
@@ -75,5 +86,5 @@ func findJob(f *runFlags) (registry.Job, error) {
 	if f.name != "" {
 		return registry.Job{}, fmt.Errorf("no job named %q is running; these are: %s", f.name, strings.Join(names, ", "))
 	}
-	return registry.Job{}, fmt.Errorf("several jobs are running; choose one with --job: %s", strings.Join(names, ", "))
+	return registry.Job{}, fmt.Errorf("%w; choose one with --job: %s", errSeveral, strings.Join(names, ", "))
 }

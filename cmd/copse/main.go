@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/rs/zerolog"
@@ -48,6 +49,10 @@ func (a *app) command() *cobra.Command {
 		},
 		Version: version(),
 	}
+	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		text, _, _ := strings.Cut(err.Error(), ": strconv.") // which only repeats the value
+		return errors.New(text)
+	})
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.logFormat, "log-format", cmp.Or(os.Getenv(environ.LogFormat), "text"), "log as text or json")
 	flags.StringVar(&a.logLevel, "log-level", cmp.Or(os.Getenv(environ.LogLevel), "info"), "the least that is logged: debug, info, warn or error")

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,12 +86,15 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 			return fmt.Errorf("--%s was set when the job was started, and added tasks cannot change it", flag)
 		}
 	}
-	for _, id := range f.ids {
+	for i, id := range f.ids {
 		if err := wire.CheckName("task's id", id); err != nil {
 			return err
 		}
+		if slices.Contains(f.ids[:i], id) {
+			return fmt.Errorf("--ids lists %s twice", id)
+		}
 	}
-	switch err := cmp.Or(f.jobFlags.check(cmd), checkLink(f.link)); {
+	switch err := cmp.Or(f.jobFlags.check(cmd), checkLink(f.link), checkAddress(f.driver)); {
 	case err != nil:
 		return err
 	case len(f.ids) > 0 && len(f.ids) != f.tasks:
@@ -99,8 +103,8 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		return errors.New("--restarts and --chaos cannot be negative")
 	case f.chaos > 0 && !f.adds() && cmp.Or(f.min, f.tasks) == f.tasks:
 		return errors.New("--chaos never takes a group below its minimum, so it needs a --min below the number of tasks")
-	case given("secret-file") && !f.adds():
-		return errors.New("--secret-file is for --driver; a job that this command starts gets a random secret")
+	case given("secret-file") && f.driver == "":
+		return errors.New("--secret-file is only for --driver: a new job gets a random secret, and --join finds it")
 	}
 	return nil
 }

@@ -20,9 +20,9 @@ type console struct {
 	mu   sync.Mutex  // one for both streams, which often end in the same place
 }
 
-// relay returns a function that copies a stream to w with label before each
-// line. It reads on after a failed write, so that a stopping task never blocks.
-func (c *console) relay(w io.Writer, label string) func(io.Reader) {
+// relay returns a function that copies a stream to w with each line
+// labelled. It reads on after a failed write, so that a stopping task never blocks.
+func (c *console) relay(w io.Writer, l label) func(io.Reader) {
 	if w == nil {
 		w = io.Discard
 	}
@@ -30,13 +30,8 @@ func (c *console) relay(w io.Writer, label string) func(io.Reader) {
 		lines := bufio.NewScanner(r)
 		lines.Buffer(nil, maxLine+1)
 		lines.Split(splitLine)
-		line := []byte(label)
 		for lines.Scan() {
-			line = append(line[:len(label)], lines.Bytes()...)
-			if label != "" && line[len(line)-1] != '\n' {
-				line = append(line, '\n')
-			}
-			c.write(w, line)
+			c.write(w, l(lines.Bytes()))
 		}
 	}
 }

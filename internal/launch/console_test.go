@@ -9,14 +9,20 @@ import (
 
 func TestRelay(t *testing.T) {
 	full := strings.Repeat("x", maxLine)
-	for _, tc := range []struct{ name, label, in, want string }{
-		{"nothing", "a | ", "", ""},
-		{"lines", "a | ", "one\n\ntwo\r\n", "a | one\na | \na | two\r\n"},
-		{"last line without newline", "a | ", "one\ntwo", "a | one\na | two\n"},
-		{"longest line", "a | ", full + "\n", "a | " + full + "\n"},
-		{"longer line", "a | ", full + full + "y\n", "a | " + full + "\na | " + full + "\na | y\n"},
-		{"character on the bound", "a | ", full[1:] + "é", "a | " + full[1:] + "\na | é\n"},
-		{"unlabelled", "", full + "y\nz", full + "y\nz"},
+	for _, tc := range []struct {
+		name     string
+		label    label
+		in, want string
+	}{
+		{"nothing", prefixed("a"), "", ""},
+		{"lines", prefixed("a"), "one\n\ntwo\r\n", "a | one\na | \na | two\r\n"},
+		{"last line without newline", prefixed("a"), "one\ntwo", "a | one\na | two\n"},
+		{"longest line", prefixed("a"), full + "\n", "a | " + full + "\n"},
+		{"longer line", prefixed("a"), full + full + "y\n", "a | " + full + "\na | " + full + "\na | y\n"},
+		{"character on the bound", prefixed("a"), full[1:] + "é", "a | " + full[1:] + "\na | é\n"},
+		{"unlabelled", unlabelled, full + "y\nz", full + "y\nz"},
+		{"a log in JSON", asJSON("a"), `{"n":12345678901234567890}` + "\n", `{"n":12345678901234567890,"task":"a"}` + "\n"},
+		{"text among JSON", asJSON("a"), "null\n{\"", `{"message":"null","task":"a"}` + "\n" + `{"message":"{\"","task":"a"}` + "\n"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var out strings.Builder
@@ -37,7 +43,7 @@ func TestRelaysKeepLinesWhole(t *testing.T) {
 	ids := TaskIDs(4)
 	for _, id := range ids {
 		in := iotest.OneByteReader(strings.NewReader(strings.Repeat(id+"\n", 500)))
-		relays.Go(func() { c.relay(&out, id+" | ")(in) })
+		relays.Go(func() { c.relay(&out, prefixed(id))(in) })
 	}
 	relays.Wait()
 	for _, id := range ids {

@@ -37,6 +37,8 @@ type Driver interface {
 	Expendable() []string
 	// Silent lists the tasks that were expelled because they stopped answering.
 	Silent() []string
+	// Guests counts the tasks that were started elsewhere and have not failed.
+	Guests() int
 	// Over reports whether the job's groups have all ended, so that a restart
 	// would be pointless.
 	Over() bool
@@ -50,7 +52,7 @@ type Config struct {
 	Args    []string // its arguments, without its name
 	Env     []string // KEY=VALUE additions to this process's environment
 
-	Min      int           // the fewest of these tasks that the job can go on with
+	Min      int           // the fewest tasks, guests included, that the job can go on with
 	Restarts int           // how often each task is restarted after failing
 	Chaos    time.Duration // how often a task is killed on purpose; zero is never
 
@@ -60,6 +62,9 @@ type Config struct {
 	// Unlabelled passes output on unchanged, without "task-0002 | " before
 	// each line.
 	Unlabelled bool
+	// JSON labels each line for Stderr by making it a JSON object with the field
+	// "task", so that a log in JSON stays that.
+	JSON bool
 	// Log is told of restarts and chaos. Failures are the driver's to report.
 	Log zerolog.Logger
 

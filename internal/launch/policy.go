@@ -42,6 +42,7 @@ type policy struct {
 	restarts int
 	chaos    bool
 	slots    []*slot
+	guests   int // the answer of Driver.Guests
 
 	victim         *slot // killed by chaos, and not yet ended
 	stopping       bool  // doomed or interrupted: nothing starts any more
@@ -76,7 +77,7 @@ func (p *policy) advance(now time.Time, over bool) orders {
 	if over {
 		p.dropRestarts()
 	}
-	if doomed := len(p.slots)-p.count(failed) < p.minimum; doomed && !p.stopping {
+	if doomed := len(p.slots)-p.count(failed)+p.guests < p.minimum; doomed && !p.stopping {
 		p.termAt = now.Add(doomGrace)
 		p.stop(p.termAt)
 	}
@@ -195,7 +196,7 @@ func (p *policy) live() int {
 
 // startCanHelp reports whether a group that lacks members may yet get them.
 func (p *policy) startCanHelp() bool {
-	if p.stopping || p.live() < p.minimum {
+	if p.stopping || p.live()+p.guests < p.minimum {
 		return false
 	}
 	return slices.ContainsFunc(p.slots, func(s *slot) bool {

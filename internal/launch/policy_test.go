@@ -46,6 +46,12 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	case "begin":
 	case "over":
 		r.over = true
+	case "guest":
+		r.guests++
+	case "silent":
+		if r.givesUpOn(arg, r.over) {
+			r.note("kill %s", arg)
+		}
 	case "succeed":
 		r.ended(arg, nil, r.now, r.over)
 	case "fail":
@@ -95,6 +101,28 @@ func TestPolicy(t *testing.T) {
 			wake: 10s, killed
 			wake: never
 			fail c: done`},
+		{"a guest makes up for a failure", Config{Min: 3, Restarts: 1}, `
+			begin: start a b c
+			guest:
+			fail a: start a
+			fail a:
+			wake: never
+			fail b: start b
+			fail b: no more
+			wake: 3s, terminated`},
+		{"a silent task may wake, unless it can be replaced", Config{Min: 1, Restarts: 1}, `
+			begin: start a b c
+			silent stranger:
+			silent a: kill a
+			fail a: start a
+			silent a:
+			over:
+			silent a: kill a`},
+		{"a silent task does not hold up a stop", Config{Min: 1}, `
+			begin: start a b c, no more
+			silent a:
+			interrupt: interrupt
+			silent a: kill a`},
 		{"doom drops restarts", Config{Min: 3, Restarts: 2}, `
 			begin: start a b c
 			fail a: start a

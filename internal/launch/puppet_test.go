@@ -160,6 +160,7 @@ type fakeDriver struct {
 	outcome    error
 	over       bool
 	expendable []string // offered once
+	silent     []string // likewise
 }
 
 func (d *fakeDriver) locked(f func()) {
@@ -194,7 +195,12 @@ func (d *fakeDriver) Expendable() (ids []string) {
 	return ids
 }
 
-func (d *fakeDriver) Silent() []string { return nil }
+func (d *fakeDriver) Silent() (ids []string) {
+	d.locked(func() { ids, d.silent = d.silent, nil })
+	return ids
+}
+
+func (d *fakeDriver) Guests() int { return 0 }
 
 func (d *fakeDriver) Over() (over bool) {
 	d.locked(func() { over = d.over })

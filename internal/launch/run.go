@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -61,7 +62,15 @@ type job struct {
 	running map[string]*process
 	exits   chan exit // has room for every task, so sending never blocks
 	waiters sync.WaitGroup
+	stopped atomic.Bool // the tasks have been told to stop
 }
+
+// A StoppedError is how a task ended that Run had told to stop. It follows from
+// something else, and so is no failure worth telling of.
+type StoppedError struct{ error }
+
+// Unwrap returns the error from waiting for the process.
+func (e StoppedError) Unwrap() error { return e.error }
 
 type exit struct {
 	id  string
@@ -74,6 +83,7 @@ func (j *job) supervise(ctx context.Context) {
 	chaos := time.Tick(j.Chaos) // nil without chaos
 	review := time.Tick(silenceReview)
 	for {
+		j.policy.guests = j.Driver.Guests()
 		j.obey(j.policy.advance(time.Now(), j.Driver.Over()))
 		if j.policy.live() == 0 {
 			return
@@ -137,11 +147,14 @@ func (j *job) obey(o orders) {
 func (j *job) start(id string) {
 	cmd := exec.Command(j.Program, j.Args...)
 	cmd.Env = slices.Concat(os.Environ(), j.Env, j.Driver.TaskEnv(id))
-	label := id + " | "
-	if j.Unlabelled {
-		label = ""
+	stdout, stderr := prefixed(id), prefixed(id)
+	switch {
+	case j.Unlabelled:
+		stdout, stderr = unlabelled, unlabelled
+	case j.JSON:
+		stderr = asJSON(id)
 	}
-	p, err := startProcess(cmd, j.guard, j.console.relay(j.Stdout, label), j.console.relay(j.Stderr, label))
+	p, err := startProcess(cmd, j.guard, j.console.relay(j.Stdout, stdout), j.console.relay(j.Stderr, stderr))
 	if err != nil {
 		j.Driver.TaskExited(id, err)
 		j.exits <- exit{id, err}
@@ -150,6 +163,9 @@ func (j *job) start(id string) {
 	j.running[id] = p
 	j.waiters.Go(func() {
 		err := p.wait()
+		if err != nil && j.stopped.Load() {
+			err = StoppedError{err}
+		}
 		j.Driver.TaskExited(id, err) // the survivors' recovery must not wait for a slow terminal
 		p.drain()                    // but a task's last words come before its restart
 		j.exits <- exit{id, err}
@@ -187,14 +203,17 @@ const silenceReview = 250 * time.Millisecond
 
 func (j *job) killSilent() {
 	for _, id := range j.Driver.Silent() {
-		if j.policy.givesUpOn(id, j.Driver.Over()) {
+		if p := j.running[id]; p != nil && j.policy.givesUpOn(id, j.Driver.Over()) {
 			j.Log.Warn().Str("task", id).Msg("killing a task that does not answer")
-			j.running[id].signal(syscall.SIGKILL)
+			p.signal(syscall.SIGKILL)
 		}
 	}
 }
 
 func (j *job) signal(sig os.Signal) {
+	if slices.Contains(stopSignals, sig) {
+		j.stopped.Store(true)
+	}
 	for _, p := range j.running {
 		p.signal(sig)
 	}

@@ -151,6 +151,16 @@ func TestChaosKillsTheExpendable(t *testing.T) {
 	want(t, "kills logged", strings.Count(p.log.String(), "chaos"), 3)
 }
 
+func TestSilentTaskIsReplaced(t *testing.T) {
+	p := startPlay(t, Config{IDs: []string{"a"}, Min: 1, Restarts: 1})
+	silent := p.next()
+	p.driver.locked(func() { p.driver.silent = []string{"stranger", "a"} })
+	silent.wantDead()
+	p.next().do("exit 0")
+	want(t, "first exit", p.wait().Error(), "signal: killed")
+	want(t, "kills logged", strings.Count(p.log.String(), "does not answer"), 1)
+}
+
 func TestSignalsReachTasksAndTheirChildren(t *testing.T) {
 	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 2})
 	task := p.next()
@@ -221,7 +231,7 @@ func TestFinishedPipeGivesWhatItHolds(t *testing.T) {
 	p := &pipe{file: r}
 	p.finish()
 	var out strings.Builder
-	new(console).relay(&out, "")(p)
+	new(console).relay(&out, unlabelled)(p)
 	want(t, "output", out.String(), "unread\n")
 }
 

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 )
@@ -60,13 +61,18 @@ func ClaimName(job string) (*Claim, error) {
 	}
 	base := filepath.Join(dir, fileName(job))
 	c := &Claim{lock: flock.New(base + lockSuffix), path: base + entrySuffix}
-	if ok, err := c.lock.TryLock(); err != nil {
-		return nil, err
-	} else if !ok {
-		return nil, ErrTaken
+	for {
+		switch ok, err := c.lock.TryLock(); {
+		case err != nil:
+			return nil, err
+		case ok:
+			_ = os.Remove(c.path) // left by a job that was killed
+			return c, nil
+		case held(c.lock.Path()):
+			return nil, ErrTaken
+		}
+		time.Sleep(time.Millisecond) // Running has the lock, for a moment
 	}
-	_ = os.Remove(c.path) // left by a job that was killed
-	return c, nil
 }
 
 // Publish lets other commands find the job.
@@ -105,6 +111,7 @@ func Running() ([]Job, error) {
 	return jobs, err
 }
 
+// held tells a job's lock from that of another caller, which is shared.
 func held(path string) bool {
 	lock := flock.New(path)
 	defer lock.Close()

@@ -3,9 +3,11 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"sync"
@@ -20,8 +22,12 @@ import (
 	"github.com/copse/copse/internal/wire"
 )
 
-// retryPause separates attempts to reach the driver.
-const retryPause = 100 * time.Millisecond
+const (
+	// retryPause separates attempts to reach the driver.
+	retryPause = 100 * time.Millisecond
+	// askTime bounds a question, during which the launcher does nothing else.
+	askTime = time.Second
+)
 
 // A Driver is a launch.Driver.
 type Driver struct {
@@ -46,28 +52,45 @@ func Dial(ctx context.Context, job registry.Job, link string) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{job: job, link: link, conn: control.NewConn(job.Address, keys.Control), news: make(chan struct{}, 1), exits: map[string]error{}}
-	var cause error
-	for {
-		_, err := d.Reserve(ctx, 0)
-		if err == nil {
-			break
-		}
-		if cause == nil || ctx.Err() == nil {
-			cause = err
-		}
-		if errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
-			d.conn.Close()
-			return nil, fmt.Errorf("reaching job %q at %s: %w", job.Name, job.Address, cause)
-		}
-	}
 	open, stop := context.WithCancel(context.Background())
 	d.stop = stop
-	d.following.Go(func() {
-		for d.follow(open); !d.Over() && pause(open); {
-			d.follow(open)
+	stopped := make(chan error, 1)
+	d.following.Go(func() { stopped <- d.keepFollowing(open) })
+	select {
+	case <-d.news:
+		return d, nil
+	case err = <-stopped:
+		if d.Over() {
+			return d, nil
 		}
-	})
-	return d, nil
+	case <-ctx.Done():
+		stop()
+		err = <-stopped
+	}
+	d.Close()
+	return nil, fmt.Errorf("reaching job %q at %s: %w", job.Name, job.Address, err)
+}
+
+// keepFollowing returns, once it has no reason to go on, why it last failed.
+func (d *Driver) keepFollowing(ctx context.Context) error {
+	cause, reached := errors.New("no answer"), false
+	for {
+		err := d.follow(ctx, func(standing *wire.Standing) bool {
+			reached = true
+			d.set(standing)
+			return true
+		})
+		if ctx.Err() == nil {
+			cause = err
+		}
+		if reached && !d.Over() {
+			d.set(nil)
+		}
+		// Later, a refusal is that of a stranger who has the port for a while.
+		if d.Over() || !reached && errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
+			return cause
+		}
+	}
 }
 
 func pause(ctx context.Context) bool {
@@ -79,18 +102,44 @@ func pause(ctx context.Context) bool {
 	}
 }
 
-func (d *Driver) follow(ctx context.Context) {
+// follow passes on the job's standings for as long as hear wants more. A driver
+// waits for those who follow it before it exits.
+func (d *Driver) follow(ctx context.Context, hear func(*wire.Standing) (more bool)) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	stream, err := d.conn.Follow(ctx, connect.NewRequest(&wire.FollowRequest{}))
 	if err != nil {
-		return
+		return control.Plain(err)
 	}
 	defer stream.Close()
 	for stream.Receive() {
-		d.set(stream.Msg())
+		if !hear(stream.Msg()) {
+			cancel() // or Close would wait for the stream to end
+			return nil
+		}
 	}
-	if !d.Over() {
-		d.set(nil)
+	return control.Plain(cmp.Or(stream.Err(), io.EOF))
+}
+
+// ask returns the standing as it is now, or nil. The one that get returns may be
+// a tick old.
+func (d *Driver) ask() (now *wire.Standing) {
+	ctx, cancel := context.WithTimeout(context.Background(), askTime)
+	defer cancel()
+	_ = d.follow(ctx, func(standing *wire.Standing) bool {
+		now = standing
+		return false
+	})
+	return now
+}
+
+// victims returns a list of tasks to kill. An old one might name a successor, or
+// a group's last holder.
+func (d *Driver) victims(list func(*wire.Standing) []string) []string {
+	if len(list(d.get())) == 0 {
+		return nil
 	}
+	return list(d.ask())
 }
 
 func (d *Driver) set(standing *wire.Standing) {
@@ -141,10 +190,13 @@ func (d *Driver) TaskExited(id string, err error) {
 func (d *Driver) NoMoreTasks() {}
 
 // Expendable lists the tasks that the job could lose.
-func (d *Driver) Expendable() []string { return d.get().GetExpendable() }
+func (d *Driver) Expendable() []string { return d.victims((*wire.Standing).GetExpendable) }
 
 // Silent lists the tasks that were expelled for silence.
-func (d *Driver) Silent() []string { return d.get().GetSilent() }
+func (d *Driver) Silent() []string { return d.victims((*wire.Standing).GetSilent) }
+
+// Guests is 0: this launcher has no minimum to count them towards.
+func (d *Driver) Guests() int { return 0 }
 
 // Over reports whether the job's groups have all ended.
 func (d *Driver) Over() bool { return d.get().GetOver() }
@@ -163,7 +215,7 @@ func (d *Driver) Wait(ctx context.Context) error {
 		}
 	}
 	for {
-		switch standing := d.get(); {
+		switch standing := cmp.Or(d.ask(), d.get()); {
 		case standing.GetFailure() != "":
 			return errors.New(standing.Failure)
 		case standing.GetOver() && finished:
