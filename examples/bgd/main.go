@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -43,8 +44,6 @@ func main() {
 }
 
 func drive() error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
 	self, err := os.Executable()
 	if err != nil {
 		return err
@@ -56,7 +55,7 @@ func drive() error {
 	for i := range *workers {
 		ids = append(ids, fmt.Sprint("worker-", i+1))
 	}
-	d, err := driver.Start(ctx, driver.Config{
+	d, err := driver.Start(context.Background(), driver.Config{
 		Groups: []driver.Group{{
 			Name:    "bgd",
 			Members: ids,
@@ -73,6 +72,9 @@ func drive() error {
 		return err
 	}
 	defer d.Close()
+	// A signal stops only the tasks, which need the driver in order to leave.
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 	return d.Launch(ctx, driver.Command{
 		Path: self, Args: os.Args[1:], IDs: ids, Restarts: 3, Chaos: *chaos, Stdout: os.Stdout, Stderr: os.Stderr,
 	})

@@ -61,7 +61,7 @@ func train(ctx context.Context, t *task.Task) error {
 		// Only now is it certain that every survivor has the new weights.
 		model = Model{Iteration: model.Iteration + 1, Weights: slices.Clone(next)}
 		if t.ID() == gradients.Root() && model.Iteration%200 == 0 {
-			fmt.Printf("iteration %d: loss %.6f, %d workers\n", model.Iteration, loss(model.Weights, examples), g.Size()-1)
+			fmt.Printf("iteration %d: loss %.6f, group of %d\n", model.Iteration, loss(model.Weights, examples), g.Size())
 		}
 	}
 	return g.Round(ctx, func(context.Context) error {

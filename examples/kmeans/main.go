@@ -74,7 +74,7 @@ func run(ctx context.Context, t *task.Task) error {
 		}
 		model.update(totals) // the shared state changes only after the commit
 		if r := model.Result; g.IsLeader() && (r.Iterations == 1 || r.Iterations%50 == 0 || model.Converged) {
-			fmt.Printf("iteration %d: inertia %.0f, %d tasks\n", r.Iterations, r.Inertia, g.Size())
+			fmt.Printf("iteration %d: inertia %.0f, group of %d\n", r.Iterations, r.Inertia, g.Size())
 		}
 	}
 

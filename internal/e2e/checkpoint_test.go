@@ -11,7 +11,7 @@ import (
 	"github.com/copse/copse/internal/checkpoint"
 )
 
-// loseEveryTask returns a job that has saved 40 rounds at least, and its file.
+// loseEveryTask returns a job that has saved half a stride at least, and its file.
 func loseEveryTask(t *testing.T) (*job, checkpoint.File) {
 	t.Helper()
 	j := startJob(t, driverPart{Tasks: 2})
@@ -41,7 +41,7 @@ func TestCheckpointIsResumedAndThenRetired(t *testing.T) {
 				j = j.rerun()
 			}
 			j.start("a", "b")
-			if round := j.settle("a", "b").Round; round <= 40 {
+			if round := j.settle("a", "b").Round; round <= stride/2 {
 				t.Errorf("the job went on with round %d", round)
 			}
 			j.finish("a", "b")

@@ -60,6 +60,9 @@ func (j *job) storm(random *rand.Rand, kills int) {
 		// Half the kills follow another closely, and so fall in its recovery.
 		if random.IntN(2) == 0 || len(j.expendable()) == 0 {
 			j.settle(stormIDs...)
+			if random.IntN(2) == 0 { // by then every link is open and warm
+				j.tasks["a"].order(advance)
+			}
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(100 * time.Microsecond << random.IntN(10)))))
 		candidates := j.expendable()

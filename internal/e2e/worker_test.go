@@ -39,11 +39,13 @@ type script struct {
 // The orders that a task takes.
 const (
 	stop             = "stop"    // the whole group, at its next vote
-	advance          = "advance" // obeyed after some more commits
+	advance          = "advance" // obeyed after a stride of commits
 	dieInLargeCall   = "die in a large call"
 	dieSendingState  = "die sending the state"
 	dieAdoptingState = "die adopting the state"
 )
+
+const stride = 12
 
 // state is the shared state.
 type state struct {
@@ -79,7 +81,7 @@ func beTask(s script) {
 	w := &worker{script: s, state: state{Ballast: make([]byte, s.Ballast)}}
 	go takeOrders(func(order string) {
 		if order == advance {
-			w.owed.Store(50)
+			w.owed.Store(stride)
 			return
 		}
 		w.mu.Lock()
