@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strconv"
 	"time"
 
@@ -18,7 +19,6 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/copse/copse/internal/fault"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -74,9 +74,21 @@ func Open(dir string) (*Store, State, error) {
 }
 
 func (s *Store) open(path string, state *State) (err error) {
-	defer fault.Recover(&err) // bbolt panics on some damage
+	// bbolt panics on some damage, and reads past the end of a file that is cut short.
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	var file *os.File
+	defer func() {
+		if recover() != nil {
+			_ = file.Close() // a panic in bbolt.Open leaves nothing else to close it by
+			err = errors.New("it is damaged or cut short; restore it from a copy, or start afresh in another folder")
+		}
+	}()
+	options := &bbolt.Options{Timeout: lockWait, OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+		file, err = os.OpenFile(name, flag, mode)
+		return file, err
+	}}
 	// The file holds the job's secret.
-	if s.db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: lockWait}); err != nil {
+	if s.db, err = bbolt.Open(path, 0o600, options); err != nil {
 		return err
 	}
 	return s.db.View(func(tx *bbolt.Tx) error {
