@@ -1,0 +1,147 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"github.com/rs/zerolog"
+	"go.uber.org/goleak"
+
+	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/wire/wireconnect"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func TestMailboxKeepsTheLatestOnEachTopic(t *testing.T) {
+	b := NewMailbox[string]()
+	b.Put(Topic{Seat, 1}, "old")
+	b.Put(Topic{Seat, 2}, "other seat")
+	b.Put(Topic{Inquiry, 1}, "other kind")
+	if n := b.Put(Topic{Seat, 1}, "new"); n != 3 {
+		t.Errorf("%d messages wait, want 3", n)
+	}
+	if got, want := b.take(), []string{"new", "other seat", "other kind"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestOnlyLoopbackIsAccepted(t *testing.T) {
+	for address, ok := range map[string]bool{
+		"127.0.0.1:7000": true, "[::1]:0": true, "localhost:1": true,
+		"7000": false, ":7000": false, "0.0.0.0:7000": false, "192.0.2.1:7000": false, "host.invalid:7000": false,
+	} {
+		if err := CheckAddress(address); (err == nil) != ok {
+			t.Errorf("%s: got %v", address, err)
+		}
+	}
+}
+
+// A desk is a driver that hands each stream to the test, until told to hang up.
+type desk struct {
+	wireconnect.UnimplementedControlServiceHandler
+	t       *testing.T
+	server  *Server
+	streams chan *deskStream
+	hangUp  chan struct{}
+}
+
+type deskStream = connect.BidiStream[wire.TaskMessage, wire.DriverMessage]
+
+func (d *desk) Attach(ctx context.Context, stream *deskStream) error {
+	if first, err := stream.Receive(); first.GetHello().GetId() != "a" {
+		d.t.Errorf("the stream opened with %v, %v", first, err)
+	}
+	_ = stream.Send(&wire.DriverMessage{Body: &wire.DriverMessage_Welcome{Welcome: &wire.Welcome{}}})
+	d.streams <- stream
+	select {
+	case <-d.hangUp:
+	case <-ctx.Done():
+	}
+	return nil
+}
+
+func dialDesk(t *testing.T) (*Client, *desk) {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	d := &desk{t: t, streams: make(chan *deskStream, 2), hangUp: make(chan struct{})}
+	d.server = Serve(listener, handshake.Key{}, zerolog.Nop(), d)
+	c, err := Dial(t.Context(), Config{
+		Address: listener.Addr().String(), Hello: &wire.Peer{Id: "a", Incarnation: 1}, Patience: time.Minute,
+		Ping: func(incarnation uint64, _ string) bool { return incarnation == 2 },
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(c.Close)
+	return c, d
+}
+
+func receive(t *testing.T, stream *deskStream) *wire.TaskMessage {
+	t.Helper()
+	message, err := stream.Receive()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return message
+}
+
+func TestANewStreamRepeatsTheLatestWithTheOutcomeLast(t *testing.T) {
+	c, d := dialDesk(t)
+	defer d.server.Close()
+	first := <-d.streams
+	c.Post(&wire.Status{Seat: 1, Version: 1})
+	c.Post(&wire.Status{Seat: 2})
+	c.Detach(2)
+	finished := make(chan error)
+	go func() {
+		_, err := c.Finish(t.Context(), &wire.Outcome{}, time.Minute)
+		finished <- err
+	}()
+	for receive(t, first).GetOutcome() == nil { //nolint:revive // the statuses come first
+	}
+	c.Post(&wire.Status{Seat: 1, Version: 2})
+	d.hangUp <- struct{}{}
+
+	second := <-d.streams
+	if status, outcome := receive(t, second), receive(t, second); status.GetStatus().GetVersion() != 2 || outcome.GetOutcome() == nil {
+		t.Errorf("got %v, and then %v", status, outcome)
+	}
+	_ = second.Send(&wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: &wire.Farewell{}}})
+	if err := <-finished; err != nil {
+		t.Error(err)
+	}
+}
+
+func TestInquiriesAreAnswered(t *testing.T) {
+	_, d := dialDesk(t)
+	defer d.server.Close()
+	stream := <-d.streams
+	for incarnation, reached := range map[uint64]bool{1: true, 2: true, 3: false} {
+		_ = stream.Send(&wire.DriverMessage{Body: &wire.DriverMessage_Inquiry{Inquiry: &wire.Inquiry{Incarnation: incarnation}}})
+		if got := receive(t, stream).GetSighting(); got.GetIncarnation() != incarnation || got.GetReached() != reached {
+			t.Errorf("asked about %d, got %v", incarnation, got)
+		}
+	}
+}
+
+func TestPatienceCountsOnlyAnOutage(t *testing.T) {
+	c, d := dialDesk(t)
+	if _, err := Await(t.Context(), c, time.After(50*time.Millisecond), time.Now(), time.Millisecond); err != nil {
+		t.Errorf("with a driver: %v", err)
+	}
+	d.server.Close()
+	_, err := c.Finish(t.Context(), &wire.Outcome{}, time.Millisecond)
+	if _, lost := errors.AsType[*LostError](err); !lost || c.Connected() {
+		t.Errorf("without one: got %v", err)
+	}
+}
