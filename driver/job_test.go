@@ -106,8 +106,9 @@ func TestSilenceTakesAWitness(t *testing.T) {
 	want(t, "when it does not", r.standing().Silent, "a")
 }
 
-func TestNobodyIsExpendableWhileOneMayBeDead(t *testing.T) {
+func TestOnlyMembersAboveTheMinimumAreExpendable(t *testing.T) {
 	r := rehearse(t, 2)
+	want(t, "before the group begins", r.standing().Expendable)
 	r.form("x")
 	want(t, "with three holders", r.standing().Expendable, "a", "b", "c")
 	r.disconnect(r.runs['a'])

@@ -33,7 +33,7 @@ func (d *Driver) TaskExited(id string, err error) {
 // minimum fails at once rather than wait for its patience.
 func (d *Driver) NoMoreTasks() { d.tell(func(j *job) { j.closed = true }) }
 
-// Expendable returns the tasks that the job could lose now, one at a time, without
+// Expendable returns the members that the job could lose now, one at a time, without
 // the holders of any group's state falling below its minimum.
 func (d *Driver) Expendable() []string { return d.standing().Expendable }
 

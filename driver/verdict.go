@@ -178,8 +178,12 @@ func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
 
 // standing returns what a launcher needs to know.
 func (j *job) standing() *wire.Standing {
-	s, needed := &wire.Standing{Over: j.ended()}, map[uint64]bool{}
+	s, seated, needed := &wire.Standing{Over: j.ended()}, map[uint64]bool{}, map[uint64]bool{}
 	for _, g := range j.groups {
+		// Killing tasks as they start could keep a group from ever forming.
+		for _, member := range g.Members() {
+			seated[member.Incarnation] = true
+		}
 		for _, incarnation := range g.Indispensable() {
 			needed[incarnation] = true
 		}
@@ -188,7 +192,7 @@ func (j *job) standing() *wire.Standing {
 	for incarnation, r := range j.runs {
 		if r.Outcome == nil && !r.silent {
 			heard[r.Peer.Id], doubtful = true, doubtful || !r.connected
-			if !needed[incarnation] {
+			if seated[incarnation] && !needed[incarnation] {
 				s.Expendable = append(s.Expendable, r.Peer.Id)
 			}
 		}
