@@ -210,6 +210,19 @@ func TestLateTask(t *testing.T) {
 	}
 }
 
+func TestNewcomersTroubleIsItsOwn(t *testing.T) {
+	runTasks(t, job{Tasks: 2, Max: 3}, func(m *member) {
+		var done int
+		if m.id == "late" {
+			_, err := m.task.Join(m.ctx, "g", task.Share(&done, faulty{fine, func() error { return errDisk }}))
+			m.fails(err, errDisk, "shared state")
+			return
+		}
+		m = m.join("g", task.Share(&done, faulty{fine, fine}))
+		m.equal("the sizes", m.rounds(&done, 3), []int{2, 2, 2})
+	}, groupcommtest.Add("late", 1))
+}
+
 func TestRootLost(t *testing.T) {
 	runTasks(t, job{IDs: []string{"a", "b", "c"}, Min: 2}, func(m *member) {
 		m = m.join("g")

@@ -51,16 +51,18 @@ func TestShard(t *testing.T) {
 func TestBarrierWaitsForAll(t *testing.T) {
 	var arrived [2][50]atomic.Int32
 	run(t, job{Tasks: 5}, func(m *member) {
-		meet := func(ctx context.Context, counters []atomic.Int32) error {
+		meet := func(ctx context.Context, counters []atomic.Int32) {
 			for i := range counters {
 				counters[i].Add(1)
 				m.must(m.Barrier(ctx))
 				m.equal("the arrivals", counters[i].Load(), int32(5))
 			}
-			return nil
 		}
-		m.must(meet(m.ctx, arrived[0][:]))
-		m.must(m.Step(m.ctx, func(ctx context.Context) error { return meet(ctx, arrived[1][:]) }))
+		meet(m.ctx, arrived[0][:])
+		m.must(m.Step(m.ctx, func(ctx context.Context) error {
+			meet(ctx, arrived[1][:])
+			return nil
+		}))
 	})
 }
 
@@ -140,8 +142,8 @@ func TestDeclaredOperators(t *testing.T) {
 			m.must(err)
 			m.equal("the sender of "+c.name, root, c.root)
 		}
-		_, err := rootOf("modle")
-		m.fails(err, nil, `"modle"`, "the driver declares: model, report")
+		_, err := rootOf("stranger")
+		m.fails(err, nil, `"stranger"`, "the driver declares: model, report")
 		m.update()
 		_, err = rootOf("model", groupcomm.Root("z"))
 		m.fails(err, nil, "its root is z here, but the driver declares master")

@@ -334,6 +334,7 @@ func (e *exercise[E]) gather() {
 	e.getsParts("AllGather", nobody, want, func() error { return all.Do(e.ctx, &e.parts, e.lend(v)) })
 
 	op := groupcomm.NewGather(e.m.Group, "gather", e.codec, e.rooted...)
+	e.m.equal("the root", op.Root(), taskID(e.root))
 	if e.isRoot() {
 		e.getsParts("Gather.Do", nobody, want, func() error { return op.Do(e.ctx, &e.parts, e.lend(v)) })
 		e.getsParts("Gather.Receive", e.root, want, func() error { return op.Receive(e.ctx, &e.parts) })

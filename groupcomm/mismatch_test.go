@@ -167,31 +167,20 @@ func TestMismatch(t *testing.T) {
 }
 
 func TestWrongRole(t *testing.T) {
-	ops := func(g *groupcomm.Group) (send, receive map[string]func(context.Context) error) {
-		broadcast, reduce := groupcomm.NewBroadcast(g, "x", ints), groupcomm.NewReduce(g, "x", sum)
-		scatter, gather := groupcomm.NewScatter(g, "x", ints), groupcomm.NewGather(g, "x", ints)
-		return map[string]func(context.Context) error{
-				"broadcast": func(ctx context.Context) error { return broadcast.Send(ctx, nil) },
-				"reduce":    func(ctx context.Context) error { return reduce.Send(ctx, nil) },
-				"scatter":   func(ctx context.Context) error { return scatter.Send(ctx, nil) },
-				"gather":    func(ctx context.Context) error { return gather.Send(ctx, nil) },
-			}, map[string]func(context.Context) error{
-				"broadcast": func(ctx context.Context) error { return broadcast.Receive(ctx, new([]int)) },
-				"reduce":    func(ctx context.Context) error { return reduce.Receive(ctx, new([]int)) },
-				"scatter":   func(ctx context.Context) error { return scatter.Receive(ctx, new([]int)) },
-				"gather":    func(ctx context.Context) error { return gather.Receive(ctx, new([]groupcomm.Part[[]int])) },
-			}
-	}
 	run(t, job{Tasks: 2}, func(m *member) {
-		send, receive := ops(m.Group)
-		for _, c := range []struct {
-			kind             string
-			sender, receiver int
-		}{{"broadcast", 0, 1}, {"scatter", 0, 1}, {"reduce", 1, 0}, {"gather", 1, 0}} {
-			m.fails(send[c.kind](m.ctx), groupcomm.ErrWrongRole, taskID(c.receiver)+" called Send on "+c.kind, "must call Receive")
-			m.goesOn(2)
-			m.fails(receive[c.kind](m.ctx), groupcomm.ErrWrongRole, taskID(c.sender)+" called Receive on "+c.kind, "must call Send")
+		broadcast, reduce := groupcomm.NewBroadcast(m.Group, "x", ints), groupcomm.NewReduce(m.Group, "x", sum)
+		scatter, gather := groupcomm.NewScatter(m.Group, "x", ints), groupcomm.NewGather(m.Group, "x", ints)
+		wrong := func(err error, rank int, called, due string) {
+			m.fails(err, groupcomm.ErrWrongRole, taskID(rank)+" called "+called, "must call "+due)
 			m.goesOn(2)
 		}
+		wrong(broadcast.Send(m.ctx, nil), 1, "Send on broadcast", "Receive")
+		wrong(broadcast.Receive(m.ctx, new([]int)), 0, "Receive on broadcast", "Send")
+		wrong(scatter.Send(m.ctx, nil), 1, "Send on scatter", "Receive")
+		wrong(scatter.Receive(m.ctx, new([]int)), 0, "Receive on scatter", "Send")
+		wrong(reduce.Send(m.ctx, nil), 0, "Send on reduce", "Receive")
+		wrong(reduce.Receive(m.ctx, new([]int)), 1, "Receive on reduce", "Send")
+		wrong(gather.Send(m.ctx, nil), 0, "Send on gather", "Receive")
+		wrong(gather.Receive(m.ctx, new([]groupcomm.Part[[]int])), 1, "Receive on gather", "Send")
 	})
 }

@@ -83,7 +83,9 @@ type scalarMemory[E any] struct{}
 
 func (scalarMemory[E]) Unit() int { return int(unsafe.Sizeof(*new(E))) }
 
-func (m scalarMemory[E]) Bytes(v *E) []byte { return unsafe.Slice((*byte)(unsafe.Pointer(v)), m.Unit()) }
+func (m scalarMemory[E]) Bytes(v *E) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(v)), m.Unit())
+}
 
 func (m scalarMemory[E]) Resize(dst *E, _ int) []byte { return m.Bytes(dst) }
 

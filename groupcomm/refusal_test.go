@@ -199,6 +199,17 @@ func (s stalling) Append(buf []byte, v int) ([]byte, error) {
 	return s.Codec.Append(buf, v)
 }
 
+func leaveACallRunning(ctx context.Context, g *groupcomm.Group) error {
+	begun := make(chan struct{})
+	stalled := allGather[int](stalling{codec.Gob[int](), func() {
+		close(begun)
+		<-ctx.Done()
+	}}, 0)
+	go func() { _ = stalled(ctx, g) }()
+	<-begun
+	return nil
+}
+
 func TestOverlappingCallsAreRefused(t *testing.T) {
 	const phrase = "two calls on one group overlap"
 	run(t, job{Tasks: 2}, func(m *member) {
@@ -207,6 +218,7 @@ func TestOverlappingCallsAreRefused(t *testing.T) {
 			m.refuses(first, phrase)
 			m.refuses(step(first), phrase)
 		}
+		m.refuses(step(leaveACallRunning), phrase)
 	})
 }
 

@@ -107,7 +107,7 @@ func (w *walker) visit(v reflect.Value) {
 	case reflect.Interface:
 		w.visit(v.Elem())
 	case reflect.Struct:
-		for i := range v.NumField() {
+		for i := range v.NumField() { //nolint:modernize // Fields allocates
 			w.visit(v.Field(i))
 		}
 	}

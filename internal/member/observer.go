@@ -55,7 +55,7 @@ func (g *Group) Snapshot() (any, error) {
 	return shared.Decode(data)
 }
 
-// AwaitNotice, in a step's body, waits until the member has heard that a task
+// AwaitNotice waits, in a step's body, until the member has heard that a task
 // wants to join. It does not wait for a member, or if the group is full.
 func (g *Group) AwaitNotice(ctx context.Context, id string) error {
 	_, isMember := g.view.Topology.Rank(id)
