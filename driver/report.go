@@ -32,15 +32,15 @@ func (j *job) logStalls() {
 			continue
 		}
 		g.stallLogged = stall.For
-		text := stall.String()
+		clauses := []string{stall.String()}
 		for _, other := range j.names {
 			further := stalls[other]
 			further.Waiting = slices.DeleteFunc(slices.Clone(further.Waiting), func(id string) bool { return !slices.Contains(stall.Awaited, id) })
 			if other != name && len(further.Waiting) > 0 {
-				text += fmt.Sprintf("; in group %q, %v", other, further)
+				clauses = append(clauses, fmt.Sprintf("in group %q, %v", other, further))
 			}
 		}
-		j.log.Warn().Str("group", name).Msg(text)
+		j.log.Warn().Str("group", name).Msg(strings.Join(clauses, "; "))
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 func Alone(peer *wire.Peer, log zerolog.Logger) *Client {
 	c, open := newClient(log)
 	groups := map[string]*commit.Coordinator{}
-	handle := func(message *wire.TaskMessage) error {
+	handle := func(message *wire.TaskMessage) error { //nolint:unparam // Drain takes a send that may fail
 		if status := message.GetStatus(); status != nil {
 			group := groups[status.Group]
 			if group == nil {
