@@ -179,11 +179,21 @@ func (d *Driver) TaskEnv(id string) []string {
 	return environ.ForTask(id, d.job.Name, d.job.Address, d.job.Secret, d.link)
 }
 
-// TaskExited notes how a task last ended.
+// TaskExited notes how a task last ended. After a failure it waits, briefly, until
+// the driver has noticed too: while that counts the dead task as a holder, it
+// may offer the last live one as expendable.
 func (d *Driver) TaskExited(id string, err error) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	d.exits[id] = err
+	d.mu.Unlock()
+	if err == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), askTime)
+	defer cancel()
+	_ = d.follow(ctx, func(standing *wire.Standing) bool {
+		return slices.Contains(standing.Expendable, id) || slices.Contains(standing.Silent, id)
+	})
 }
 
 // NoMoreTasks does nothing: other launchers may still add some.
