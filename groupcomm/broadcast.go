@@ -20,35 +20,35 @@ func NewBroadcast[T any](g *Group, name string, c codec.Codec[T], o ...Option) *
 }
 
 // Root returns the id of the root in the current topology.
-func (b *Broadcast[T]) Root() string { return b.op.untyped.RootID() }
+func (b *Broadcast[T]) Root() string { return b.op.RootID() }
 
 // Send is the root's side of a call in which the others Receive.
 func (b *Broadcast[T]) Send(ctx context.Context, v T) error {
-	return b.op.do(ctx, member.AtRoot, func(c *member.Call) error { return b.send(c, v) })
+	return b.op.Call(ctx, member.AtRoot, func() error { return b.send(v) })
 }
 
 // Receive sets *dst to what the root sends.
 func (b *Broadcast[T]) Receive(ctx context.Context, dst *T) error {
-	return b.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return b.op.receive(dst) })
+	return b.op.Call(ctx, member.AwayFromRoot, func() error { return b.op.receive(dst) })
 }
 
 // Do sets *v on every other member to *v on the root.
 func (b *Broadcast[T]) Do(ctx context.Context, v *T) error {
-	return b.op.do(ctx, member.Alike, func(c *member.Call) error {
-		if !c.IsRoot() || v == nil {
+	return b.op.Call(ctx, member.Alike, func() error {
+		if !b.op.IsRoot() || v == nil {
 			return b.op.receive(v)
 		}
 		// The root only reads it, but a program that would fail on the other
 		// members should fail in a group of one too.
-		if err := c.CheckUnshared(footprint.At(v)); err != nil {
+		if err := b.op.CheckDestination(footprint.At(v), footprint.Span{}); err != nil {
 			return err
 		}
-		return b.send(c, *v)
+		return b.send(*v)
 	})
 }
 
-func (b *Broadcast[T]) send(c *member.Call, v T) error {
-	c.Plan(member.AnyLength)
+func (b *Broadcast[T]) send(v T) error {
+	b.op.Plan(member.AnyLength)
 	if err := b.op.give(0, v); err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/member"
 )
 
@@ -23,6 +24,14 @@ type memory[T any] interface {
 	Bytes(v *T) []byte
 	// Resize makes *dst as near to size bytes as it can, and returns them.
 	Resize(dst *T, size int) []byte
+}
+
+// referent returns the memory that a variable refers to.
+func (f *format[T]) referent(v *T) footprint.Span {
+	if f.memory != nil {
+		return footprint.Of(f.memory.Bytes(v))
+	}
+	return footprint.Referent(v)
 }
 
 func formatOf[T any](c codec.Codec[T]) format[T] {

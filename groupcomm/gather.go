@@ -21,18 +21,18 @@ func NewGather[T any](g *Group, name string, c codec.Codec[T], o ...Option) *Gat
 }
 
 // Root returns the id of the root in the current topology.
-func (g *Gather[T]) Root() string { return g.op.untyped.RootID() }
+func (g *Gather[T]) Root() string { return g.op.RootID() }
 
 // Send contributes v to a call in which the root will Receive.
 func (g *Gather[T]) Send(ctx context.Context, v T) error {
-	return g.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return g.op.gather(nil, v, false) })
+	return g.op.Call(ctx, member.AwayFromRoot, func() error { return g.op.gather(nil, v, false) })
 }
 
 // Receive sets *dst, on the root, to what the others send.
 func (g *Gather[T]) Receive(ctx context.Context, dst *[]Part[T]) error {
-	return g.op.do(ctx, member.AtRoot, func(c *member.Call) error {
-		c.Plan(member.AnyLength)
-		if err := g.op.expectParts(dst, c.Root); err != nil {
+	return g.op.Call(ctx, member.AtRoot, func() error {
+		g.op.Plan(member.AnyLength)
+		if err := g.op.expectParts(dst, g.op.RootRank); err != nil {
 			return err
 		}
 		return g.op.run()
@@ -42,7 +42,7 @@ func (g *Gather[T]) Receive(ctx context.Context, dst *[]Part[T]) error {
 // Do sets *dst, on the root, to every member's v. Elsewhere dst is not used, and
 // may be nil.
 func (g *Gather[T]) Do(ctx context.Context, dst *[]Part[T], v T) error {
-	return g.op.do(ctx, member.Alike, func(c *member.Call) error { return g.op.gather(dst, v, c.IsRoot()) })
+	return g.op.Call(ctx, member.Alike, func() error { return g.op.gather(dst, v, g.op.IsRoot()) })
 }
 
 // An AllGather gives every member all members' values, in rank order. Their
@@ -58,7 +58,7 @@ func NewAllGather[T any](g *Group, name string, c codec.Codec[T], o ...Option) *
 
 // Do sets *dst to every member's v.
 func (a *AllGather[T]) Do(ctx context.Context, dst *[]Part[T], v T) error {
-	return a.op.do(ctx, member.Alike, func(*member.Call) error { return a.op.gather(dst, v, true) })
+	return a.op.Call(ctx, member.Alike, func() error { return a.op.gather(dst, v, true) })
 }
 
 // An AllToAll takes a value from each member to each member. It is the one
@@ -75,11 +75,11 @@ func NewAllToAll[T any](g *Group, name string, c codec.Codec[T], o ...Option) *A
 // Do sends byRank[i] to rank i, and sets *dst to what was sent to this member,
 // in rank order.
 func (a *AllToAll[T]) Do(ctx context.Context, dst *[]Part[T], byRank []T) error {
-	return a.op.do(ctx, member.Alike, func(c *member.Call) error {
-		if len(byRank) != c.Size() {
-			return fmt.Errorf("there are %d values for %d members", len(byRank), c.Size())
+	return a.op.Call(ctx, member.Alike, func() error {
+		if len(byRank) != a.op.Size() {
+			return fmt.Errorf("there are %d values for %d members", len(byRank), a.op.Size())
 		}
-		c.Plan(member.AnyLength)
+		a.op.Plan(member.AnyLength)
 		for rank, v := range byRank {
 			if err := a.op.give(rank, v); err != nil {
 				return err

@@ -2,9 +2,9 @@ package groupcomm
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 
 	"github.com/copse/copse/internal/footprint"
@@ -29,12 +29,11 @@ type Part[T any] struct {
 // An operator carries values of one type between the caller's variables and a
 // call's bytes. All the public operators are thin layers on it.
 type operator[T any] struct {
-	untyped member.Operator
-	format  format[T]
-	fold    func(left, right []byte) ([]byte, error)
+	member.Operator
+	format format[T]
+	fold   func(left, right []byte) ([]byte, error)
 
 	// The rest is set only during a call.
-	call *member.Call
 	// input lets the address of an input be taken without its escaping.
 	input T
 	// The results go to dst, or else to parts, in which the rank apart has none.
@@ -45,42 +44,34 @@ type operator[T any] struct {
 
 func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f format[T], options []Option) {
 	o.format = f
-	o.untyped = member.Operator{Group: g.member(), Collective: collective, Name: name, Type: f.description, Store: o, Flaw: f.flaw}
+	o.Operator = member.Operator{Group: g.member(), Collective: collective, Name: name, Type: f.description, Store: o, Flaw: f.flaw}
 	for _, option := range options {
-		o.untyped.Root = cmp.Or(option.root, o.untyped.Root)
+		o.Root = cmp.Or(option.root, o.Root)
 	}
 }
 
 func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
 	o.init(g, collective, name, r.format, options)
-	o.fold, o.untyped.Reducer, o.untyped.Kernel = r.fold, r.name, r.kernel
+	o.fold, o.Reducer, o.Kernel = r.fold, r.name, r.kernel
 	if r.kernel != nil {
-		o.untyped.Unit = r.format.memory.Unit()
+		o.Unit = r.format.memory.Unit()
 	}
 	if r.name == "" {
-		o.untyped.Flaw = errors.New("its reducer is the zero Reducer")
+		o.Flaw = errors.New("its reducer is the zero Reducer")
 	}
 }
 
-// do makes a call, whose work is to plan, give, expect and run.
-func (o *operator[T]) do(ctx context.Context, role member.Role, work func(c *member.Call) error) error {
-	return o.untyped.Call(ctx, role, func(c *member.Call) error {
-		o.call = c
-		defer o.forget()
-		return work(c)
-	})
-}
-
-func (o *operator[T]) forget() {
+// Forget lets go of the caller's variables when a call ends.
+func (o *operator[T]) Forget() {
 	var none T
-	o.call, o.input, o.dst, o.parts = nil, none, nil, nil
+	o.input, o.dst, o.parts = none, nil, nil
 }
 
 // encode returns the bytes of v. Those of a scalar last until the next encode.
 func (o *operator[T]) encode(v T) ([]byte, error) {
 	o.input = v
 	if o.format.memory == nil {
-		o.call.Protect(footprint.Referent(&o.input))
+		o.Protect(footprint.Referent(&o.input))
 		return o.format.codec.Append(nil, v)
 	}
 	return o.format.memory.Bytes(&o.input), nil
@@ -92,7 +83,7 @@ func (o *operator[T]) give(i int, v T) error {
 	if err != nil {
 		return err
 	}
-	return o.call.Input(i, data)
+	return o.Input(i, data)
 }
 
 // reduce is the whole of a reduction to which this member contributes v.
@@ -102,11 +93,11 @@ func (o *operator[T]) reduce(dst *T, v T, getsResult bool) error {
 		return err
 	}
 	length := member.AnyLength
-	if o.untyped.Kernel != nil {
-		length = len(data) / o.untyped.Unit
+	if o.Kernel != nil {
+		length = len(data) >> bits.TrailingZeros(uint(o.Unit)) // cheaper than dividing
 	}
-	o.call.Plan(length)
-	switch err = o.call.Input(0, data); {
+	o.Plan(length)
+	switch err = o.Input(0, data); {
 	case err != nil || !getsResult:
 	case length == member.AnyLength:
 		err = o.expect(dst)
@@ -121,7 +112,7 @@ func (o *operator[T]) reduce(dst *T, v T, getsResult bool) error {
 
 // gather is the whole of a call in which this member gives v, and may get parts.
 func (o *operator[T]) gather(dst *[]Part[T], v T, getsParts bool) error {
-	o.call.Plan(member.AnyLength)
+	o.Plan(member.AnyLength)
 	err := o.give(0, v)
 	if err == nil && getsParts {
 		err = o.expectParts(dst, nobody)
@@ -140,8 +131,7 @@ func (o *operator[T]) expect(dst *T) error {
 		return errNilDestination
 	}
 	o.dst = dst
-	// A variable that holds the input loses it, even if none of its memory is written.
-	return cmp.Or(o.call.CheckUnshared(footprint.At(dst)), o.call.CheckNotInput(footprint.Referent(dst)))
+	return o.CheckDestination(footprint.At(dst), o.format.referent(dst))
 }
 
 // expectSize is expect for a numeric result whose size is known.
@@ -149,8 +139,8 @@ func (o *operator[T]) expectSize(dst *T, size int) error {
 	if err := o.expect(dst); err != nil {
 		return err
 	}
-	room, err := o.Room(plan.Out(0), size)
-	o.call.Output(0, room)
+	room, err := o.resize(dst, size)
+	o.Output(0, room)
 	return err
 }
 
@@ -159,21 +149,22 @@ func (o *operator[T]) expectParts(dst *[]Part[T], apart int) error {
 	if dst == nil {
 		return errNilDestination
 	}
-	members := o.call.Topology.Members
+	members := o.Topology.Members
 	count := len(members)
 	if apart < count {
 		count--
 	}
 	parts := slices.Grow((*dst)[:0], count)[:count]
-	if err := cmp.Or(o.call.CheckUnshared(footprint.At(dst)), o.call.CheckUnshared(footprint.Of(parts))); err != nil {
+	err := o.CheckDestination(footprint.At(dst), footprint.Span{})
+	for i := 0; err == nil && i < count; i++ {
+		err = o.CheckDestination(footprint.At(&parts[i]), o.format.referent(&parts[i].Value))
+	}
+	if err != nil {
 		return err
 	}
 	*dst, o.parts, o.apart = parts, parts, apart
 	for i := range parts {
 		parts[i].From = members[o.rankOf(i)].ID
-		if err := o.call.CheckNotInput(footprint.Referent(&parts[i].Value)); err != nil {
-			return err
-		}
 	}
 	return nil
 }
@@ -190,15 +181,15 @@ func (o *operator[T]) rankOf(part int) int {
 
 // run exchanges the values, and decodes the results that are not numeric.
 func (o *operator[T]) run() error {
-	if err := o.call.Run(); err != nil || o.format.memory != nil {
+	if err := o.Run(); err != nil || o.format.memory != nil {
 		return err
 	}
 	if o.dst != nil {
-		return o.format.codec.Decode(o.call.Result(0), o.dst)
+		return o.format.codec.Decode(o.Result(0), o.dst)
 	}
 	for i := range o.parts {
 		part := &o.parts[i]
-		if err := o.format.codec.Decode(o.call.Result(o.rankOf(i)), &part.Value); err != nil {
+		if err := o.format.codec.Decode(o.Result(o.rankOf(i)), &part.Value); err != nil {
 			return fmt.Errorf("the value from %s: %w", part.From, err)
 		}
 	}
@@ -207,7 +198,7 @@ func (o *operator[T]) run() error {
 
 // receive is the whole of a call in which this member gives nothing.
 func (o *operator[T]) receive(dst *T) error {
-	o.call.Plan(member.AnyLength)
+	o.Plan(member.AnyLength)
 	if err := o.expect(dst); err != nil {
 		return err
 	}
@@ -227,9 +218,14 @@ func (o *operator[T]) Room(value, size int) ([]byte, error) {
 		}
 		dst = &o.parts[rank].Value
 	}
+	return o.resize(dst, size)
+}
+
+// resize gives a numeric destination its size, and returns its memory.
+func (o *operator[T]) resize(dst *T, size int) ([]byte, error) {
 	before := *dst
 	room := o.format.memory.Resize(dst, size)
-	if err := o.call.Claim(footprint.Of(room)); err != nil {
+	if err := o.Claim(footprint.Of(room)); err != nil {
 		*dst = before
 		return nil, err
 	}

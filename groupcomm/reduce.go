@@ -20,18 +20,18 @@ func NewReduce[T any](g *Group, name string, r Reducer[T], o ...Option) *Reduce[
 }
 
 // Root returns the id of the root in the current topology.
-func (r *Reduce[T]) Root() string { return r.op.untyped.RootID() }
+func (r *Reduce[T]) Root() string { return r.op.RootID() }
 
 // Send contributes v to a call in which the root will Receive.
 func (r *Reduce[T]) Send(ctx context.Context, v T) error {
-	return r.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return r.op.reduce(nil, v, false) })
+	return r.op.Call(ctx, member.AwayFromRoot, func() error { return r.op.reduce(nil, v, false) })
 }
 
 // Receive sets *dst, on the root, to the reduction of what the others send. It
 // fails if there are no others.
 func (r *Reduce[T]) Receive(ctx context.Context, dst *T) error {
-	return r.op.do(ctx, member.AtRoot, func(c *member.Call) error {
-		if c.Size() == 1 {
+	return r.op.Call(ctx, member.AtRoot, func() error {
+		if r.op.Size() == 1 {
 			return errors.New("the root is the only member, so there is nothing to reduce")
 		}
 		return r.op.receive(dst)
@@ -41,7 +41,7 @@ func (r *Reduce[T]) Receive(ctx context.Context, dst *T) error {
 // Do sets *dst, on the root, to the reduction of every member's v. Elsewhere dst
 // is not used, and may be nil.
 func (r *Reduce[T]) Do(ctx context.Context, dst *T, v T) error {
-	return r.op.do(ctx, member.Alike, func(c *member.Call) error { return r.op.reduce(dst, v, c.IsRoot()) })
+	return r.op.Call(ctx, member.Alike, func() error { return r.op.reduce(dst, v, r.op.IsRoot()) })
 }
 
 // An AllReduce combines the members' values into one, which every member gets.
@@ -56,7 +56,7 @@ func NewAllReduce[T any](g *Group, name string, r Reducer[T], o ...Option) *AllR
 
 // Do sets *dst to the reduction of every member's v. All get the same bits.
 func (a *AllReduce[T]) Do(ctx context.Context, dst *T, v T) error {
-	return a.op.do(ctx, member.Alike, func(*member.Call) error { return a.op.reduce(dst, v, true) })
+	return a.op.Call(ctx, member.Alike, func() error { return a.op.reduce(dst, v, true) })
 }
 
 // A ReduceScatter combines the members' slices element by element, and shares
@@ -69,7 +69,7 @@ func NewReduceScatter[E any](g *Group, name string, r Reducer[[]E], o ...Option)
 	rs := &ReduceScatter[E]{}
 	rs.op.initReduction(g, plan.ReduceScatter, name, r, o)
 	if r.fold != nil {
-		rs.op.untyped.Flaw = errors.New("it needs a reducer that works element by element, such as Sum")
+		rs.op.Flaw = errors.New("it needs a reducer that works element by element, such as Sum")
 	}
 	return rs
 }
@@ -77,16 +77,16 @@ func NewReduceScatter[E any](g *Group, name string, r Reducer[[]E], o ...Option)
 // Do sets *dst to this member's share of the reduction of every member's v: the
 // elements that [Group.Shard] gives for len(v).
 func (r *ReduceScatter[E]) Do(ctx context.Context, dst *[]E, v []E) error {
-	return r.op.do(ctx, member.Alike, func(c *member.Call) error {
-		c.Plan(len(v))
-		for rank := range c.Size() {
-			lo, hi := topology.Share(len(v), c.Size(), rank)
+	return r.op.Call(ctx, member.Alike, func() error {
+		r.op.Plan(len(v))
+		for rank := range r.op.Size() {
+			lo, hi := topology.Share(len(v), r.op.Size(), rank)
 			if err := r.op.give(rank, v[lo:hi]); err != nil {
 				return err
 			}
 		}
-		lo, hi := topology.Share(len(v), c.Size(), c.Rank)
-		if err := r.op.expectSize(dst, (hi-lo)*r.op.untyped.Unit); err != nil {
+		lo, hi := topology.Share(len(v), r.op.Size(), r.op.Rank)
+		if err := r.op.expectSize(dst, (hi-lo)*r.op.Unit); err != nil {
 			return err
 		}
 		return r.op.run()

@@ -43,13 +43,13 @@ func NewScatter[E any](g *Group, name string, c codec.Codec[[]E], o ...Option) *
 }
 
 // Root returns the id of the root in the current topology.
-func (s *Scatter[E]) Root() string { return s.op.untyped.RootID() }
+func (s *Scatter[E]) Root() string { return s.op.RootID() }
 
 // Send is the root's side of a call in which the others Receive. The root keeps
 // no share.
 func (s *Scatter[E]) Send(ctx context.Context, items []E, o ...ScatterOption) error {
-	return s.op.do(ctx, member.AtRoot, func(c *member.Call) error {
-		if err := s.share(c, items, c.Root, o); err != nil {
+	return s.op.Call(ctx, member.AtRoot, func() error {
+		if err := s.share(items, s.op.RootRank, o); err != nil {
 			return err
 		}
 		return s.op.run()
@@ -58,17 +58,17 @@ func (s *Scatter[E]) Send(ctx context.Context, items []E, o ...ScatterOption) er
 
 // Receive sets *dst to this member's share of what the root sends.
 func (s *Scatter[E]) Receive(ctx context.Context, dst *[]E) error {
-	return s.op.do(ctx, member.AwayFromRoot, func(*member.Call) error { return s.op.receive(dst) })
+	return s.op.Call(ctx, member.AwayFromRoot, func() error { return s.op.receive(dst) })
 }
 
 // Do sets *dst on every member, the root too, to its share of the root's items.
 // Only the root's items and options are used.
 func (s *Scatter[E]) Do(ctx context.Context, dst *[]E, items []E, o ...ScatterOption) error {
-	return s.op.do(ctx, member.Alike, func(c *member.Call) error {
-		if !c.IsRoot() {
+	return s.op.Call(ctx, member.Alike, func() error {
+		if !s.op.IsRoot() {
 			return s.op.receive(dst)
 		}
-		if err := s.share(c, items, nobody, o); err != nil {
+		if err := s.share(items, nobody, o); err != nil {
 			return err
 		}
 		if err := s.op.expect(dst); err != nil {
@@ -79,7 +79,7 @@ func (s *Scatter[E]) Do(ctx context.Context, dst *[]E, items []E, o ...ScatterOp
 }
 
 // share plans the call, and gives it an input for every rank but one.
-func (s *Scatter[E]) share(c *member.Call, items []E, apart int, options []ScatterOption) error {
+func (s *Scatter[E]) share(items []E, apart int, options []ScatterOption) error {
 	var counts, order ScatterOption
 	for _, o := range options {
 		if o.hasCounts {
@@ -88,13 +88,13 @@ func (s *Scatter[E]) share(c *member.Call, items []E, apart int, options []Scatt
 			order = o
 		}
 	}
-	if err := s.lineUp(c.Topology, apart, order); err != nil {
+	if err := s.lineUp(s.op.Topology, apart, order); err != nil {
 		return err
 	}
 	if err := checkCounts(counts, len(s.ranks), len(items)); err != nil {
 		return err
 	}
-	c.Plan(member.AnyLength)
+	s.op.Plan(member.AnyLength)
 	lo, hi := 0, 0
 	for i, rank := range s.ranks {
 		if counts.hasCounts {

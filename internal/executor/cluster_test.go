@@ -66,7 +66,6 @@ func join(t *testing.T, endpoints []*link.Endpoint) *cluster {
 		m := member{mesh: e.NewMesh(1), held: make(chan []int, 1024)}
 		t.Cleanup(m.mesh.Close)
 		m.Executor = executor.New(m.mesh, func(peers []int) { m.held <- slices.Clone(peers) })
-		m.SetCrowding((len(endpoints) + 1) / 2)
 		c.members = append(c.members, m)
 		c.version.Seats = append(c.version.Seats, &wire.Seat{Number: 1, Peer: e.Peer()})
 	}
@@ -78,6 +77,7 @@ func (c *cluster) nextVersion() {
 	c.version = &wire.Version{Number: c.version.Number + 1, Seats: c.version.Seats}
 	for rank, m := range c.members {
 		m.mesh.Begin(c.version, rank)
+		m.Begin(executor.Place{Index: rank, Members: len(c.members), Cores: 2})
 	}
 }
 
@@ -126,13 +126,15 @@ func (c *cluster) connect(t *testing.T) {
 	c.runAll(t, allReduce, calls)
 }
 
+func known(data []byte) executor.Value { return executor.Value{Data: data, Size: len(data)} }
+
 const unit = 4
 
 var sum = kernel.For[uint32](kernel.Sum)
 
 // sumOf returns a call that reduces the input to an output of the same size.
 func sumOf(input []byte) *executor.Call {
-	values := []executor.Value{executor.Known(input), executor.Known(make([]byte, len(input)))}
+	values := []executor.Value{known(input), known(make([]byte, len(input)))}
 	return &executor.Call{Values: values, Kernel: sum, Unit: unit}
 }
 

@@ -2,6 +2,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,8 @@ type Value struct {
 	Size int
 }
 
-// Known returns the value that is data.
-func Known(data []byte) Value { return Value{data, len(data)} }
+// Set makes data the value.
+func (v *Value) Set(data []byte) { v.Data, v.Size = data, len(data) }
 
 // A Store is the typed side of a call.
 type Store interface {
@@ -67,6 +68,7 @@ func (e *MismatchError) Error() string { return fmt.Sprintf("rank %d made anothe
 type Executor struct {
 	mesh    *link.Mesh
 	waiter  waiter
+	cork    cork
 	scratch [][]byte
 
 	// The call being run, and its current window.
@@ -85,41 +87,34 @@ func New(mesh *link.Mesh, held func(peers []int)) *Executor {
 	return &Executor{mesh: mesh, waiter: waiter{mesh: mesh, held: held}}
 }
 
-// SetCrowding says how many members share a core, which decides how to wait.
-func (e *Executor) SetCrowding(members int) { e.waiter.crowded = members > 1 }
+// Begin turns to a new version's links.
+func (e *Executor) Begin(p Place) { e.waiter.place, e.cork.link = p, nil }
 
 // Run carries out the plan. It keeps no reference to the call's memory.
-func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) error {
-	defer e.forget()
+func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) (err error) {
+	if e.cork.link != nil {
+		e.cork.next(p, &c.Header)
+	}
 	for _, peer := range p.Peers {
 		if e.mesh.Link(peer) == nil {
-			if err := e.open(ctx, p.Peers); err != nil {
-				return err
-			}
+			err = e.open(ctx, p.Peers)
 			break
 		}
 	}
 	for len(e.scratch) < p.Scratch {
 		e.scratch = append(e.scratch, nil)
 	}
-	e.call, e.window = c, p.Window
-	if p.Window == 0 {
-		e.window = link.MaxSize
-	}
-	for e.offset = 0; ; e.offset += e.window {
+	e.call, e.window, e.inFrame = c, cmp.Or(p.Window, link.MaxSize), false
+	for e.offset = 0; err == nil; e.offset += e.window {
 		e.unfinished = false
-		if err := e.pass(ctx, p); err != nil || !e.unfinished {
-			return err
+		if err = e.pass(ctx, p); err != nil || !e.unfinished {
+			break
 		}
-		if err := e.waiter.interrupted(ctx); err != nil {
-			return err
-		}
+		err = e.waiter.interrupted(ctx)
 	}
-}
-
-func (e *Executor) forget() {
-	e.call, e.inFrame, e.dst, e.src = nil, false, nil, nil
+	e.call, e.dst, e.src = nil, nil, nil
 	e.waiter.progress()
+	return err
 }
 
 // open waits until there is a link to each of the peers.
@@ -152,7 +147,7 @@ func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
 		from, to := nobody, nobody
 		if sent < len(p.Sends) && p.Sends[sent].After <= received {
 			op := &p.Sends[sent]
-			done, err := e.send(op)
+			done, err := e.send(op, sent+1 == len(p.Sends) && received == len(p.Receives))
 			if err != nil {
 				return err
 			}

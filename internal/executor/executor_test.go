@@ -151,7 +151,7 @@ func (tr trial) run(t *testing.T, c *cluster) {
 		ins, outs := naive(tr.spec, len(c.members), rank, size)
 		for value, data := range ins {
 			own := slices.Clone(data)
-			call.Values[value] = executor.Known(own)
+			call.Values[value] = known(own)
 			checks = append(checks, func() {
 				if !bytes.Equal(own, data) {
 					t.Fatalf("%+v: rank %d changed its input %d", tr, rank, value/2)
@@ -161,7 +161,7 @@ func (tr trial) run(t *testing.T, c *cluster) {
 		for value, want := range outs {
 			if tr.known {
 				s.rooms[value] = bytes.Repeat([]byte{0xee}, len(want))
-				call.Values[value] = executor.Known(s.rooms[value])
+				call.Values[value] = known(s.rooms[value])
 			}
 			checks = append(checks, func() {
 				if got, ok := s.rooms[value]; !ok || !bytes.Equal(got, want) {

@@ -44,10 +44,10 @@ func TestMismatchIsFoundBeforeAnyOutput(t *testing.T) {
 		"shorter":   func(c *executor.Call) { *c = *sumOf(input(0, 0, 32)) },
 		"longer":    func(c *executor.Call) { *c = *sumOf(input(0, 0, 128)) },
 		"shorter, into an unknown size": func(c *executor.Call) {
-			c.Values, c.Store = append([]executor.Value{executor.Known(make([]byte, 32))}, unknowns(1)...), newStore()
+			c.Values, c.Store = append([]executor.Value{known(make([]byte, 32))}, unknowns(1)...), newStore()
 		},
 		"longer, into an unknown size": func(c *executor.Call) {
-			c.Values, c.Store = append([]executor.Value{executor.Known(make([]byte, 128))}, unknowns(1)...), newStore()
+			c.Values, c.Store = append([]executor.Value{known(make([]byte, 128))}, unknowns(1)...), newStore()
 		},
 	}
 	eachKind(t, func(t *testing.T, kind link.Kind) {
@@ -110,7 +110,7 @@ func TestStoreErrorsEndTheCall(t *testing.T) {
 		c.connect(t)
 		c.mustRun(t, spec, 1, sumOf(make([]byte, 8)))
 		call := &executor.Call{Values: unknowns(plan.Build(c.group, spec, 0).Values), Store: s}
-		call.Values[plan.In(0)] = executor.Known(make([]byte, 8))
+		call.Values[plan.In(0)] = known(make([]byte, 8))
 		if err := c.run(t.Context(), spec, 0, call); !errors.Is(err, failure) {
 			t.Errorf("%+v: got %v", s, err)
 		}

@@ -7,17 +7,27 @@ import (
 	"github.com/copse/copse/internal/plan"
 )
 
-// send moves a Send op on as far as it can without waiting.
-func (e *Executor) send(op *plan.Op) (done bool, err error) {
+// send moves a Send op on as far as it can without waiting. last says that no
+// other op is left in the window.
+func (e *Executor) send(op *plan.Op, last bool) (done bool, err error) {
 	if e.usedUp(op.Src) {
 		return true, nil
 	}
 	payload, h := e.bytes(op.Src), &e.call.Header
 	h.Size, h.Length = e.call.Values[op.Src.Value].Size, len(payload)
+	l := e.mesh.Link(op.Peer)
+	var corker link.Corker
+	if last && !e.unfinished {
+		if corker, _ = l.(link.Corker); corker != nil {
+			e.cork.before(corker, op.Peer, h)
+		}
+	}
 	// After the first window, the send that would follow may be used up.
-	done, err = e.mesh.Link(op.Peer).Send(h, payload, op.More && e.offset == 0)
-	if err != nil {
+	if done, err = l.Send(h, payload, op.More && e.offset == 0); err != nil {
 		return false, e.broken(op.Peer, err)
+	}
+	if corker != nil {
+		e.cork.sent = now()
 	}
 	return done, nil
 }
@@ -141,6 +151,6 @@ func (e *Executor) merge(op *plan.Op) error {
 	values := e.call.Values
 	// Each partial result is merged once, so its memory can go.
 	values[op.Src.Value].Data, values[op.Other.Value].Data = nil, nil
-	values[op.Dst.Value] = Known(folded)
+	values[op.Dst.Value].Set(folded)
 	return err
 }

@@ -15,6 +15,10 @@ import (
 const (
 	spins  = 200
 	yields = 500
+	// crowdedYields is fewer, since a core that only yields draws no work from others.
+	crowdedYields = 100
+	// homing is how often a member in a crowd checks that it is on its own core.
+	homing = 5 * time.Millisecond
 	// maxSleep is how late a sleeper may notice that its context has ended.
 	maxSleep = 50 * time.Millisecond
 	// longWait is when a wait is worth telling the driver of.
@@ -23,27 +27,39 @@ const (
 
 const nobody = -1
 
+var epoch = time.Now()
+
+// now reads only the monotonic clock, which is the cheaper.
+func now() time.Duration { return time.Since(epoch) }
+
+// A Place is where a member stands among those of its host.
+type Place struct{ Index, Members, Cores int }
+
 // A waiter passes the time while a call can make no progress.
 type waiter struct {
-	mesh    *link.Mesh
-	held    func(peers []int)
-	crowded bool
+	mesh  *link.Mesh
+	held  func(peers []int)
+	place Place
+	homed time.Duration
 
-	polls    int       // since the last progress
-	since    time.Time // of the first sleep since then
+	polls    int           // since the last progress
+	since    time.Duration // of the first sleep since then
 	reported bool
 }
 
 // progress ends a wait.
 func (w *waiter) progress() {
-	if w.polls == 0 {
-		return
+	if w.polls = 0; w.since != 0 {
+		w.wake()
 	}
-	w.polls, w.since = 0, time.Time{}
+}
+
+// wake ends a wait that came to sleeping.
+func (w *waiter) wake() {
 	if w.reported {
-		w.reported = false
 		w.held(nil)
 	}
+	w.since, w.reported = 0, false
 }
 
 func (w *waiter) interrupted(ctx context.Context) error {
@@ -56,17 +72,15 @@ func (w *waiter) interrupted(ctx context.Context) error {
 // idle waits a little for data from one rank, or room towards another.
 func (w *waiter) idle(ctx context.Context, from, to int) error {
 	w.polls++
-	if w.polls <= spins && !w.crowded {
+	crowded := w.place.Members > w.place.Cores
+	if w.polls <= spins && !crowded {
 		return nil
 	}
 	if err := w.interrupted(ctx); err != nil {
 		return err
 	}
-	if w.polls <= spins+yields {
-		if link.SharesProcess() {
-			runtime.Gosched()
-		}
-		link.Yield()
+	if w.polls <= crowdedYields || w.polls <= spins+yields && !crowded {
+		w.yield(crowded)
 		return nil
 	}
 	if w.overdue() {
@@ -74,6 +88,19 @@ func (w *waiter) idle(ctx context.Context, from, to int) error {
 	}
 	link.Sleep(w.link(from), w.link(to), maxSleep)
 	return nil
+}
+
+func (w *waiter) yield(crowded bool) {
+	switch {
+	case link.SharesProcess():
+		runtime.Gosched()
+	case crowded && now()-w.homed > homing:
+		// A call is as slow as the fullest core, and Linux leaves three tasks that
+		// yield on one core and one on the next for seconds.
+		w.homed = now()
+		moveHome(w.place)
+	}
+	yield()
 }
 
 func (w *waiter) link(rank int) link.Link {
@@ -89,7 +116,6 @@ func (w *waiter) awaitLinks(ctx context.Context, peers []int) error {
 	if err := w.interrupted(ctx); err != nil {
 		return err
 	}
-	w.polls++
 	if w.overdue() {
 		w.held(peers)
 	}
@@ -103,10 +129,10 @@ func (w *waiter) awaitLinks(ctx context.Context, peers []int) error {
 
 // overdue is true once in each wait, when it has become a long one.
 func (w *waiter) overdue() bool {
-	if w.since.IsZero() {
-		w.since = time.Now()
+	if w.since == 0 {
+		w.since = now()
 	}
-	if w.reported || time.Since(w.since) < longWait {
+	if w.reported || now()-w.since < longWait {
 		return false
 	}
 	w.reported = true

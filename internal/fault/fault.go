@@ -105,6 +105,9 @@ func Echo(err error) (group string, cause *wire.Cause) {
 // Recover, when deferred, turns a panic into an error that carries its stack.
 func Recover(err *error) {
 	if r := recover(); r != nil {
-		*err = fmt.Errorf("panic: %v\n\n%s", r, debug.Stack())
+		*err = Panic(r)
 	}
 }
+
+// Panic returns the error for a value that was just recovered.
+func Panic(value any) error { return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack()) }

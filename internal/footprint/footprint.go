@@ -53,6 +53,17 @@ func (s Span) Overlaps(others ...Span) bool {
 func (s Span) lo() uintptr { return uintptr(s.start) }
 func (s Span) hi() uintptr { return uintptr(s.start) + s.size }
 
+// Truncate keeps the first n spans, and lets go of the others' memory. For the
+// few that a call has, the loop is faster than clear.
+func Truncate(spans *[]Span, n int) {
+	if all := *spans; n < len(all) {
+		for i := n; i < len(all); i++ {
+			all[i].start = nil
+		}
+		*spans = (*spans)[:n]
+	}
+}
+
 // Collide reports whether any two spans share a byte. It reorders them.
 func Collide(spans []Span) bool {
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.lo(), b.lo()) })

@@ -64,7 +64,7 @@ func Listen(id string, incarnation uint64, kind Kind, key handshake.Key, log zer
 		return nil, err
 	}
 	e := &Endpoint{kind: kind, key: key, meshes: map[uint64]*Mesh{}}
-	e.peer = &wire.Peer{Id: id, Incarnation: incarnation, Host: host, Cores: uint32(runtime.NumCPU())}
+	e.peer = &wire.Peer{Id: id, Incarnation: incarnation, Host: host, Cores: uint32(cores())}
 
 	remote, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -87,6 +87,15 @@ func Listen(id string, incarnation uint64, kind Kind, key handshake.Key, log zer
 	return e, nil
 }
 
+// cores returns how many the host's tasks can keep busy. Go lowers GOMAXPROCS to a
+// CPU quota, which they share, unless the user has set it for each process.
+func cores() int {
+	if os.Getenv("GOMAXPROCS") != "" {
+		return runtime.NumCPU()
+	}
+	return min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
+}
+
 // Peer says who the task is and how to reach it.
 func (e *Endpoint) Peer() *wire.Peer { return e.peer }
 
@@ -99,9 +108,13 @@ func (e *Endpoint) Close() {
 }
 
 func adoptTCP(conn net.Conn) (Link, error) {
+	loopback := conn.RemoteAddr().(*net.TCPAddr).IP.IsLoopback()
 	s, err := detach(conn)
 	if err != nil {
 		return nil, err
+	}
+	if loopback {
+		unpace(s)
 	}
 	return newTCPLink(s), nil
 }

@@ -89,6 +89,16 @@ type Link interface {
 	close()
 }
 
+// A Corker is a Link on which two frames cost less in one packet.
+type Corker interface {
+	// Cork lets the next frame wait for the one after it. The kernel sends it
+	// within a fraction of a second in any case, so this can cost time but never
+	// cause a deadlock.
+	Cork()
+	// Uncork sends a waiting frame now.
+	Uncork()
+}
+
 // A need is what a sleeper lacks.
 type need uint32
 

@@ -433,9 +433,26 @@ func TestTCPDeliversByteByByte(t *testing.T) {
 			case err := <-done:
 				t.Fatal("the frame ended early:", err)
 			}
-			_, err := a.(*tcpLink).socket.write([]byte{c}, nil)
+			_, err := a.(*tcpLink).socket.write([]byte{c}, nil, false)
 			must(t, err)
 		}
 		must(t, <-done)
 	}
+}
+
+func TestCorkedFrameArrivesWhateverFollows(t *testing.T) {
+	g := newGroup(t, TCP, TCP)
+	g.begin(1, 0, 1)
+	a, b := g.connect(t, 0, 1)
+	for i, follow := range []func(){
+		a.(Corker).Uncork,
+		func() {},
+		func() { must(t, sendFrame(a, 3, 8, false)) },
+	} {
+		a.(Corker).Cork()
+		must(t, sendFrame(a, i, 8, false))
+		follow()
+		must(t, expectFrame(b, i, 8))
+	}
+	must(t, expectFrame(b, 3, 8))
 }

@@ -32,12 +32,15 @@ type cell struct {
 	_              uint32
 	header         [headerSize]byte
 	inline         [inlineSize]byte
+	// lure is always 0. Polling it too has both cache lines fetched at once.
+	lure atomic.Uint32
+	_    uint32
 }
 
 const (
 	// lines is two cache lines, which processors fetch as a pair.
 	lines      = 128
-	inlineSize = lines - 16 - headerSize
+	inlineSize = lines - 24 - headerSize
 	cellCount  = 64
 	// ringSize is the room for a ring, in whole pages. Its bulk area follows.
 	ringSize = (int(unsafe.Sizeof(ring{})) + 4095) &^ 4095
@@ -88,6 +91,11 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 	h.encode(&c.header)
 	w.written++
 	c.turn.Store(w.written)
+	// Writing to the next cell now fetches its lines while there is nothing to do.
+	if w.written-w.freed < cellCount {
+		next := &w.cells[w.written%cellCount]
+		next.offset, next.inline[inlineSize-1] = 0, 0
+	}
 	return n, true
 }
 
@@ -121,6 +129,7 @@ type ringReader struct {
 // arrived returns the next cell, once it is published.
 func (r *ringReader) arrived() *cell {
 	c := &r.cells[r.read%cellCount]
+	c.lure.Load()
 	if c.turn.Load() != r.read+1 {
 		return nil
 	}
@@ -141,7 +150,13 @@ func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
 	return r.bulk[offset : offset+length], nil
 }
 
-func (r *ringReader) release() {
+// release frees the cell that arrived, and reports whether the writer can tell. It
+// is told of bulk memory at once, and of mere cells in batches.
+func (r *ringReader) release(length int) bool {
 	r.read++
+	if length <= inlineSize && r.read%(cellCount/4) != 0 {
+		return false
+	}
 	r.released.Store(r.read)
+	return true
 }

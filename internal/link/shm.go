@@ -88,9 +88,10 @@ func (l *shmLink) Peek(rest int) ([]byte, error) {
 	return l.reader.piece(c, rest)
 }
 
-func (l *shmLink) Discard(int) {
-	l.reader.release()
-	l.wake(&l.reader.writerAsleep)
+func (l *shmLink) Discard(n int) {
+	if l.reader.release(n) {
+		l.wake(&l.reader.writerAsleep)
+	}
 }
 
 var bell = []byte{0}
@@ -99,7 +100,7 @@ var bell = []byte{0}
 // the ring, so at least one of the two sees what the other did.
 func (l *shmLink) wake(asleep *atomic.Bool) {
 	if asleep.Load() && asleep.Swap(false) {
-		_, _ = l.socket.write(bell, nil) // a dead peer needs no waking
+		_, _ = l.socket.write(bell, nil, false) // a dead peer needs no waking
 	}
 }
 

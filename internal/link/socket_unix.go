@@ -40,11 +40,11 @@ func (s socket) read(p []byte) (int, error) {
 }
 
 // write writes head, which may be empty only if rest is not, and then rest.
-func (s socket) write(head, rest []byte) (int, error) {
+func (s socket) write(head, rest []byte, corked bool) (int, error) {
 	if len(head) == 0 {
 		head, rest = rest, nil
 	}
-	return unlessBlocked(send(s, head, rest))
+	return unlessBlocked(send(s, head, rest, corked))
 }
 
 func unlessBlocked(n int, err error) (int, error) {
@@ -56,6 +56,9 @@ func unlessBlocked(n int, err error) (int, error) {
 	}
 	return 0, err
 }
+
+// push sends what was corked, which is a side effect of setting this option.
+func (s socket) push() { _ = unix.SetsockoptInt(int(s), unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) }
 
 func (s socket) shutdown() { _ = unix.Shutdown(int(s), unix.SHUT_RDWR) }
 func (s socket) close()    { _ = unix.Close(int(s)) }

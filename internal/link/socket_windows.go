@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net"
-	"runtime"
 	"syscall"
 	"time"
 	"unsafe"
@@ -59,7 +58,7 @@ func (s socket) read(p []byte) (int, error) {
 	return unlessBlocked(n, err)
 }
 
-func (s socket) write(head, rest []byte) (int, error) {
+func (s socket) write(head, rest []byte, _ bool) (int, error) {
 	var n uint32
 	bufs := [2]windows.WSABuf{buffer(head), buffer(rest)}
 	err := windows.WSASend(s.handle, &bufs[0], 2, &n, 0, nil, nil)
@@ -76,6 +75,8 @@ func unlessBlocked(n uint32, err error) (int, error) {
 	return 0, err
 }
 
+func unpace(socket)        {}
+func (s socket) push()     {}
 func (s socket) shutdown() { _ = windows.Shutdown(s.handle, windows.SHUT_RDWR) }
 func (s socket) close()    { _ = s.conn.Close() }
 
@@ -96,6 +97,3 @@ func poll(watches []watch, timeout time.Duration) {
 		watches[i].woken = fds[i].revents != 0
 	}
 }
-
-// Yield offers the core to another goroutine.
-func Yield() { runtime.Gosched() }

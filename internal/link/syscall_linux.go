@@ -14,16 +14,20 @@ func receive(s socket, p []byte) (int, error) {
 	return result(n, errno)
 }
 
-func send(s socket, head, rest []byte) (int, error) {
+func send(s socket, head, rest []byte, corked bool) (int, error) {
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if corked {
+		flags |= unix.MSG_MORE
+	}
 	if len(rest) == 0 {
-		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s), uintptr(unsafe.Pointer(&head[0])), uintptr(len(head)), unix.MSG_NOSIGNAL, 0, 0)
+		n, _, errno := unix.RawSyscall6(unix.SYS_SENDTO, uintptr(s), uintptr(unsafe.Pointer(&head[0])), uintptr(len(head)), flags, 0, 0)
 		return result(n, errno)
 	}
 	vectors := [2]unix.Iovec{{Base: &head[0]}, {Base: &rest[0]}}
 	vectors[0].SetLen(len(head))
 	vectors[1].SetLen(len(rest))
 	message := unix.Msghdr{Iov: &vectors[0], Iovlen: 2}
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s), uintptr(unsafe.Pointer(&message)), unix.MSG_NOSIGNAL)
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(s), uintptr(unsafe.Pointer(&message)), flags)
 	return result(n, errno)
 }
 
@@ -34,5 +38,8 @@ func result(n uintptr, errno unix.Errno) (int, error) {
 	return int(n), nil
 }
 
-// Yield offers the core to another process.
-func Yield() { _, _ = unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }
+// unpace is for loopback, which has no congestion to control. Some systems default
+// to BBR, whose pacing and timers only cost time there.
+func unpace(s socket) {
+	_ = unix.SetsockoptString(int(s), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}

@@ -2,17 +2,12 @@
 
 package link
 
-import (
-	"runtime"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 func receive(s socket, p []byte) (int, error) { return unix.Read(int(s), p) }
 
-func send(s socket, head, rest []byte) (int, error) {
+func send(s socket, head, rest []byte, _ bool) (int, error) {
 	return unix.SendmsgBuffers(int(s), [][]byte{head, rest}, nil, nil, 0)
 }
 
-// Yield offers the core to another goroutine.
-func Yield() { runtime.Gosched() }
+func unpace(socket) {}

@@ -7,7 +7,7 @@ const (
 	// batched for one write, or payload read along with its header.
 	smallFrames = 16 << 10
 	// peekBuffer is how much of a payload is read at once for a reduction.
-	peekBuffer = 128 << 10
+	peekBuffer = 512 << 10
 )
 
 // A tcpLink sends frames back to back on a socket. Large payloads go between
@@ -19,6 +19,7 @@ type tcpLink struct {
 	written int    // of out
 	started bool   // the frame being sent has its header in out
 	sent    int    // of its payload
+	corked  bool   // it may wait in the kernel for the next
 
 	in     []byte
 	lo, hi int // in[lo:hi] is read and not yet used
@@ -40,15 +41,18 @@ func (l *tcpLink) Send(h *Header, payload []byte, more bool) (bool, error) {
 		}
 	}
 	head, rest := l.out[l.written:], payload[l.sent:]
-	n, err := l.socket.write(head, rest)
+	n, err := l.socket.write(head, rest, l.corked)
 	l.written += min(n, len(head))
 	l.sent += max(n-len(head), 0)
 	if n < len(head)+len(rest) {
 		return false, err
 	}
-	l.out, l.written, l.started = l.out[:0], 0, false
+	l.out, l.written, l.started, l.corked = l.out[:0], 0, false, false
 	return true, nil
 }
+
+func (l *tcpLink) Cork()   { l.corked = true }
+func (l *tcpLink) Uncork() { l.socket.push() }
 
 func (l *tcpLink) Next(h *Header) (bool, error) {
 	if l.hi-l.lo < headerSize {

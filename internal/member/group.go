@@ -52,7 +52,6 @@ type Group struct {
 	turn     sync.Mutex
 	view     *View
 	executor *executor.Executor
-	call     Call
 	wave     wave
 	step     step
 	state    state

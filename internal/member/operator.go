@@ -27,13 +27,21 @@ type Operator struct {
 	// built-in one.
 	Kernel kernel.Func
 	Unit   int
-	Store  executor.Store
+	Store  Store
 	// Flaw, if set, is why the operator cannot be called.
 	Flaw error
 
 	// builtIn: the library's own, which a driver need not declare.
 	builtIn bool
-	binding binding
+	binding
+	call
+}
+
+// A Store is the typed side of an operator.
+type Store interface {
+	executor.Store
+	// Forget follows every call.
+	Forget()
 }
 
 // A Role is the part that a member takes in a call.
@@ -48,15 +56,29 @@ const (
 
 // A binding is what an operator has worked out for one version and role.
 type binding struct {
-	view      *View
+	// View and RootRank are those of the call in progress.
+	*View
+	RootRank  int
 	role      Role
-	root      int
 	signature *commit.Signature
-	spec      plan.Spec
-	plan      *plan.Plan
+	// The rest is for calls of this length.
+	length  int
+	plan    *plan.Plan
+	mayRide bool
 }
 
+// IsRoot reports whether this member is the root of the call in progress.
+func (o *Operator) IsRoot() bool { return o.Rank == o.RootRank }
+
 func (o *Operator) String() string { return fmt.Sprintf("%v %q", o.Collective, o.Name) }
+
+// where names the operator in an error, if the program knows of it.
+func (o *Operator) where() any {
+	if o.builtIn {
+		return "the shared state"
+	}
+	return o
+}
 
 // RootID returns the id of the root in the group's current version.
 func (o *Operator) RootID() string {
@@ -74,23 +96,20 @@ func (o *Operator) declaration(v *View) *wire.Operator {
 
 // bind checks that the operator can be called in this role, and finds its root.
 func (o *Operator) bind(v *View, role Role) error {
-	if o.binding.view == v && o.binding.role == role {
-		return nil
-	}
 	if err := cmp.Or(o.Flaw, wire.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
 		return err
 	}
-	b := binding{view: v, role: role}
+	b := binding{View: v, role: role}
 	signature := commit.Signature{Kind: o.Collective.String(), Name: o.Name, Type: o.Type, Reducer: o.Reducer}
 	if named := cmp.Or(o.declaration(v).GetRoot(), o.Root); o.Collective.Rooted() {
 		var err error
-		if b.root, err = o.findRoot(v, named); err != nil {
+		if b.RootRank, err = o.findRoot(v, named); err != nil {
 			return err
 		}
-		signature.Form, signature.Root = commit.FormDo, v.Topology.Members[b.root].ID
+		signature.Form, signature.Root = commit.FormDo, v.Topology.Members[b.RootRank].ID
 		if role != Alike {
 			signature.Form = commit.FormSendReceive
-			if (role == AtRoot) != (v.Rank == b.root) {
+			if (role == AtRoot) != (v.Rank == b.RootRank) {
 				return o.wrongRole(role, signature.Root)
 			}
 		}
@@ -144,18 +163,19 @@ func (o *Operator) wrongRole(role Role, root string) error {
 		"%s called %s on %v, whose root is %s; it must call %s", id, called, o, root, due))
 }
 
-// choosePlan returns the plan for a call with so many elements.
-func (o *Operator) choosePlan(length int) *plan.Plan {
-	b := &o.binding
-	spec := plan.Spec{
+// choosePlan prepares for calls with so many elements.
+func (o *Operator) choosePlan(length int) {
+	elementWise, size := o.Collective == plan.AllReduce && o.Kernel != nil, length*o.Unit
+	o.length, o.mayRide = length, elementWise && size <= maxRider
+	o.plan = o.planFor(plan.Spec{
 		Collective: o.Collective,
-		Root:       b.root,
-		RootApart:  b.role != Alike,
+		Root:       o.RootRank,
+		RootApart:  o.role != Alike,
 		Ordered:    o.Reducer != "" && o.Kernel == nil,
-		Large:      o.Collective == plan.AllReduce && plan.IsLarge(length*o.Unit),
+		Large:      elementWise && plan.IsLarge(size),
+	})
+	if n := max(o.plan.Values, plan.Out(0)+1); n != len(o.values.Values) {
+		values := slices.Repeat([]executor.Value{{Size: executor.Unknown}}, n)
+		o.values = executor.Call{Values: values, Kernel: o.Kernel, Unit: o.Unit, Store: o.Store}
 	}
-	if b.plan == nil || b.spec != spec {
-		b.spec, b.plan = spec, b.view.plan(spec)
-	}
-	return b.plan
 }

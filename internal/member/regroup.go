@@ -146,8 +146,8 @@ func (g *Group) nextVersion(ctx context.Context) error {
 		return g.fail(out)
 	}
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
-	g.wave.plan = view.plan(plan.Spec{Collective: plan.AllReduce})
+	g.wave.plan = view.planFor(plan.Spec{Collective: plan.AllReduce})
 	g.mesh.Begin(version, view.Rank)
-	g.executor.SetCrowding(view.group.Crowding)
+	g.executor.Begin(view.place)
 	return nil
 }

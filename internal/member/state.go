@@ -47,10 +47,7 @@ func (s *state) survey(shared *Shared) {
 // committed forgets what the state refers to, which the program may now change.
 func (s *state) committed() {
 	s.dirty = true
-	if len(s.spans) > 1 {
-		clear(s.spans[1:])
-		s.spans = s.spans[:1]
-	}
+	footprint.Truncate(&s.spans, 1)
 }
 
 // shareState is step 0: every member adopts the leader's state.
@@ -64,22 +61,22 @@ func (g *Group) shareState(ctx context.Context) error {
 		Type: shared.Type, Store: freshMemory{}, builtIn: true,
 	}
 	var adopted any
-	err := g.makeCall(ctx, broadcast, Alike, func(c *Call) error {
-		c.Plan(AnyLength)
+	err := broadcast.makeCall(ctx, Alike, func() error {
+		broadcast.Plan(AnyLength)
 		var data []byte
 		adopt := true
-		if c.IsRoot() {
+		if broadcast.IsRoot() {
 			var err error
 			if data, adopt, err = g.leadersState(); err != nil {
 				return err
 			}
-			if err := c.Input(0, data); err != nil {
+			if err := broadcast.Input(0, data); err != nil {
 				return err
 			}
 		}
-		err := c.Run()
-		if !c.IsRoot() {
-			data = c.Result(0)
+		err := broadcast.Run()
+		if !broadcast.IsRoot() {
+			data = broadcast.Result(0)
 		}
 		if err == nil && adopt {
 			adopted, err = shared.Decode(data)
@@ -152,5 +149,6 @@ func (g *Group) saveIfDue() {
 // freshMemory is the Store of a call on plain bytes.
 type freshMemory struct{}
 
+func (freshMemory) Forget()                          {}
 func (freshMemory) Room(_, size int) ([]byte, error) { return make([]byte, size), nil }
 func (freshMemory) Fold(_, _ []byte) ([]byte, error) { return nil, errors.ErrUnsupported }

@@ -3,6 +3,7 @@ package member
 import (
 	"slices"
 
+	"github.com/copse/copse/internal/executor"
 	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
@@ -15,6 +16,7 @@ type View struct {
 
 	version *wire.Version
 	group   plan.Group
+	place   executor.Place
 	plans   map[plan.Spec]*plan.Plan // for the holder of the turn
 }
 
@@ -31,12 +33,15 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 	}
 	v.group = plan.Group{Topology: v.Topology}
 	members := map[string]int{}
-	for _, s := range version.Seats {
-		host := s.Peer.GetHost()
+	for rank, s := range version.Seats {
+		host, cores := s.Peer.GetHost(), max(int(s.Peer.GetCores()), 1)
+		if rank == v.Rank {
+			v.place = executor.Place{Index: members[host], Cores: cores}
+		}
 		members[host]++
-		cores := max(int(s.Peer.GetCores()), 1)
 		v.group.Crowding = max(v.group.Crowding, (members[host]+cores-1)/cores)
 	}
+	v.place.Members = members[v.Topology.Members[v.Rank].Host]
 	return v
 }
 
@@ -46,7 +51,7 @@ func (v *View) Size() int { return len(v.Topology.Members) }
 // Leads reports whether this member is the leader.
 func (v *View) Leads() bool { return v.Topology.Members[v.Rank].ID == v.Topology.Leader }
 
-func (v *View) plan(spec plan.Spec) *plan.Plan {
+func (v *View) planFor(spec plan.Spec) *plan.Plan {
 	p := v.plans[spec]
 	if p == nil {
 		p = plan.Build(v.group, spec, v.Rank)

@@ -49,8 +49,9 @@ type Spec struct {
 }
 
 const (
-	// window is small enough that what a pass touches stays in a core's cache.
-	window = 128 << 10
+	// window is small enough that what a pass touches stays in cache, and large
+	// enough to pay for its system calls.
+	window = 512 << 10
 	// maxWindow bounds the windows of plans that cut theirs into parts.
 	maxWindow = 8 << 20
 	// largeFrom is the size from which fewer bytes pay for twice the hops.

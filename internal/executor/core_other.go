@@ -1,0 +1,8 @@
+//go:build !linux
+
+package executor
+
+import "runtime"
+
+func yield()         { runtime.Gosched() }
+func moveHome(Place) {}
