@@ -32,15 +32,20 @@ type Config struct {
 	// driver that they cannot reach. Zero means 10 minutes.
 	Patience time.Duration
 
-	// Address is where the driver listens, as host:port on loopback. The default
-	// is a free port.
+	// Launchers is how many copse run commands on other nodes will add tasks.
+	// NoMoreTasks takes effect only once they have all come, and have none left.
+	Launchers int
+
+	// Address is where the driver listens, as host:port; with no host, that is at
+	// every address. The default is a free port on loopback.
 	Address string
-	// Secret is what tasks must prove that they know, at least 16 bytes of it.
-	// The default is a random one.
+	// Secret is what tasks must prove that they know; copse secret makes one. The
+	// default is a random one, but beyond loopback it must be given.
 	Secret string
-	// Link is the kind of link that TaskEnv tells tasks to use: "shm", "tcp" or,
-	// by default, "auto".
-	Link string
+	// Link, Network, Ports, Advertise and Plaintext are what TaskEnv tells tasks; see
+	// task.Config. The middle three hold for the driver's own gossip too.
+	Link, Network, Ports, Advertise string
+	Plaintext                       bool
 	// Dir, if set, is a folder in which the driver keeps its state. A driver
 	// started on it again has the same name, address and secret, and takes its
 	// tasks back.
@@ -82,34 +87,40 @@ type Operator struct {
 
 // A charter holds the rules of a job's groups.
 type charter struct {
+	// launchers are waited for until the patience is over.
+	launchers int
+	patience  time.Duration
+
 	declared map[string]*wire.Rules
 	// common is for groups made on first use. It is nil if groups are declared.
 	common *wire.Rules
 }
 
 func (c *Config) charter() (charter, error) {
+	ch := charter{launchers: c.Launchers, patience: cmp.Or(c.Patience, control.DefaultPatience)}
 	if len(c.Groups) == 0 {
-		rules, err := c.rules(Group{})
-		return charter{common: rules}, err
+		var err error
+		ch.common, err = c.rules(Group{})
+		return ch, err
 	}
 	if len(c.Groups) > MaxGroups {
 		return charter{}, fmt.Errorf("there are %d groups, and the limit is %d", len(c.Groups), MaxGroups)
 	}
-	declared := map[string]*wire.Rules{}
+	ch.declared = map[string]*wire.Rules{}
 	for _, g := range c.Groups {
 		if err := wire.CheckName("group's name", g.Name); err != nil {
 			return charter{}, err
 		}
 		rules, err := c.rules(g)
-		if declared[g.Name] != nil {
+		if ch.declared[g.Name] != nil {
 			err = errors.New("it is declared twice")
 		}
 		if err != nil {
 			return charter{}, fmt.Errorf("group %q: %w", g.Name, err)
 		}
-		declared[g.Name] = rules
+		ch.declared[g.Name] = rules
 	}
-	return charter{declared: declared}, nil
+	return ch, nil
 }
 
 func (c *Config) rules(g Group) (*wire.Rules, error) {

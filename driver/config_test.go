@@ -13,13 +13,16 @@ func TestStartRefusesAnImpossibleConfig(t *testing.T) {
 		return driver.Config{Tasks: 2, Groups: []driver.Group{g}}
 	}
 	for want, c := range map[string]driver.Config{
-		"the size is 0":                     {},
+		"needs Tasks or Groups":             {},
+		"Tasks is -1":                       {Tasks: -1, Groups: []driver.Group{{Name: "g", Size: 1}}},
+		"beyond loopback, needs a secret":   {Tasks: 2, Address: ":0"},
+		"(127.0.0.1/8)":                     {Tasks: 2, Network: "192.0.2.0/32"},
 		"more than the limit":               {Tasks: topology.MaxMembers + 1},
 		"the minimum is 3":                  {Tasks: 2, Min: 3},
 		"the maximum, 1, is below":          {Tasks: 2, Max: 1},
 		"the patience is -1ns":              {Tasks: 2, Patience: -1},
 		`unknown link "udp"`:                {Tasks: 2, Link: "udp"},
-		"the job's secret has 5 bytes":      {Tasks: 2, Secret: "short"},
+		"the job's secret is weak":          {Tasks: 2, Secret: "short"},
 		"cannot be printed":                 {Tasks: 2, Job: "a\nb"},
 		"must be host:port":                 {Tasks: 2, Address: "7000"},
 		"the group's name is empty":         {Tasks: 2, Groups: []driver.Group{{}}},

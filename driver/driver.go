@@ -18,6 +18,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ import (
 	"github.com/copse/copse/internal/gossip"
 	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/store"
 	"github.com/copse/copse/internal/wire"
 )
@@ -35,6 +37,7 @@ import (
 // A Driver drives one job. Its methods are safe for concurrent use.
 type Driver struct {
 	config  Config       // with its defaults filled in
+	address string       // at which a task reaches it
 	store   *store.Store // nil without a folder
 	gossip  *gossip.Node
 	server  *control.Server
@@ -90,20 +93,23 @@ func (d *Driver) open(charter charter) (err error) {
 			return err
 		}
 	}
+	secretIsKnown := c.Secret != "" || stored.Job != nil
 	if err := c.resume(stored.Job); err != nil {
 		return err
 	}
 	keys, err := handshake.DeriveKeys(c.Secret, c.Job)
-	if err = cmp.Or(err, wire.CheckName("job's name", c.Job), control.CheckAddress(c.Address)); err != nil {
+	if err = cmp.Or(err, wire.CheckName("job's name", c.Job)); err != nil {
 		return err
 	}
-	listener, err := net.Listen("tcp", c.Address)
+	listener, site, err := c.listen(secretIsKnown)
 	if err != nil {
 		return err
 	}
-	address := listener.Addr().(*net.TCPAddr).AddrPort()
-	c.Address = listener.Addr().String()
-	d.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: mathrand.Uint64(), IP: address.Addr().Unmap(), Log: c.Log})
+	bound := network.AddrOf(listener.Addr())
+	if c.Address, d.address = bound.String(), bound.String(); bound.Addr().IsUnspecified() {
+		d.address = netip.AddrPortFrom(site.IP, bound.Port()).String()
+	}
+	d.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: mathrand.Uint64(), Site: site, Log: c.Log})
 	if err != nil {
 		_ = listener.Close()
 		return err
@@ -121,6 +127,32 @@ func (d *Driver) open(charter charter) (err error) {
 	}
 	d.act()
 	return context.Cause(d.life)
+}
+
+func (c *Config) settings() network.Settings {
+	return network.Settings{Network: c.Network, Ports: c.Ports, Advertise: c.Advertise}
+}
+
+// listen opens the driver's port, and chooses where it gossips.
+func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) {
+	site, err := c.settings().Site()
+	if err = cmp.Or(err, network.CheckAddress(c.Address)); err != nil {
+		return nil, site, err
+	}
+	address, err := net.ResolveTCPAddr("tcp", c.Address)
+	if err != nil {
+		return nil, site, err
+	}
+	if !address.IP.IsLoopback() && !secretIsKnown {
+		return nil, site, fmt.Errorf("listening at %s, beyond loopback, needs a secret that the tasks know too: "+
+			"make one with copse secret, and give it with --secret-file or $%s", c.Address, environ.Secret)
+	}
+	ip := network.AddrOf(address).Addr()
+	if !ip.IsValid() || ip.IsUnspecified() {
+		ip = network.Local().Outward()
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	return listener, site.Or(ip), err
 }
 
 // resume fills in the job's identity: from its stored state, if it has one.
@@ -238,8 +270,9 @@ func (d *Driver) await(ctx context.Context, ready func() bool) error {
 // Job returns the job's name.
 func (d *Driver) Job() string { return d.config.Job }
 
-// Address returns the address at which tasks reach the driver.
-func (d *Driver) Address() string { return d.config.Address }
+// Address returns the address at which tasks reach the driver. If it listens at
+// every address, this is the one on its Network, or else its first beyond loopback.
+func (d *Driver) Address() string { return d.address }
 
 // Secret returns the job's secret.
 func (d *Driver) Secret() string { return d.config.Secret }

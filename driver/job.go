@@ -29,7 +29,9 @@ type job struct {
 	// announced and not yet seen exit.
 	starts  map[string][]*start
 	endings map[string]*wire.Departure
-	closed  bool // no more tasks will start
+	noMore  bool // NoMoreTasks has been called
+	// intents holds the latest of every other launcher that has come, by name.
+	intents map[string]*wire.Intent
 	// guests holds the ids that no launcher announced, unless they have failed.
 	guests map[string]bool
 
@@ -70,7 +72,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	j := &job{
 		charter: c, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
-		effects: effects{store: store.NewState()},
+		intents: map[string]*wire.Intent{}, effects: effects{store: store.NewState()},
 	}
 	j.effects.store.Job = j.state
 	for incarnation, r := range stored.Runs {
@@ -213,7 +215,7 @@ func (j *job) note(name string, e commit.Event) {
 
 // outlook tells a group which tasks it may still hope for.
 func (j *job) outlook(name string) commit.Outlook {
-	g, o := j.groups[name], commit.Outlook{Closed: j.closed}
+	g, o := j.groups[name], commit.Outlook{Closed: j.closed()}
 	live := map[string]bool{}
 	consider := func(id string, coming bool) {
 		live[id] = true
@@ -227,10 +229,8 @@ func (j *job) outlook(name string) commit.Outlook {
 			consider(r.Peer.Id, !r.asked[name] && (!g.outsiders[r] || len(r.asked) == 0))
 		}
 	}
-	for id, starts := range j.starts {
-		if len(starts[len(starts)-1].runs) == 0 {
-			consider(id, true)
-		}
+	for _, id := range j.starting() {
+		consider(id, true)
 	}
 	for id, ending := range j.endings {
 		if !live[id] {

@@ -18,7 +18,8 @@ import (
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
 	d.tell(func(j *job) { j.announce(wire.Text(id)) })
-	return environ.ForTask(id, d.config.Job, d.config.Address, d.config.Secret, d.config.Link)
+	c := &d.config
+	return append(environ.ForTask(id, c.Job, d.address, c.Secret, c.Link), environ.ForNetwork(c.settings(), c.Plaintext)...)
 }
 
 // TaskExited tells the driver that a process has ended or could not be started,
@@ -31,7 +32,7 @@ func (d *Driver) TaskExited(id string, err error) {
 
 // NoMoreTasks says that no more tasks will be started, so that a group below its
 // minimum fails at once rather than wait for its patience.
-func (d *Driver) NoMoreTasks() { d.tell(func(j *job) { j.closed = true }) }
+func (d *Driver) NoMoreTasks() { d.tell(func(j *job) { j.noMore = true }) }
 
 // Expendable returns the members that the job could lose now, one at a time, without
 // the holders of any group's state falling below its minimum.
@@ -61,7 +62,9 @@ func (d *Driver) standing() *wire.Standing {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.act()
-	return d.job.standing()
+	standing := d.job.standing()
+	standing.Address = d.address
+	return standing
 }
 
 // A Command says which processes Launch starts.

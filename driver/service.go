@@ -110,15 +110,34 @@ func (v *service) Reserve(ctx context.Context, request *connect.Request[wire.Res
 	return connect.NewResponse(&wire.ReserveResponse{Ids: ids}), err
 }
 
-// Follow tells a launcher where the job stands.
-func (v *service) Follow(ctx context.Context, _ *connect.Request[wire.FollowRequest], stream *connect.ServerStream[wire.Standing]) error {
+// Follow takes in what a launcher means to do, and tells it where the job stands.
+func (v *service) Follow(ctx context.Context, stream *connect.BidiStream[wire.Intent, wire.Standing]) error {
 	d := (*Driver)(v)
 	d.tell(func(*job) { d.followers++ })
 	defer d.tell(func(*job) { d.followers-- })
+	ctx, hangUp := context.WithCancel(ctx)
+	var teller sync.WaitGroup
+	teller.Go(func() { _ = d.tellStandings(ctx, stream.Send) }) // if a send fails, so does Receive
+	defer teller.Wait()
+	defer hangUp()
+
+	var last *wire.Intent
+	defer func() { d.tell(func(j *job) { j.forgetIntent(last) }) }()
+	for {
+		intent, err := stream.Receive()
+		if err != nil {
+			return nil
+		}
+		last = intent
+		d.tell(func(j *job) { j.hearIntent(intent) })
+	}
+}
+
+func (d *Driver) tellStandings(ctx context.Context, send func(*wire.Standing) error) error {
 	var told *wire.Standing
 	for {
 		if standing := d.standing(); !proto.Equal(standing, told) {
-			if err := stream.Send(standing); err != nil {
+			if err := send(standing); err != nil {
 				return err
 			}
 			told = standing

@@ -110,12 +110,10 @@ func (j *job) done() bool {
 			return false
 		}
 	}
-	for _, starts := range j.starts {
-		if len(starts[len(starts)-1].runs) == 0 {
-			return false
-		}
+	if len(j.starting()) > 0 {
+		return false
 	}
-	return j.closed || j.over() || j.charter.common != nil && j.finished() >= int(j.charter.common.Size)
+	return j.closed() || j.over() || j.charter.common != nil && j.finished() >= int(j.charter.common.Size)
 }
 
 // ended reports whether a task that starts now has nothing to join.
@@ -211,6 +209,11 @@ func (j *job) standing() *wire.Standing {
 	for _, name := range j.names {
 		if cause := j.groups[name].Shortfall(); s.Over && cause != nil && s.Failure == "" {
 			s.Failure = j.explain(fault.New(name, cause)).Error()
+		}
+	}
+	if s.Over && s.Failure == "" && j.done() {
+		if err := j.explain(j.shortfall()); err != nil {
+			s.Failure = err.Error()
 		}
 	}
 	return s

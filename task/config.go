@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"strconv"
@@ -21,8 +22,19 @@ type Config struct {
 	Driver string
 	// Job and Secret are the job's name and secret. Every connection proves both.
 	Job, Secret string
-	// Link is "shm", "tcp" or, by default, "auto": shared memory where it works.
+	// Link is "shm", "tcp", "tls" (TCP that is encrypted within a host too) or, by
+	// default, "auto": shared memory where it works.
 	Link string
+	// Network, an interface's name or a CIDR, chooses the address at which the task
+	// listens. The default is its own end of its connection to the driver.
+	Network string
+	// Ports, as in "40000-40099", is the range in which it takes its two ports.
+	Ports string
+	// Advertise is the IP address at which other hosts reach it, behind a NAT.
+	Advertise string
+	// Plaintext lets data between hosts go unencrypted, where both ends set it.
+	// Connections still prove the secret, and control stays encrypted.
+	Plaintext bool
 	// Patience is how long the task waits for a driver that it cannot reach,
 	// outside a group; in one, the group's patience holds. Zero means 10 minutes.
 	Patience time.Duration
@@ -52,6 +64,11 @@ func ParseEnv(env []string) (Config, error) {
 	c := Config{
 		ID: vars[environ.TaskID], Driver: vars[environ.Driver], Link: vars[environ.Link],
 		Job: vars[environ.Job], Secret: vars[environ.Secret],
+		Network: vars[environ.Network], Ports: vars[environ.Ports], Advertise: vars[environ.Advertise],
+	}
+	var err error
+	if c.Plaintext, err = strconv.ParseBool(cmp.Or(vars[environ.Plaintext], "0")); err != nil {
+		return c, fmt.Errorf("%s is %q, and must be 1 or 0", environ.Plaintext, vars[environ.Plaintext])
 	}
 	if c.Driver == "" {
 		return c, refuseCrowd(vars)

@@ -21,6 +21,7 @@ import (
 	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -48,42 +49,55 @@ func Connect(ctx context.Context, c Config) (*Task, error) {
 	}
 	keys, keyErr := handshake.DeriveKeys(c.Secret, c.Job)
 	kind, kindErr := link.ParseKind(c.Link)
-	if err := cmp.Or(wire.CheckName("task's id", c.ID), wire.CheckName("job's name", c.Job), keyErr, kindErr); err != nil {
+	site, siteErr := network.Settings{Network: c.Network, Ports: c.Ports, Advertise: c.Advertise}.Site()
+	if err := cmp.Or(wire.CheckName("task's id", c.ID), wire.CheckName("job's name", c.Job), keyErr, kindErr, siteErr); err != nil {
 		return nil, err
 	}
 	if c.Patience < 0 {
 		return nil, fmt.Errorf("the patience is %v", c.Patience)
 	}
-	endpoint, err := link.Listen(c.ID, mathrand.Uint64(), kind, keys.Link, c.Log)
-	if err != nil {
-		return nil, err
-	}
-	t := &Task{
-		config: c, endpoint: endpoint, observer: member.ObserverIn(ctx),
-		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{},
-	}
+	t := &Task{config: c, observer: member.ObserverIn(ctx), groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}}
+	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
+	var err error
 	if c.Driver == "" {
-		t.control = control.Alone(endpoint.Peer(), c.Log)
-	} else if err := t.dial(ctx, keys); err != nil {
+		links.Site = network.Loopback
+		if t.endpoint, err = link.Listen(links); err == nil {
+			t.control = control.Alone(t.endpoint.Peer(), c.Log)
+		}
+	} else {
+		err = t.dial(ctx, keys, links)
+	}
+	if err != nil {
 		t.close()
 		return nil, err
 	}
 	return t, nil
 }
 
-func (t *Task) dial(ctx context.Context, keys handshake.Keys) error {
-	c, hello := t.config, t.endpoint.Peer()
-	if err := control.CheckAddress(c.Driver); err != nil {
+// dial opens the task's ports only once it has reached the driver, since that
+// shows which of its addresses leads to the job.
+func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config) error {
+	c := t.config
+	if err := network.CheckAddress(c.Driver); err != nil {
 		return err
 	}
+	introduce := func(local netip.Addr) (hello *wire.Peer, err error) {
+		links.Site = links.Site.Or(local)
+		if t.endpoint, err = link.Listen(links); err != nil {
+			return nil, err
+		}
+		t.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: links.Incarnation, Site: links.Site, Log: c.Log})
+		if err != nil {
+			return nil, err
+		}
+		hello = t.endpoint.Peer()
+		hello.GossipAddress = t.gossip.Address()
+		return hello, nil
+	}
+	ping := func(incarnation uint64, address string) bool { return t.gossip.Ping(incarnation, address) }
 	var err error
-	ip := netip.MustParseAddrPort(hello.Address).Addr()
-	if t.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: hello.Incarnation, IP: ip, Log: c.Log}); err != nil {
-		return err
-	}
-	hello.GossipAddress = t.gossip.Address()
 	t.control, err = control.Dial(ctx, control.Config{
-		Address: c.Driver, Key: keys.Control, Hello: hello, Ping: t.gossip.Ping, Patience: c.Patience, Log: c.Log,
+		Address: c.Driver, Key: keys.Control, Introduce: introduce, Ping: ping, Patience: c.Patience, Log: c.Log,
 	})
 	if err != nil {
 		return t.explain(fmt.Errorf("connecting to the driver at %s: %w", c.Driver, err))
@@ -148,7 +162,9 @@ func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 
 // close shuts the port first: once the stream ends, that is what the driver tries.
 func (t *Task) close() {
-	t.endpoint.Close()
+	if t.endpoint != nil {
+		t.endpoint.Close()
+	}
 	if t.gossip != nil {
 		t.gossip.Close()
 	}

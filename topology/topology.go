@@ -31,7 +31,8 @@ type Member struct {
 	ID string
 	// Incarnation tells one start of the task from another.
 	Incarnation uint64
-	// Host is equal for members that run on one machine.
+	// Host is equal for members that can share memory: those on one machine, and
+	// not in containers with a network each.
 	Host string
 }
 

@@ -57,6 +57,9 @@ func (t *Topology) Tree(root int) Tree {
 	return tree
 }
 
+// Hosts lists each host's ranks in order, and the hosts in that of their first ranks.
+func (t *Topology) Hosts() [][]int { return t.ranksByHost(0) }
+
 // ranksByHost lists each host's ranks in order, except that the root and its
 // host come first.
 func (t *Topology) ranksByHost(root int) [][]int {

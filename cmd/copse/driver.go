@@ -15,7 +15,7 @@ import (
 
 type driverFlags struct {
 	jobFlags
-	listen, state, secretFile string
+	listen, state string
 }
 
 func (a *app) driverCommand() *cobra.Command {
@@ -41,8 +41,7 @@ same command takes them back.`,
 		},
 	}
 	f.register(cmd)
-	registerSecretFile(cmd, &f.secretFile)
-	cmd.Flags().StringVar(&f.listen, "listen", "", "the `address` to listen at, on loopback (default: a free port)")
+	cmd.Flags().StringVar(&f.listen, "listen", "", "the `address` to listen at, such as :7420; beyond loopback it needs a secret (default: a free port on loopback)")
 	cmd.Flags().StringVar(&f.state, "state", "", "the `folder` for the driver's state (default: one in the user's cache, removed when the job ends)")
 	cobra.CheckErr(cmd.MarkFlagDirname("state"))
 	return cmd

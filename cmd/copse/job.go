@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
@@ -27,6 +27,8 @@ type jobFlags struct {
 	name            string
 	tasks, min, max int
 	patience        time.Duration
+	secretFile      string
+	network.Settings
 }
 
 func (f *jobFlags) register(cmd *cobra.Command) {
@@ -36,6 +38,8 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.min, "min", 0, "the fewest members that a group goes on with (default: all)")
 	flags.IntVar(&f.max, "max", 0, "the most members that a group takes; more wait as spares (default: -n)")
 	flags.DurationVar(&f.patience, "patience", 10*time.Minute, "how long a group waits for its minimum, and its members for their driver")
+	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
+	registerNetwork(cmd, &f.Settings)
 }
 
 func checkTasks(n int) error {
@@ -47,7 +51,7 @@ func checkTasks(n int) error {
 
 func (f *jobFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	switch err := checkTasks(f.tasks); {
+	switch err := cmp.Or(checkTasks(f.tasks), checkNetwork(f.Settings)); {
 	case err != nil:
 		return err
 	case given("min") && (f.min < 1 || f.min > f.tasks):
@@ -63,12 +67,27 @@ func (f *jobFlags) check(cmd *cobra.Command) error {
 }
 
 func (f *jobFlags) config() driver.Config {
-	return driver.Config{Job: f.name, Tasks: f.tasks, Min: f.min, Max: f.max, Patience: f.patience}
+	return driver.Config{
+		Job: f.name, Tasks: f.tasks, Min: f.min, Max: f.max, Patience: f.patience,
+		Network: f.Network, Ports: f.Ports, Advertise: f.Advertise,
+	}
 }
 
 func registerLink(cmd *cobra.Command, kind *string) {
-	cmd.Flags().StringVar(kind, "link", string(link.Auto), "how tasks exchange data: auto, shm or tcp")
-	suggest(cmd, "link", string(link.Auto), string(link.SHM), string(link.TCP))
+	cmd.Flags().StringVar(kind, "link", string(link.Auto), "how tasks exchange data: auto, shm, tcp, or tls for TCP that is encrypted within a host too")
+	suggest(cmd, "link", string(link.Auto), string(link.SHM), string(link.TCP), string(link.TLS))
+}
+
+func registerNetwork(cmd *cobra.Command, s *network.Settings) {
+	flags := cmd.Flags()
+	flags.StringVar(&s.Network, "network", os.Getenv(environ.Network), "the `interface` or CIDR on which other hosts are reached (default: that which leads to the driver)")
+	flags.StringVar(&s.Ports, "ports", os.Getenv(environ.Ports), "the `range` of ports to listen in, such as 40000-40099 (default: any)")
+	flags.StringVar(&s.Advertise, "advertise", os.Getenv(environ.Advertise), "the `IP` address at which other hosts reach this one, behind a NAT")
+}
+
+func checkNetwork(s network.Settings) error {
+	_, err := s.Site()
+	return err
 }
 
 func checkLink(kind string) error {
@@ -81,11 +100,7 @@ func checkAddress(address string) error {
 	if address == "" {
 		return nil
 	}
-	return control.CheckAddress(address)
-}
-
-func registerSecretFile(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
+	return network.CheckAddress(address)
 }
 
 // readSecret returns "" if the user gave none.

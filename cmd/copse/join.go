@@ -15,19 +15,11 @@ import (
 	"github.com/copse/copse/internal/remote"
 )
 
-// A driver may have been started just before this command. It has nameWait to
-// make itself known, which is short since the name may be wrong, and driverWait
-// to answer.
-const (
-	nameWait   = 2 * time.Second
-	driverWait = 10 * time.Second
-)
+// nameWait is for a driver that was started just before this command to make itself
+// known. It is short, since the name may be wrong.
+const nameWait = 2 * time.Second
 
-func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error {
-	secret, err := readSecret(f.secretFile)
-	if err != nil {
-		return err
-	}
+func (a *app) addTasks(ctx context.Context, f *runFlags, secret string, c launch.Config) error {
 	job, err := findJob(f, secret)
 	for start := time.Now(); err != nil && !errors.Is(err, errSeveral) && time.Since(start) < nameWait; {
 		time.Sleep(20 * time.Millisecond)
@@ -36,11 +28,12 @@ func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error 
 	if err != nil {
 		return err
 	}
-	reaching, cancel := context.WithTimeout(ctx, driverWait)
+	reaching, cancel := context.WithTimeout(ctx, f.patience)
 	defer cancel()
 	var d *remote.Driver
 	err = interruptibly(reaching, func(ctx context.Context) (err error) {
-		if d, err = remote.Dial(ctx, job, f.link); err == nil && c.IDs == nil {
+		d, err = remote.Dial(ctx, remote.Config{Job: job, Link: f.link, Stays: f.node.clustered, Log: a.log})
+		if err == nil && c.IDs == nil {
 			c.IDs, err = d.Reserve(ctx, f.tasks)
 		}
 		return err
@@ -51,7 +44,7 @@ func (a *app) addTasks(ctx context.Context, f *runFlags, c launch.Config) error 
 	if err != nil {
 		return err
 	}
-	c.Driver = d
+	c.Driver, c.Env = d, environ.ForNetwork(f.Settings, f.plaintext)
 	return a.launch(ctx, c)
 }
 
@@ -60,6 +53,9 @@ var errSeveral = errors.New("several jobs are running")
 // findJob works out from the flags which job is meant. One that this user started
 // on this host needs no secret, nor even a name if it is the only one.
 func findJob(f *runFlags, secret string) (registry.Job, error) {
+	if !f.adds() {
+		return registry.Job{Name: f.node.jobName(f.name), Address: f.node.head, Secret: secret}, nil
+	}
 	running, err := registry.Running()
 	address := strings.Replace(f.driver, "localhost:", "127.0.0.1:", 1)
 	matching := slices.DeleteFunc(slices.Clone(running), func(job registry.Job) bool {

@@ -3,6 +3,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -60,6 +61,11 @@ func (a *app) command() *cobra.Command {
 	suggest(root, "log-level", "debug", "info", "warn", "error")
 
 	root.AddCommand(a.runCommand(), a.driverCommand(), a.benchCommand(), benchTaskCommand(),
+		&cobra.Command{
+			Use: "secret", Short: "Print a new secret for a job on several hosts", Args: cobra.NoArgs,
+			Example: "  (umask 077 && copse secret > job.secret)",
+			Run:     func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), rand.Text()+rand.Text()) },
+		},
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "copse version", version()) },

@@ -27,9 +27,11 @@ type runFlags struct {
 	chaos      time.Duration
 	unlabelled bool
 
-	join       bool
-	driver     string
-	secretFile string
+	plaintext bool
+
+	join   bool
+	driver string
+	node   nodeFlags
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -43,11 +45,16 @@ the folder of a Go package, which is built once. Everything after it is passed t
 Each line of output is labelled with its task. Signals are passed on, and no task outlives
 this command. If the job fails, the first cause is reported and the exit status is 1.
 
-With --join or --driver, the tasks are added to a job that is running already.`,
+With --join or --driver, the tasks are added to a job that is running already.
+
+Under srun, mpirun or a Kubernetes Indexed Job, or with --nodes, each copy of this command
+is a node that starts N tasks (default: 1) of one job. Node 0 has the driver, unless --driver
+names another. All need the job's secret.`,
 		Example: `  copse run -n 4 ./examples/kmeans
   copse run -n 4 --min 2 --restarts 3 ./train -epochs 10
   copse run -n 2 --max 8 --job train ./train
-  copse run -n 2 --join --job train ./train`,
+  copse run -n 2 --join --job train ./train
+  srun -N 4 copse run -n 8 --min 16 --secret-file job.secret ./train`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -62,13 +69,14 @@ With --join or --driver, the tasks are added to a job that is running already.`,
 	}
 	f.register(cmd)
 	registerLink(cmd, &f.link)
-	registerSecretFile(cmd, &f.secretFile)
+	f.node.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
 	flags.StringSliceVar(&f.ids, "ids", nil, "the tasks' ids, in place of task-0000 and up")
 	flags.IntVar(&f.restarts, "restarts", 0, "how often each task is started again after it fails")
 	flags.DurationVar(&f.chaos, "chaos", 0, "kill a random task this often, and start it again")
 	flags.BoolVar(&f.unlabelled, "no-labels", false, "pass the tasks' output on without labels")
+	flags.BoolVar(&f.plaintext, "plaintext", false, "do not encrypt data between hosts; connections still prove the secret")
 	flags.BoolVar(&f.join, "join", false, "add the tasks to the job on this host that --job names")
 	flags.StringVar(&f.driver, "driver", "", "add the tasks to the job whose driver is at this `address`")
 	return cmd
@@ -78,10 +86,19 @@ func (f *runFlags) adds() bool { return f.join || f.driver != "" }
 
 func (f *runFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	if !given("tasks") {
-		f.tasks = len(f.ids)
+	if err := f.node.settle(cmd, f.adds()); err != nil {
+		return err
 	}
-	for _, flag := range []string{"min", "max", "patience"} {
+	if !given("tasks") {
+		if f.tasks = len(f.ids); f.node.clustered {
+			f.tasks = max(f.tasks, 1)
+		}
+	}
+	// From here on, tasks is the job's size.
+	if f.node.tasks = f.tasks; f.node.clustered && checkTasks(f.tasks) == nil {
+		f.tasks *= f.node.count
+	}
+	for _, flag := range []string{"min", "max"} {
 		if f.adds() && given(flag) {
 			return fmt.Errorf("--%s was set when the job was started, and added tasks cannot change it", flag)
 		}
@@ -97,22 +114,31 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 	switch err := cmp.Or(f.jobFlags.check(cmd), checkLink(f.link), checkAddress(f.driver)); {
 	case err != nil:
 		return err
-	case len(f.ids) > 0 && len(f.ids) != f.tasks:
-		return fmt.Errorf("--ids lists %d tasks, and -n is %d", len(f.ids), f.tasks)
+	case len(f.ids) > 0 && len(f.ids) != f.node.tasks:
+		return fmt.Errorf("--ids lists %d tasks, and -n is %d", len(f.ids), f.node.tasks)
 	case f.restarts < 0 || f.chaos < 0:
 		return errors.New("--restarts and --chaos cannot be negative")
+	case f.chaos > 0 && f.node.clustered:
+		return errors.New("--chaos is for one node: several could kill at once, and take a group below its minimum")
 	case f.chaos > 0 && !f.adds() && cmp.Or(f.min, f.tasks) == f.tasks:
 		return errors.New("--chaos never takes a group below its minimum, so it needs a --min below the number of tasks")
-	case given("secret-file") && f.driver == "":
-		return errors.New("--secret-file is only for --driver: a new job gets a random secret, and --join finds it")
+	case given("secret-file") && f.join:
+		return errors.New("--join finds the job's secret by itself, and takes no --secret-file")
 	}
 	return nil
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, program string, args []string) error {
 	c := launch.Config{IDs: f.ids, Args: args, Restarts: f.restarts, Chaos: f.chaos, Stdout: os.Stdout, Unlabelled: f.unlabelled}
+	if c.IDs == nil && (f.node.clustered || !f.adds()) {
+		c.IDs = launch.TaskIDs(f.tasks)[f.node.index*f.node.tasks:][:f.node.tasks]
+	}
+	secret, err := f.secret()
+	if err != nil {
+		return err
+	}
 	cleanup := func() {}
-	err := interruptibly(ctx, func(ctx context.Context) error {
+	err = interruptibly(ctx, func(ctx context.Context) error {
 		path, remove, err := launch.Build(ctx, program, os.Stderr)
 		if err == nil {
 			c.Program, cleanup = path, remove
@@ -123,23 +149,43 @@ func (a *app) run(ctx context.Context, f *runFlags, program string, args []strin
 	switch {
 	case err != nil:
 		return err
-	case f.adds():
-		return a.addTasks(ctx, f, c)
+	case f.adds() || f.node.index > 0:
+		return a.addTasks(ctx, f, secret, c)
 	}
-	return a.startJob(ctx, f, c)
+	return a.startJob(ctx, f, secret, c)
 }
 
-func (a *app) startJob(ctx context.Context, f *runFlags, c launch.Config) error {
+// secret returns the one that the user gave. A job of one node takes none from the
+// environment, where it may be that of a job which started this one.
+func (f *runFlags) secret() (string, error) {
+	if !f.adds() && !f.node.clustered && f.secretFile == "" {
+		return "", nil
+	}
+	secret, err := readSecret(f.secretFile)
+	if err == nil && secret == "" && f.node.clustered && !f.adds() {
+		err = fmt.Errorf("the %d nodes need a secret in common: make one with copse secret, and give it with --secret-file or $%s",
+			f.node.count, environ.Secret)
+	}
+	return secret, err
+}
+
+func (a *app) startJob(ctx context.Context, f *runFlags, secret string, c launch.Config) error {
 	config := f.config()
-	config.Link, config.Log = f.link, a.log
+	config.Secret, config.Link, config.Plaintext, config.Log = secret, f.link, f.plaintext, a.log
 	var (
 		claim *registry.Claim
 		err   error
 	)
-	if f.name == "" {
+	switch {
+	case f.node.clustered:
+		f.node.lead(ctx, &config)
+		claim, _ = registry.ClaimName(config.Job) // the other nodes go by its port
+	case f.name == "":
 		config.Job, claim = a.nameAfter(c.Program)
-	} else if claim, err = claimName(f.name); err != nil {
-		return err
+	default:
+		if claim, err = claimName(f.name); err != nil {
+			return err
+		}
 	}
 	if claim != nil {
 		defer claim.Release()
@@ -154,10 +200,13 @@ func (a *app) startJob(ctx context.Context, f *runFlags, c launch.Config) error 
 			return err
 		}
 	}
-	if c.IDs == nil {
-		c.IDs = launch.TaskIDs(f.tasks)
+	c.Driver, c.Env = d, reported
+	if f.node.replaced {
+		c.Driver = hopeful{d}
 	}
-	c.Driver, c.Min, c.Env = d, cmp.Or(f.min, f.tasks), reported
+	if !f.node.clustered { // a node cannot tell that its job is doomed
+		c.Min = cmp.Or(f.min, f.tasks)
+	}
 	return a.launch(ctx, c)
 }
 

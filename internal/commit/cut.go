@@ -151,12 +151,23 @@ func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Ca
 }
 
 // strike notes a broken link between two live members. The first break costs
-// only a new version; on the second, one end goes.
+// only a new version; on the second, one end goes. Between hosts it is the hosts
+// that count, since the next member of either would fare no better.
 func (c *Coordinator) strike(broken *wire.Cause) {
 	maps.DeleteFunc(c.breaks, func(_ [2]string, at time.Duration) bool { return c.now-at > breakMemory })
 	pair := [2]string{slices.Min(broken.Tasks), slices.Max(broken.Tasks)}
-	if _, again := c.breaks[pair]; !again {
-		c.breaks[pair] = c.now
+	var hosts []string
+	for _, s := range c.members {
+		if slices.Contains(pair[:], s.Peer.Id) {
+			hosts = append(hosts, s.Peer.Host)
+		}
+	}
+	route := pair
+	if len(hosts) == 2 && hosts[0] != hosts[1] {
+		route = [2]string{slices.Min(hosts), slices.Max(hosts)}
+	}
+	_, again := c.breaks[route]
+	if c.breaks[route] = c.now; !again {
 		return
 	}
 	// The end to keep is the leader, then a holder, then the lower rank.
@@ -167,7 +178,7 @@ func (c *Coordinator) strike(broken *wire.Cause) {
 		}
 	}
 	if end != nil {
-		delete(c.breaks, pair)
+		delete(c.breaks, pair) // a task that comes back starts afresh
 		c.remove(end, wire.NewDeparture(end.Peer.Id, topology.Expelled, "again, "+broken.Text), nil)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"slices"
 	"testing"
 	"time"
@@ -29,17 +30,6 @@ func TestMailboxKeepsTheLatestOnEachTopic(t *testing.T) {
 	}
 	if got, want := b.take(), []string{"new", "other seat", "other kind"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestOnlyLoopbackIsAccepted(t *testing.T) {
-	for address, ok := range map[string]bool{
-		"127.0.0.1:7000": true, "[::1]:0": true, "localhost:1": true,
-		"7000": false, ":7000": false, "0.0.0.0:7000": false, "192.0.2.1:7000": false, "host.invalid:7000": false,
-	} {
-		if err := CheckAddress(address); (err == nil) != ok {
-			t.Errorf("%s: got %v", address, err)
-		}
 	}
 }
 
@@ -76,8 +66,9 @@ func dialDesk(t *testing.T) (*Client, *desk) {
 	d := &desk{t: t, streams: make(chan *deskStream, 2), hangUp: make(chan struct{})}
 	d.server = Serve(listener, handshake.Key{}, zerolog.Nop(), d)
 	c, err := Dial(t.Context(), Config{
-		Address: listener.Addr().String(), Hello: &wire.Peer{Id: "a", Incarnation: 1}, Patience: time.Minute,
-		Ping: func(incarnation uint64, _ string) bool { return incarnation == 2 },
+		Address: listener.Addr().String(), Patience: time.Minute,
+		Introduce: func(netip.Addr) (*wire.Peer, error) { return &wire.Peer{Id: "a", Incarnation: 1}, nil },
+		Ping:      func(incarnation uint64, _ string) bool { return incarnation == 2 },
 	})
 	if err != nil {
 		t.Fatal(err)

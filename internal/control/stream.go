@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -29,7 +32,8 @@ const (
 type Config struct {
 	Address string
 	Key     handshake.Key
-	Hello   *wire.Peer
+	// Introduce is called once, with this end of the first connection.
+	Introduce func(local netip.Addr) (*wire.Peer, error)
 	// Ping reports whether this task can reach another.
 	Ping     func(incarnation uint64, gossipAddress string) bool
 	Patience time.Duration
@@ -44,8 +48,19 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 	dialing, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
 	c.running.Go(func() {
+		var hello *wire.Peer
 		for pause := firstRetry; open.Err() == nil; pause = min(2*pause, maxRetry) {
-			err := c.stream(open, config)
+			conn, err := Open(open, config.Address, config.Key)
+			if err == nil && hello == nil {
+				if hello, err = config.Introduce(network.AddrOf(conn.LocalAddr()).Addr()); err != nil {
+					_ = conn.Close()
+					refuse(err)
+					return
+				}
+			}
+			if err == nil {
+				err = c.stream(open, conn, hello, config.Ping)
+			}
 			if errors.Is(err, handshake.ErrRefused) || connect.CodeOf(err) == connect.CodeInvalidArgument {
 				// After the first welcome this has no effect: a stranger may have
 				// the driver's port only for a while.
@@ -80,8 +95,9 @@ func Plain(err error) error {
 }
 
 // stream runs one stream until it breaks.
-func (c *Client) stream(ctx context.Context, config Config) error {
-	conn := NewConn(config.Address, config.Key)
+func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, ping func(uint64, string) bool) error {
+	defer raw.Close()
+	conn := NewConn(func(context.Context) (net.Conn, error) { return raw, nil }) // one stream dials once
 	ctx, cancel := context.WithCancel(ctx)
 	stream := conn.Attach(ctx)
 	var helpers sync.WaitGroup
@@ -94,7 +110,7 @@ func (c *Client) stream(ctx context.Context, config Config) error {
 	// Closing the connection frees a Send or Receive whatever the driver does.
 	context.AfterFunc(ctx, conn.Close)
 
-	c.requeue(config.Hello)
+	c.requeue(hello)
 	// Receive waits for the request, which only a Send starts.
 	_ = stream.Send(nil)
 	helpers.Go(func() { c.outbox.Drain(ctx, stream.Send) }) // if a send fails, Receive tells why
@@ -115,12 +131,12 @@ func (c *Client) stream(ctx context.Context, config Config) error {
 		case *wire.DriverMessage_Farewell:
 			c.part(body.Farewell)
 		case *wire.DriverMessage_Inquiry:
-			if q := body.Inquiry; q.Incarnation == config.Hello.Incarnation {
+			if q := body.Inquiry; q.Incarnation == hello.Incarnation {
 				c.sight(q, true)
 			} else if len(pings) < maxPings {
 				pings <- struct{}{}
 				helpers.Go(func() {
-					c.sight(q, config.Ping(q.Incarnation, q.GossipAddress))
+					c.sight(q, ping(q.Incarnation, q.GossipAddress))
 					<-pings
 				})
 			}

@@ -4,7 +4,6 @@ package control
 
 import (
 	"context"
-	"fmt"
 	"log"
 	"net"
 	"net/http"
@@ -28,17 +27,9 @@ func onlyHTTP2() *http.Protocols {
 	return &p
 }
 
-// CheckAddress refuses a driver's address that is not a port on loopback. Nothing
-// is encrypted, so nothing may leave the host.
-func CheckAddress(address string) error {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		return fmt.Errorf("the driver's address must be host:port: %w", err)
-	}
-	if host != "localhost" && !net.ParseIP(host).IsLoopback() {
-		return fmt.Errorf("the driver's address %q is not on loopback, and a job runs on one host", address)
-	}
-	return nil
+// Open connects to a driver. What leaves the host is encrypted.
+func Open(ctx context.Context, address string, key handshake.Key) (net.Conn, error) {
+	return handshake.Dial(ctx, "tcp", address, key, handshake.BetweenHosts, nil)
 }
 
 // A Conn is a way to call a driver. It dials when it needs to.
@@ -47,8 +38,8 @@ type Conn struct {
 	stop context.CancelFunc
 }
 
-// NewConn returns a Conn to the driver at an address.
-func NewConn(address string, key handshake.Key) *Conn {
+// NewConn returns a Conn that gets its connections from dial.
+func NewConn(dial func(context.Context) (net.Conn, error)) *Conn {
 	// net/http lets a dial outlive its request, and leaves a connection open
 	// that it has not yet seen to be idle, so both are tied to this context.
 	open, stop := context.WithCancel(context.Background())
@@ -56,7 +47,7 @@ func NewConn(address string, key handshake.Key) *Conn {
 		Protocols: onlyHTTP2(),
 		HTTP2:     &http2,
 		DialContext: func(context.Context, string, string) (net.Conn, error) {
-			conn, err := handshake.Dial(open, "tcp", address, key, nil)
+			conn, err := dial(open)
 			if err == nil {
 				context.AfterFunc(open, func() { _ = conn.Close() })
 			}

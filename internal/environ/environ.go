@@ -1,6 +1,8 @@
 // Package environ names the variables through which a task is told of its job.
 package environ
 
+import "github.com/copse/copse/internal/network"
+
 // The variables.
 const (
 	Driver = "COPSE_DRIVER"
@@ -8,6 +10,11 @@ const (
 	Secret = "COPSE_SECRET"
 	TaskID = "COPSE_TASK_ID"
 	Link   = "COPSE_LINK"
+	// These say how a task reaches those on other hosts.
+	Network   = "COPSE_NETWORK"
+	Ports     = "COPSE_PORTS"
+	Advertise = "COPSE_ADVERTISE"
+	Plaintext = "COPSE_PLAINTEXT"
 	// LogFormat and LogLevel set up the log of task.Main.
 	LogFormat = "COPSE_LOG_FORMAT"
 	LogLevel  = "COPSE_LOG_LEVEL"
@@ -22,4 +29,17 @@ const DefaultJob = "job"
 // ForTask returns the KEY=VALUE entries that make a process a task of a job.
 func ForTask(id, job, address, secret, link string) []string {
 	return []string{Driver + "=" + address, Job + "=" + job, Secret + "=" + secret, TaskID + "=" + id, Link + "=" + link}
+}
+
+// ForNetwork returns the entries for the settings that were made.
+func ForNetwork(s network.Settings, plaintext bool) (entries []string) {
+	for _, v := range [][2]string{{Network, s.Network}, {Ports, s.Ports}, {Advertise, s.Advertise}} {
+		if v[1] != "" {
+			entries = append(entries, v[0]+"="+v[1])
+		}
+	}
+	if plaintext {
+		entries = append(entries, Plaintext+"=1")
+	}
+	return entries
 }

@@ -8,13 +8,12 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
 	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/kernel"
 	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
@@ -49,7 +48,7 @@ func newCluster(t *testing.T, kind link.Kind, size int) *cluster {
 func listen(t *testing.T, kind link.Kind, size int) (endpoints []*link.Endpoint) {
 	for range size {
 		// The incarnation names a socket, which other processes can see.
-		e, err := link.Listen("task", rand.Uint64(), kind, handshake.Key{}, zerolog.Nop())
+		e, err := link.Listen(link.Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback})
 		if err != nil {
 			t.Fatal(err)
 		}

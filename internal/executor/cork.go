@@ -7,15 +7,21 @@ import (
 	"github.com/copse/copse/internal/plan"
 )
 
-// promptly is less than a packet costs.
-const promptly = 3 * time.Microsecond
+const (
+	// promptly is less than a packet costs.
+	promptly = 3 * time.Microsecond
+	// harmless is a delay that an interrupt or another task's turn may cause.
+	harmless = 200 * time.Microsecond
+	// A wrong guess can cost as much as thousands of right ones save, so each makes
+	// the streak that it takes this many times longer.
+	caution = 8
+)
 
 // A cork lets a call's last frame share a packet with the step's next, which is
 // most often the vote. Nobody can tell whether a body will end or compute first,
-// so it goes by what followed the same call the last time.
+// so it goes by what has followed the same call so far.
 type cork struct {
-	// prompt holds the signatures of such calls.
-	prompt [16]uint64
+	habits [16]habit
 
 	// The last call ended with a frame on this link, unless it is nil.
 	link   link.Corker
@@ -25,23 +31,40 @@ type cork struct {
 	corked bool
 }
 
-func (c *cork) slot(h *link.Header) *uint64 { return &c.prompt[h.Signature%uint64(len(c.prompt))] }
+// A habit is what is known of one call.
+type habit struct {
+	signature uint64
+	// streak counts the times in a row that another frame followed at once.
+	streak, needed int
+}
+
+func (c *cork) habit() *habit {
+	h := &c.habits[c.header.Signature%uint64(len(c.habits))]
+	if h.signature != c.header.Signature || h.needed == 0 {
+		*h = habit{signature: c.header.Signature, needed: max(h.needed, caution)}
+	}
+	return h
+}
 
 // before precedes each attempt to send a call's last frame.
-func (c *cork) before(l link.Corker, peer int, h *link.Header) {
-	c.link, c.peer, c.header, c.corked = l, peer, *h, *c.slot(h) == h.Signature
-	if c.corked {
+func (c *cork) before(l link.Corker, peer int, header *link.Header) {
+	c.link, c.peer, c.header = l, peer, *header
+	h := c.habit()
+	if c.corked = h.streak >= h.needed; c.corked {
 		l.Cork()
 	}
 }
 
 // next learns from the call that follows, and frees a frame that it leaves waiting.
-func (c *cork) next(p *plan.Plan, h *link.Header) {
+func (c *cork) next(p *plan.Plan, header *link.Header) {
 	joins := len(p.Sends) > 0 && p.Sends[0].Peer == c.peer && p.Sends[0].After == 0
-	if slot := c.slot(&c.header); joins && h.Step == c.header.Step && now()-c.sent < promptly {
-		*slot = c.header.Signature
-	} else if c.corked {
-		*slot = 0
+	switch h, delay := c.habit(), now()-c.sent; {
+	case joins && header.Step == c.header.Step && delay < promptly:
+		h.streak++
+	case c.corked && delay > harmless:
+		h.streak, h.needed = 0, caution*h.needed
+	default:
+		h.streak = 0
 	}
 	if c.corked && !joins {
 		c.link.Uncork()

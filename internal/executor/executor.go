@@ -201,7 +201,7 @@ func (e *Executor) bytes(ref plan.Ref) []byte {
 		}
 		window = (*scratch)[:n]
 	}
-	if ref.Halvings == 0 {
+	if ref.Parts == 0 {
 		return window
 	}
 	lo, hi := ref.Bounds(n / e.call.Unit)

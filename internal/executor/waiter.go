@@ -32,7 +32,7 @@ var epoch = time.Now()
 // now reads only the monotonic clock, which is the cheaper.
 func now() time.Duration { return time.Since(epoch) }
 
-// A Place is where a member stands among those of its host.
+// A Place is where a member stands among those that share its cores.
 type Place struct{ Index, Members, Cores int }
 
 // A waiter passes the time while a call can make no progress.

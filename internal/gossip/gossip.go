@@ -24,6 +24,8 @@ import (
 
 	"github.com/hashicorp/memberlist"
 	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/network"
 )
 
 // Config describes a Node. Only nodes with the same Job and Key hear each other.
@@ -32,8 +34,7 @@ type Config struct {
 	Key [32]byte
 	// Incarnation names the node. The driver's is random.
 	Incarnation uint64
-	// IP is where the node listens, and where the others reach it.
-	IP netip.Addr
+	Site        network.Site
 	// Log gets memberlist's lines, at debug level.
 	Log zerolog.Logger
 }
@@ -86,9 +87,8 @@ type Node struct {
 func Start(c Config) (*Node, error) { return start(c, standard) }
 
 func start(c Config, t tuning) (*Node, error) {
-	c.IP = c.IP.Unmap()
-	if !c.IP.IsValid() || c.IP.IsUnspecified() || c.IP.IsMulticast() || c.IP.Zone() != "" {
-		return nil, fmt.Errorf("cannot gossip on %v: it takes one address of this host, without a zone", c.IP)
+	if ip := c.Site.IP; !ip.IsValid() || ip.IsUnspecified() || ip.IsMulticast() || ip.Zone() != "" {
+		return nil, fmt.Errorf("cannot gossip on %v: it takes one address of this host, without a zone", ip)
 	}
 	n := &Node{
 		config:  c,
@@ -103,9 +103,9 @@ func start(c Config, t tuning) (*Node, error) {
 
 	b.adopting.Lock() // a join may arrive before open returns
 	defer b.adopting.Unlock()
-	self, err := open(c.IP, conf)
+	self, err := open(c.Site, conf)
 	if err != nil {
-		return nil, fmt.Errorf("cannot gossip on %v: %w", c.IP, err)
+		return nil, fmt.Errorf("cannot gossip on %v: %w", c.Site.IP, err)
 	}
 	n.self, b.list = self, self.list
 	n.ctx, n.cancel = context.WithCancel(context.Background())
@@ -178,8 +178,8 @@ type instance struct {
 	transport *transport
 }
 
-func open(ip netip.Addr, c *memberlist.Config) (*instance, error) {
-	t, err := listen(ip)
+func open(site network.Site, c *memberlist.Config) (*instance, error) {
+	t, err := listen(site)
 	if err != nil {
 		return nil, err
 	}

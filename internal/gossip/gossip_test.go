@@ -15,6 +15,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
+
+	"github.com/copse/copse/internal/network"
 )
 
 const (
@@ -31,7 +33,7 @@ func config(incarnation uint64) Config {
 		Job:         strings.Repeat("j", 128),
 		Key:         [32]byte{1},
 		Incarnation: incarnation,
-		IP:          netip.MustParseAddr("127.0.0.1"),
+		Site:        network.Loopback,
 		Log:         zerolog.Nop(),
 	}
 }
@@ -171,7 +173,7 @@ func TestIPv6(t *testing.T) {
 	}
 	l.Close()
 	a, b := config(1), config(2)
-	a.IP, b.IP = netip.IPv6Loopback(), netip.IPv6Loopback()
+	a.Site.IP, b.Site.IP = netip.IPv6Loopback(), netip.IPv6Loopback()
 	driver, task := run(t, a, fast), run(t, b, fast)
 	watch(t, driver, task)
 	eventually(t, "the driver answers", func() bool { return task.Ping(1, driver.Address()) })
@@ -315,9 +317,9 @@ func TestCloseDuringUse(t *testing.T) {
 
 func TestStartRefuses(t *testing.T) {
 	for name, change := range map[string]func(*Config){
-		"no IP":       func(c *Config) { c.IP = netip.Addr{} },
-		"unspecified": func(c *Config) { c.IP = netip.IPv4Unspecified() },
-		"zone":        func(c *Config) { c.IP = netip.IPv6Loopback().WithZone("lo") },
+		"no IP":       func(c *Config) { c.Site.IP = netip.Addr{} },
+		"unspecified": func(c *Config) { c.Site.IP = netip.IPv4Unspecified() },
+		"zone":        func(c *Config) { c.Site.IP = netip.IPv6Loopback().WithZone("lo") },
 		"long job":    func(c *Config) { c.Job = strings.Repeat("j", 256) },
 	} {
 		c := config(1)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/copse/copse/internal/network"
 )
 
 const (
@@ -16,7 +18,6 @@ const (
 	maxPacket = 2048
 	// maxStreams bounds the connections, and so the goroutines, of one node.
 	maxStreams = 64
-	bindTries  = 20
 	// errorPause keeps a lasting error, such as a lack of descriptors, from
 	// costing a core.
 	errorPause = 50 * time.Millisecond
@@ -39,35 +40,25 @@ type transport struct {
 	open map[*stream]struct{}
 }
 
-func listen(ip netip.Addr) (*transport, error) {
+func listen(site network.Site) (*transport, error) {
 	t := &transport{
 		packets: make(chan *memberlist.Packet),
 		streams: make(chan net.Conn),
 		open:    make(map[*stream]struct{}),
 	}
-	if err := t.bind(ip); err != nil {
+	var err error
+	t.tcp, err = site.Listen(func(bound netip.AddrPort) (err error) {
+		t.address = site.Advertised(bound.Port())
+		t.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(bound))
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	t.readers.Go(t.readPackets)
 	t.readers.Go(t.acceptStreams)
 	return t, nil
-}
-
-func (t *transport) bind(ip netip.Addr) (err error) {
-	for range bindTries { // a port that is free for TCP may be taken for UDP
-		t.tcp, err = net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(ip, 0)))
-		if err != nil {
-			return err
-		}
-		t.address = netip.AddrPortFrom(ip, t.tcp.Addr().(*net.TCPAddr).AddrPort().Port())
-		t.udp, err = net.ListenUDP("udp", net.UDPAddrFromAddrPort(t.address))
-		if err == nil {
-			return nil
-		}
-		_ = t.tcp.Close()
-	}
-	return err
 }
 
 func (t *transport) readPackets() {

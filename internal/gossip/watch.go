@@ -196,7 +196,7 @@ func (c *cell) open() (hub *instance, err error) {
 		b.hub.Store(c.name)
 		conf := c.node.listConfig(b)
 		conf.Alive, conf.Events = c, c
-		c.hub, err = open(c.node.config.IP, conf)
+		c.hub, err = open(c.node.config.Site, conf)
 	}
 	return c.hub, err
 }

@@ -5,9 +5,10 @@
 //	dialer:   greeting, length of intro (1 byte), intro, proof
 //	acceptor: 1, proof; or 0
 //
-// A greeting is "copse\x00", the protocol version (2 bytes, big-endian) and a
-// 24-byte nonce. A proof is an HMAC-SHA256 of both greetings and the intro. The
-// dialer proves itself first, so a stranger learns nothing by connecting.
+// A greeting is "copse\x00", the protocol version (2 bytes, big-endian), a 23-byte
+// nonce, and a byte that is 1 if the dialer asks for TLS to follow. A proof is an
+// HMAC-SHA256 of both greetings and the intro, so nobody can take that request
+// out. The dialer proves itself first, so a stranger learns nothing by connecting.
 package handshake
 
 import (
@@ -15,6 +16,7 @@ import (
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -36,6 +38,10 @@ const (
 	timeout = 10 * time.Second
 )
 
+// keepAlive ends a quiet connection after 10 s without the other host. Its kernel
+// answers for a process however slow.
+var keepAlive = net.KeepAliveConfig{Enable: true, Idle: 4 * time.Second, Interval: time.Second, Count: 6}
+
 // ErrRefused marks the failures that trying again cannot mend.
 var ErrRefused = errors.New("handshake refused")
 
@@ -43,25 +49,35 @@ var errWrongSecret = fmt.Errorf("%w: the two ends differ in job name or secret",
 
 // Dial connects to a Server. The intro tells it what the connection is for.
 // Only ctx limits the wait for an answer: a slow peer is not a broken one.
-func Dial(ctx context.Context, network, address string, key Key, intro []byte) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, network, address)
+func Dial(ctx context.Context, network, address string, key Key, privacy Privacy, intro []byte) (net.Conn, error) {
+	raw, err := (&net.Dialer{Timeout: timeout, KeepAliveConfig: keepAlive}).DialContext(ctx, network, address)
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	err = offer(conn, key, intro)
+	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
+	conn, r := raw, request{intro, privacy.encrypts(raw)}
+	if err = offer(raw, key, r); err == nil && r.encrypted {
+		conn, err = encrypt(ctx, raw, key, tls.Client)
+	}
 	if !stop() {
 		err = ctx.Err()
 	}
 	if err != nil {
-		_ = conn.Close()
+		_ = raw.Close()
 		return nil, err
 	}
 	return conn, nil
 }
 
+// A request is what a dialer asks for.
+type request struct {
+	intro     []byte
+	encrypted bool
+}
+
 // offer is the dialer's side.
-func offer(conn io.ReadWriter, key Key, intro []byte) error {
+func offer(conn io.ReadWriter, key Key, r request) error {
+	intro := r.intro
 	if len(intro) > math.MaxUint8 {
 		return fmt.Errorf("an intro of %d bytes is too long", len(intro))
 	}
@@ -70,6 +86,9 @@ func offer(conn io.ReadWriter, key Key, intro []byte) error {
 		return err
 	}
 	ours := newGreeting()
+	if r.encrypted {
+		ours[greetingSize-1] = 1
+	}
 	proof := key.sign("dialer", theirs, ours, intro)
 	if _, err := conn.Write(slices.Concat(ours, []byte{byte(len(intro))}, intro, proof)); err != nil {
 		return err
@@ -85,37 +104,38 @@ func offer(conn io.ReadWriter, key Key, intro []byte) error {
 }
 
 // answer is the acceptor's side.
-func answer(conn io.ReadWriter, key Key) (intro []byte, err error) {
+func answer(conn io.ReadWriter, key Key) (request, error) {
 	ours := newGreeting()
 	if _, err := conn.Write(ours); err != nil {
-		return nil, err
+		return request{}, err
 	}
 	theirs, err := readGreeting(conn)
 	if err != nil {
-		return nil, err
+		return request{}, err
 	}
 	length, err := read(conn, 1)
 	if err != nil {
-		return nil, err
+		return request{}, err
 	}
-	if intro, err = read(conn, int(length[0])); err != nil {
-		return nil, err
+	intro, err := read(conn, int(length[0]))
+	if err != nil {
+		return request{}, err
 	}
 	if err := checkProof(conn, key.sign("dialer", ours, theirs, intro)); err != nil {
 		if errors.Is(err, errWrongSecret) {
 			_, _ = conn.Write([]byte{0}) // a courtesy; the refusal stands without it
 		}
-		return nil, err
+		return request{}, err
 	}
 	_, err = conn.Write(append([]byte{1}, key.sign("acceptor", ours, theirs, intro)...))
-	return intro, err
+	return request{intro, theirs[greetingSize-1] == 1}, err
 }
 
 func newGreeting() []byte {
 	greeting := make([]byte, greetingSize)
 	copy(greeting, magic)
 	binary.BigEndian.PutUint16(greeting[len(magic):], ProtocolVersion)
-	_, _ = rand.Read(greeting[len(magic)+2:]) // it cannot fail
+	_, _ = rand.Read(greeting[len(magic)+2 : greetingSize-1]) // it cannot fail
 	return greeting
 }
 

@@ -47,7 +47,7 @@ func serve(t *testing.T, listener net.Listener, handle Handler) *Server {
 
 func wantAdmitted(t *testing.T, s *Server, intro []byte) {
 	t.Helper()
-	conn, err := Dial(t.Context(), "tcp", s.Addr().String(), key, intro)
+	conn, err := Dial(t.Context(), "tcp", s.Addr().String(), key, Never, intro)
 	must(t, err)
 	defer conn.Close()
 	if got, err := io.ReadAll(conn); err != nil || !bytes.Equal(got, intro) {
@@ -76,7 +76,7 @@ func record(t testing.TB) (dialer, acceptor []byte) {
 	a, b := net.Pipe()
 	var fromDialer, fromAcceptor bytes.Buffer
 	done := make(chan error)
-	go func() { done <- offer(script{io.TeeReader(a, &fromAcceptor), a}, key, []byte("intro")) }()
+	go func() { done <- offer(script{io.TeeReader(a, &fromAcceptor), a}, key, request{intro: []byte("intro")}) }()
 	_, err := answer(script{io.TeeReader(b, &fromDialer), b}, key)
 	must(t, errors.Join(err, <-done))
 	return fromDialer.Bytes(), fromAcceptor.Bytes()
@@ -87,21 +87,21 @@ func TestRightSecret(t *testing.T) {
 	for _, size := range []int{0, 1, 255} {
 		wantAdmitted(t, s, bytes.Repeat([]byte{'x'}, size))
 	}
-	if _, err := Dial(t.Context(), "tcp", s.Addr().String(), key, make([]byte, 256)); err == nil || errors.Is(err, errWrongSecret) {
+	if _, err := Dial(t.Context(), "tcp", s.Addr().String(), key, Never, make([]byte, 256)); err == nil || errors.Is(err, errWrongSecret) {
 		t.Errorf("an intro too long for its length byte: %v", err)
 	}
 }
 
 func TestWrongSecret(t *testing.T) {
 	s := serve(t, listen(t), echoIntro)
-	if _, err := Dial(t.Context(), "tcp", s.Addr().String(), otherKey, nil); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "secret") {
+	if _, err := Dial(t.Context(), "tcp", s.Addr().String(), otherKey, Never, nil); !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestWrongProtocolVersion(t *testing.T) {
 	_, acceptorErr := answer(says(futureGreeting()), key)
-	for _, err := range []error{acceptorErr, offer(says(futureGreeting()), key, nil)} {
+	for _, err := range []error{acceptorErr, offer(says(futureGreeting()), key, request{})} {
 		if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "protocol 99") {
 			t.Errorf("got %v", err)
 		}
@@ -113,7 +113,7 @@ func TestRecordingProvesNothing(t *testing.T) {
 	if _, err := answer(says(dialer), key); !errors.Is(err, ErrRefused) {
 		t.Errorf("a recorded dialer: %v", err)
 	}
-	if err := offer(says(acceptor), key, []byte("intro")); !errors.Is(err, ErrRefused) {
+	if err := offer(says(acceptor), key, request{intro: []byte("intro")}); !errors.Is(err, ErrRefused) {
 		t.Errorf("a recorded acceptor: %v", err)
 	}
 }
@@ -126,7 +126,7 @@ func TestDialersOwnProofDoesNotSatisfyIt(t *testing.T) {
 		heard, _ := read(b, greetingSize+1+len(key))
 		_, _ = b.Write(append([]byte{1}, heard[greetingSize+1:]...))
 	}()
-	if err := offer(a, key, nil); !errors.Is(err, ErrRefused) {
+	if err := offer(a, key, request{}); !errors.Is(err, ErrRefused) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -153,7 +153,7 @@ func TestContextEndsADial(t *testing.T) {
 	defer cancel()
 	done := make(chan error)
 	go func() {
-		_, err := Dial(ctx, "tcp", listener.Addr().String(), key, nil)
+		_, err := Dial(ctx, "tcp", listener.Addr().String(), key, Never, nil)
 		done <- err
 	}()
 	conn, err := listener.Accept()
@@ -170,7 +170,7 @@ func TestContextEndsADial(t *testing.T) {
 }
 
 func TestDeriveKeys(t *testing.T) {
-	secret := strings.Repeat("s", MinSecret)
+	secret := strings.Repeat("s", minSecret)
 	if _, err := DeriveKeys(secret[1:], "job"); err == nil {
 		t.Error("a short secret was accepted")
 	}
@@ -214,5 +214,5 @@ func FuzzAcceptor(f *testing.F) {
 }
 
 func FuzzDialer(f *testing.F) {
-	fuzzSide(f, func(conn io.ReadWriter) error { return offer(conn, key, []byte("intro")) })
+	fuzzSide(f, func(conn io.ReadWriter) error { return offer(conn, key, request{intro: []byte("intro")}) })
 }

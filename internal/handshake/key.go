@@ -4,10 +4,15 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 )
 
-// MinSecret is the length in bytes of the shortest secret that is accepted.
-const MinSecret = 16
+// A secret needs this many bytes, and this many different ones. That turns away
+// words and patterns; only a random secret is safe from guessing.
+const (
+	minSecret  = 16
+	minVariety = 8
+)
 
 // A Key proves membership of one job, for one purpose.
 type Key [sha256.Size]byte
@@ -18,8 +23,11 @@ type Keys struct{ Control, Link, Gossip Key }
 
 // DeriveKeys returns the keys of the named job.
 func DeriveKeys(secret, job string) (Keys, error) {
-	if len(secret) < MinSecret {
-		return Keys{}, fmt.Errorf("the job's secret has %d bytes, and needs at least %d", len(secret), MinSecret)
+	letters := []byte(secret)
+	slices.Sort(letters)
+	if variety := len(slices.Compact(letters)); len(secret) < minSecret || variety < minVariety {
+		return Keys{}, fmt.Errorf("the job's secret is weak: it has %d bytes, %d of them different, and needs at least %d and %d; make one with copse secret",
+			len(secret), variety, minSecret, minVariety)
 	}
 	master := Key(sha256.Sum256([]byte(secret)))
 	return Keys{

@@ -3,6 +3,7 @@ package handshake
 import (
 	"container/list"
 	"context"
+	"crypto/tls"
 	"errors"
 	"net"
 	"sync"
@@ -104,12 +105,19 @@ func (s *Server) takeSlot() {
 func (s *Server) serve(ctx context.Context, conn net.Conn, place *list.Element) {
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	defer stop()
-	intro, err := answer(conn, s.key)
+	r, err := answer(conn, s.key)
 	s.mu.Lock()
 	s.pending.Remove(place)
 	s.mu.Unlock()
+	if tcp, ok := conn.(*net.TCPConn); ok && err == nil {
+		_ = tcp.SetKeepAliveConfig(keepAlive) // some systems have only part of it
+	}
+	admitted := conn
+	if err == nil && r.encrypted {
+		admitted, err = encrypt(ctx, conn, s.key, tls.Server)
+	}
 	if err == nil {
-		err = s.handle(ctx, conn, intro)
+		err = s.handle(ctx, admitted, r.intro)
 	}
 	if err == nil {
 		return

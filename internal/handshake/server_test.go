@@ -88,7 +88,7 @@ func TestSilenceIsDropped(t *testing.T) {
 		l := newPipeListener()
 		serve(t, l, echoIntro)
 		silent, began := l.dial(), time.Now()
-		must(t, offer(l.dial(), key, nil))
+		must(t, offer(l.dial(), key, request{}))
 		if time.Since(began) != 0 {
 			t.Error("one silent connection held up another")
 		}
@@ -121,7 +121,7 @@ func TestSilentCrowdIsBoundedAndKeepsNobodyOut(t *testing.T) {
 		}
 		wantBounded()
 		began := time.Now()
-		must(t, offer(l.dial(), key, nil))
+		must(t, offer(l.dial(), key, request{}))
 		if waited := time.Since(began); waited > 2*pendingGrace {
 			t.Errorf("a good dialer waited %v", waited)
 		}
@@ -134,7 +134,7 @@ func TestServerOutlastsAFailedAccept(t *testing.T) {
 		l := newPipeListener()
 		serve(t, l, echoIntro)
 		l.backlog <- nil
-		must(t, offer(l.dial(), key, nil))
+		must(t, offer(l.dial(), key, request{}))
 	})
 }
 
@@ -151,8 +151,8 @@ func TestCloseEndsHandshakesAndSparesAdmittedConnections(t *testing.T) {
 		})
 		began := time.Now()
 		admitted, unwanted, silent := l.dial(), l.dial(), l.dial()
-		must(t, offer(admitted, key, []byte("intro")))
-		must(t, offer(unwanted, key, nil))
+		must(t, offer(admitted, key, request{intro: []byte("intro")}))
+		must(t, offer(unwanted, key, request{}))
 		_, _ = io.ReadAll(unwanted)
 		synctest.Wait()
 		s.Close()
@@ -172,7 +172,7 @@ func TestRefusalsDoNotFloodTheLog(t *testing.T) {
 		l := newPipeListener()
 		s := Serve(l, key, zerolog.New(zerolog.SyncWriter(&log)), echoIntro)
 		for range 100 {
-			_ = offer(l.dial(), otherKey, nil)
+			_ = offer(l.dial(), otherKey, request{})
 		}
 		s.Close()
 		if lines := bytes.Count(log.Bytes(), []byte("secret")); lines == 0 || lines > 10 {

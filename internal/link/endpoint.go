@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
@@ -26,6 +27,7 @@ const (
 	Auto Kind = "auto" // shared memory where it works, otherwise TCP
 	SHM  Kind = "shm"
 	TCP  Kind = "tcp"
+	TLS  Kind = "tls" // TCP that is encrypted within a host too
 )
 
 // ParseKind checks a user's choice. The empty string is Auto.
@@ -33,10 +35,10 @@ func ParseKind(s string) (Kind, error) {
 	switch k := Kind(s); k {
 	case "":
 		return Auto, nil
-	case Auto, SHM, TCP:
+	case Auto, SHM, TCP, TLS:
 		return k, nil
 	}
-	return "", fmt.Errorf("unknown link %q: choose auto, shm or tcp", s)
+	return "", fmt.Errorf("unknown link %q: choose auto, shm, tcp or tls", s)
 }
 
 // endpoints counts the open endpoints of this process.
@@ -46,45 +48,68 @@ var endpoints atomic.Int32
 // tests, so that a task which waits should let other goroutines run.
 func SharesProcess() bool { return endpoints.Load() > 1 }
 
+// Config describes an Endpoint.
+type Config struct {
+	ID          string
+	Incarnation uint64
+	Kind        Kind
+	// Plaintext lets data between hosts go unencrypted, if the other end agrees.
+	Plaintext bool
+	Site      network.Site
+	Key       handshake.Key
+	Log       zerolog.Logger
+}
+
 // An Endpoint is where a task accepts links, for all its groups.
 type Endpoint struct {
+	config  Config
 	peer    *wire.Peer
-	kind    Kind
-	key     handshake.Key
 	servers []*handshake.Server
 
 	mu     sync.Mutex
 	meshes map[uint64]*Mesh // by seat
 }
 
-// Listen opens an endpoint on loopback for one incarnation of a task.
-func Listen(id string, incarnation uint64, kind Kind, key handshake.Key, log zerolog.Logger) (*Endpoint, error) {
-	host, err := os.Hostname()
+// Listen opens an endpoint for one incarnation of a task.
+func Listen(c Config) (*Endpoint, error) {
+	host, err := hostOf(c.Site)
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{kind: kind, key: key, meshes: map[uint64]*Mesh{}}
-	e.peer = &wire.Peer{Id: id, Incarnation: incarnation, Host: host, Cores: uint32(cores())}
-
-	remote, err := net.Listen("tcp", "127.0.0.1:0")
+	remote, err := c.Site.Listen(nil)
 	if err != nil {
 		return nil, err
 	}
-	e.peer.Address = remote.Addr().String()
-	e.servers = append(e.servers, handshake.Serve(remote, key, log, e.acceptor(adoptTCP)))
+	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}}
+	e.peer = &wire.Peer{
+		Id: c.ID, Incarnation: c.Incarnation, Host: host, Cores: uint32(cores()), FirstCore: uint32(firstCore()),
+		Address: c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(), Plaintext: c.Plaintext && c.Kind != TLS,
+	}
+	e.servers = append(e.servers, handshake.Serve(remote, c.Key, c.Log, e.acceptor(adoptTCP)))
 	endpoints.Add(1)
-	if kind == TCP {
+	if c.Kind == TCP || c.Kind == TLS {
 		return e, nil
 	}
-	local, err := listenLocal(incarnation)
+	local, err := listenLocal(c.Incarnation)
 	if err == nil {
 		e.peer.LocalAddress = local.Addr().String()
-		e.servers = append(e.servers, handshake.Serve(local, key, log, e.acceptor(acceptMemory)))
-	} else if kind == SHM {
+		e.servers = append(e.servers, handshake.Serve(local, c.Key, c.Log, e.acceptor(acceptMemory)))
+	} else if c.Kind == SHM {
 		e.Close()
 		return nil, err
 	}
 	return e, nil
+}
+
+// hostOf names a host so that tasks have the same only if they can share memory.
+// That takes one network namespace. Containers may have one name and a namespace
+// each, but then their addresses differ.
+func hostOf(site network.Site) (string, error) {
+	name, err := os.Hostname()
+	if !site.IP.IsLoopback() {
+		name += "/" + site.IP.String()
+	}
+	return name, err
 }
 
 // cores returns how many the host's tasks can keep busy. Go lowers GOMAXPROCS to a
@@ -108,15 +133,23 @@ func (e *Endpoint) Close() {
 }
 
 func adoptTCP(conn net.Conn) (Link, error) {
-	loopback := conn.RemoteAddr().(*net.TCPAddr).IP.IsLoopback()
+	withinHost := network.WithinHost(conn)
+	encrypted, isEncrypted := conn.(handshake.Encrypted)
+	if isEncrypted {
+		conn = encrypted.Carrier.Conn
+	}
 	s, err := detach(conn)
 	if err != nil {
 		return nil, err
 	}
-	if loopback {
+	if withinHost {
 		unpace(s)
 	}
-	return newTCPLink(s), nil
+	l := newTCPLink(s)
+	if isEncrypted {
+		l.stream = newTLSStream(encrypted, s)
+	}
+	return l, nil
 }
 
 func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handler {
@@ -145,8 +178,14 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 	if err != nil {
 		return nil, err
 	}
+	privacy := handshake.BetweenHosts
+	if e.config.Kind == TLS {
+		privacy = handshake.Always
+	} else if e.peer.Plaintext && peer.Plaintext {
+		privacy = handshake.Never
+	}
 	try := func(network, address string, adopt func(net.Conn) (Link, error)) (Link, error) {
-		conn, err := handshake.Dial(ctx, network, address, e.key, intro)
+		conn, err := handshake.Dial(ctx, network, address, e.config.Key, privacy, intro)
 		if err != nil {
 			return nil, err
 		}
@@ -156,15 +195,20 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 		}
 		return l, err
 	}
-	if e.kind != TCP && peer.LocalAddress != "" && peer.Host == e.peer.Host {
+	if e.peer.LocalAddress != "" && peer.LocalAddress != "" && peer.Host == e.peer.Host {
 		l, err := try("unix", peer.LocalAddress, func(conn net.Conn) (Link, error) {
 			return offerMemory(conn, bulkSize(members))
 		})
-		if err == nil || e.kind == SHM {
+		if err == nil || e.config.Kind == SHM {
 			return l, err
 		}
-	} else if e.kind == SHM {
+	} else if e.config.Kind == SHM {
 		return nil, errors.New("shm links were asked for, and the two tasks share no memory")
 	}
-	return try("tcp", peer.Address, adoptTCP)
+	l, err := try("tcp", peer.Address, adoptTCP)
+	if err != nil && peer.Host != e.peer.Host {
+		err = fmt.Errorf("from %s to %s: %w (if both are alive: choose a network that they share with --network, "+
+			"ports that a firewall lets through with --ports, or the address outside a NAT with --advertise)", e.peer.Host, peer.Host, err)
+	}
+	return l, err
 }

@@ -20,6 +20,7 @@ const forever = time.Hour
 
 func eachKind(t *testing.T, test func(*testing.T, Kind)) {
 	t.Run("tcp", func(t *testing.T) { test(t, TCP) })
+	t.Run("tls", func(t *testing.T) { test(t, TLS) })
 	if runtime.GOOS == "linux" {
 		t.Run("shm", func(t *testing.T) { test(t, SHM) })
 	}
@@ -135,7 +136,7 @@ func together(t *testing.T, l Link, sides ...func() error) {
 	must(t, errors.Join(errs...))
 }
 
-func stream(t *testing.T, from, to Link, sizes []int, more func(i int) bool) {
+func transfer(t *testing.T, from, to Link, sizes []int, more func(i int) bool) {
 	t.Helper()
 	together(t, to, func() (err error) {
 		for i := 0; i < len(sizes) && err == nil; i++ {
@@ -180,8 +181,8 @@ func TestSizesAroundEveryBoundary(t *testing.T) {
 		}
 	}
 	eachLink(t, func(t *testing.T, a, b end) {
-		stream(t, a, b, sizes, never)
-		stream(t, b, a, sizes, func(i int) bool { return i%7 != 0 })
+		transfer(t, a, b, sizes, never)
+		transfer(t, b, a, sizes, func(i int) bool { return i%7 != 0 })
 	})
 }
 
@@ -196,7 +197,7 @@ func mixedSizes() []int {
 
 func TestMixedSizesWrapAround(t *testing.T) {
 	eachLink(t, func(t *testing.T, a, b end) {
-		stream(t, a, b, mixedSizes(), func(i int) bool { return i%3 == 0 })
+		transfer(t, a, b, mixedSizes(), func(i int) bool { return i%3 == 0 })
 	})
 }
 

@@ -66,7 +66,7 @@ func TestSmallestRing(t *testing.T) {
 	b, err := acceptMemory(conns[1])
 	must(t, err)
 	defer b.close()
-	stream(t, a, b, mixedSizes(), never)
+	transfer(t, a, b, mixedSizes(), never)
 }
 
 func TestUnfitMemoryIsRefused(t *testing.T) {

@@ -7,9 +7,8 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/rs/zerolog"
-
 	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -29,7 +28,7 @@ func newGroup(t *testing.T, kinds ...Kind) *group {
 
 func listen(t *testing.T, kind Kind, key handshake.Key) *Endpoint {
 	// The incarnation names a socket, which other processes can see.
-	e, err := Listen("task", rand.Uint64(), kind, key, zerolog.Nop())
+	e, err := Listen(Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback, Key: key})
 	must(t, err)
 	t.Cleanup(e.Close)
 	return e
@@ -93,13 +92,6 @@ func TestParseKind(t *testing.T) {
 	}
 }
 
-func TestEndpointListensOnLoopback(t *testing.T) {
-	host, _, err := net.SplitHostPort(listen(t, Auto, handshake.Key{}).Peer().Address)
-	if err != nil || !net.ParseIP(host).IsLoopback() {
-		t.Errorf("it listens on %q (%v)", host, err)
-	}
-}
-
 func TestChoiceOfLink(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("there is no choice")
@@ -114,6 +106,7 @@ func TestChoiceOfLink(t *testing.T) {
 		"one host":             {Auto, Auto, nil, SHM},
 		"dialer wants tcp":     {TCP, Auto, nil, TCP},
 		"acceptor wants tcp":   {Auto, TCP, nil, TCP},
+		"dialer wants tls":     {TLS, Auto, nil, TLS},
 		"two hosts":            {Auto, Auto, elsewhere, TCP},
 		"no local socket":      {Auto, Auto, unreachable, TCP},
 		"shm meets tcp":        {SHM, TCP, nil, ""},
@@ -128,8 +121,10 @@ func TestChoiceOfLink(t *testing.T) {
 			g.begin(1, 0, 1)
 			l, err := g.open(0, 1)
 			var got Kind
-			if _, tcp := l.(*tcpLink); tcp {
-				got = TCP
+			if tcp, ok := l.(*tcpLink); ok {
+				if got = TLS; tcp.stream == stream(tcp.socket) {
+					got = TCP
+				}
 			} else if err == nil {
 				got = SHM
 			}

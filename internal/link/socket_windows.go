@@ -75,10 +75,11 @@ func unlessBlocked(n uint32, err error) (int, error) {
 	return 0, err
 }
 
-func unpace(socket)        {}
-func (s socket) push()     {}
-func (s socket) shutdown() { _ = windows.Shutdown(s.handle, windows.SHUT_RDWR) }
-func (s socket) close()    { _ = s.conn.Close() }
+func unpace(socket)                   {}
+func unanswered(socket) time.Duration { return 0 }
+func (s socket) push()                {}
+func (s socket) shutdown()            { _ = windows.Shutdown(s.handle, windows.SHUT_RDWR) }
+func (s socket) close()               { _ = s.conn.Close() }
 
 // poll may return early; its callers look again in any case.
 func poll(watches []watch, timeout time.Duration) {

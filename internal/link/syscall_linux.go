@@ -1,6 +1,7 @@
 package link
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -42,4 +43,17 @@ func result(n uintptr, errno unix.Errno) (int, error) {
 // to BBR, whose pacing and timers only cost time there.
 func unpace(s socket) {
 	_ = unix.SetsockoptString(int(s), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
+}
+
+// unanswered returns for how long packets have been sent again in vain. A peer that
+// only does not read still answers, which TCP_USER_TIMEOUT would not tell apart.
+func unanswered(s socket) time.Duration {
+	var info unix.TCPInfo // unix.GetsockoptTCPInfo would allocate it
+	size := uint32(unsafe.Sizeof(info))
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(s), unix.IPPROTO_TCP, unix.TCP_INFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	if errno != 0 || info.Retransmits == 0 {
+		return 0
+	}
+	return time.Duration(info.Last_ack_recv) * time.Millisecond
 }

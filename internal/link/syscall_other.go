@@ -2,7 +2,11 @@
 
 package link
 
-import "golang.org/x/sys/unix"
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 func receive(s socket, p []byte) (int, error) { return unix.Read(int(s), p) }
 
@@ -10,4 +14,5 @@ func send(s socket, head, rest []byte, _ bool) (int, error) {
 	return unix.SendmsgBuffers(int(s), [][]byte{head, rest}, nil, nil, 0)
 }
 
-func unpace(socket) {}
+func unpace(socket)                   {}
+func unanswered(socket) time.Duration { return 0 }

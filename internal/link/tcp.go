@@ -1,6 +1,10 @@
 package link
 
-import "math/bits"
+import (
+	"fmt"
+	"math/bits"
+	"time"
+)
 
 const (
 	// smallFrames is how much is copied in order to save a system call: frames
@@ -8,12 +12,26 @@ const (
 	smallFrames = 16 << 10
 	// peekBuffer is how much of a payload is read at once for a reduction.
 	peekBuffer = 512 << 10
+	// maxUnanswered is as long as keep-alives take.
+	maxUnanswered = 10 * time.Second
 )
 
-// A tcpLink sends frames back to back on a socket. Large payloads go between
-// the socket and the caller's memory without a copy of ours.
+// A stream carries bytes, and never blocks. A write that falls short is made again
+// with what is left.
+type stream interface {
+	read(p []byte) (int, error)
+	write(head, rest []byte, corked bool) (int, error)
+	// buffers reports whether a read may get what has left the socket already.
+	buffers() bool
+}
+
+func (socket) buffers() bool { return false }
+
+// A tcpLink sends frames back to back on a socket. Unless they are encrypted,
+// large payloads go between the socket and the caller's memory without a copy.
 type tcpLink struct {
 	socket socket
+	stream stream // the socket, or TLS on it
 
 	out     []byte // headers and small payloads that are not yet written
 	written int    // of out
@@ -25,7 +43,7 @@ type tcpLink struct {
 	lo, hi int // in[lo:hi] is read and not yet used
 }
 
-func newTCPLink(s socket) *tcpLink { return &tcpLink{socket: s} }
+func newTCPLink(s socket) *tcpLink { return &tcpLink{socket: s, stream: s} }
 
 func (l *tcpLink) Send(h *Header, payload []byte, more bool) (bool, error) {
 	if !l.started {
@@ -41,7 +59,7 @@ func (l *tcpLink) Send(h *Header, payload []byte, more bool) (bool, error) {
 		}
 	}
 	head, rest := l.out[l.written:], payload[l.sent:]
-	n, err := l.socket.write(head, rest, l.corked)
+	n, err := l.stream.write(head, rest, l.corked)
 	l.written += min(n, len(head))
 	l.sent += max(n-len(head), 0)
 	if n < len(head)+len(rest) {
@@ -67,7 +85,7 @@ func (l *tcpLink) Next(h *Header) (bool, error) {
 
 func (l *tcpLink) Read(dst []byte) (int, error) {
 	if l.lo == l.hi {
-		return l.socket.read(dst)
+		return l.stream.read(dst)
 	}
 	n := copy(dst, l.in[l.lo:l.hi])
 	l.lo += n
@@ -94,15 +112,31 @@ func (l *tcpLink) fill(limit int) error {
 		l.in = make([]byte, 1<<bits.Len(uint(limit-1)))
 	}
 	l.lo, l.hi = 0, copy(l.in, unused)
-	n, err := l.socket.read(l.in[l.hi:limit])
+	n, err := l.stream.read(l.in[l.hi:limit])
 	l.hi += n
 	return err
 }
 
 func (l *tcpLink) arm(n need) (watch, bool) {
-	return watch{socket: l.socket, writable: n == needRoom}, true
+	return watch{socket: l.socket, writable: n == needRoom}, n == needRoom || !l.stream.buffers()
 }
 
-func (l *tcpLink) disarm(bool) {}
-func (l *tcpLink) shut()       { l.socket.shutdown() }
-func (l *tcpLink) close()      { l.socket.close() }
+// disarm ends a link whose packets vanish. Keep-alives do that only for one with
+// nothing to send, and the system would go on trying for a quarter of an hour.
+func (l *tcpLink) disarm(woken bool) {
+	if !woken && unanswered(l.socket) > maxUnanswered {
+		l.stream = lost{}
+	}
+}
+
+// lost is the stream of such a link.
+type lost struct{}
+
+var errUnanswered = fmt.Errorf("the other host has not answered for %v", maxUnanswered)
+
+func (lost) read([]byte) (int, error)               { return 0, errUnanswered }
+func (lost) write(_, _ []byte, _ bool) (int, error) { return 0, errUnanswered }
+func (lost) buffers() bool                          { return true }
+
+func (l *tcpLink) shut()  { l.socket.shutdown() }
+func (l *tcpLink) close() { l.socket.close() }

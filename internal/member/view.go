@@ -32,16 +32,21 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 		return nil
 	}
 	v.group = plan.Group{Topology: v.Topology}
-	members := map[string]int{}
-	for rank, s := range version.Seats {
-		host, cores := s.Peer.GetHost(), max(int(s.Peer.GetCores()), 1)
-		if rank == v.Rank {
-			v.place = executor.Place{Index: members[host], Cores: cores}
-		}
-		members[host]++
-		v.group.Crowding = max(v.group.Crowding, (members[host]+cores-1)/cores)
+	type cores struct {
+		host  string
+		first uint32
 	}
-	v.place.Members = members[v.Topology.Members[v.Rank].Host]
+	coresOf := func(rank int) cores { p := version.Seats[rank].Peer; return cores{p.GetHost(), p.GetFirstCore()} }
+	sharing := map[cores]int{}
+	for rank, s := range version.Seats {
+		count := max(int(s.Peer.GetCores()), 1)
+		if rank == v.Rank {
+			v.place = executor.Place{Index: sharing[coresOf(rank)], Cores: count}
+		}
+		sharing[coresOf(rank)]++
+		v.group.Crowding = max(v.group.Crowding, (sharing[coresOf(rank)]+count-1)/count)
+	}
+	v.place.Members = sharing[coresOf(v.Rank)]
 	return v
 }
 

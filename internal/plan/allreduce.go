@@ -2,7 +2,7 @@ package plan
 
 import "math/bits"
 
-// Every allreduce combines contributions in the same order: a span of ranks is
+// These allreduces combine contributions in the same order: a span of ranks is
 // the sum of its two halves. So the choice among the plans below changes the
 // time that a call takes, and never a bit of its result.
 
@@ -44,12 +44,12 @@ func partners(rank int, mine, theirs span) (from int, to []int) {
 // doubling is recursive doubling: once each half knows its own sum, partners
 // swap. It takes ⌈log n⌉ hops, each with the whole value. The sum goes to dst;
 // the level below uses spare, so that no op overwrites what is being sent.
-func (b *builder) doubling(s span, dst, spare Ref) Ref {
+func (b *builder) doubling(s span, own, dst, spare Ref) Ref {
 	if s.size() == 1 {
-		return input
+		return own
 	}
 	mine, theirs := s.around(b.me)
-	sum := b.doubling(mine, spare, dst)
+	sum := b.doubling(mine, own, spare, dst)
 	from, to := partners(b.me, mine, theirs)
 	for _, peer := range to {
 		b.send(peer, sum)
@@ -65,19 +65,19 @@ const starLevels = 3
 // have hubs of hubs. Its 2(n-1) frames are the fewest possible, and a spoke
 // runs once per call, which is what counts when members take turns on a core.
 func (b *builder) star(s span) {
-	b.copy(output, b.starUp(s))
-	b.starDown(s)
+	b.copy(output, b.starUp(s, starLevels))
+	b.starDown(s, starLevels, output)
 }
 
 // starUp leaves the sum of s with its first rank, and returns where.
-func (b *builder) starUp(s span) Ref {
+func (b *builder) starUp(s span, levels int) Ref {
 	if s.size() == 1 {
 		return input
 	}
 	var own Ref
-	for _, arm := range s.arms(starLevels) {
+	for _, arm := range s.arms(levels) {
 		if arm.has(b.me) {
-			own = b.starUp(arm)
+			own = b.starUp(arm, levels)
 			if b.me == arm.lo && b.me != s.lo {
 				b.send(s.lo, own)
 			}
@@ -86,7 +86,7 @@ func (b *builder) starUp(s span) Ref {
 	if b.me != s.lo {
 		return own
 	}
-	b.sumArms(s, starLevels, output, own)
+	b.sumArms(s, levels, output, own)
 	return output
 }
 
@@ -111,22 +111,27 @@ func (b *builder) sumArms(s span, levels int, dst, own Ref) {
 	b.merge(dst, own, other)
 }
 
-func (b *builder) starDown(s span) {
+// starDown hands values from the first rank of s to all the others.
+func (b *builder) starDown(s span, levels int, values ...Ref) {
 	if s.size() == 1 {
 		return
 	}
 	var mine span
-	for _, arm := range s.arms(starLevels) {
+	for _, arm := range s.arms(levels) {
 		if arm.has(b.me) {
 			mine = arm
 		} else if b.me == s.lo {
-			b.send(arm.lo, output)
+			for _, value := range values {
+				b.send(arm.lo, value)
+			}
 		}
 	}
 	if b.me == mine.lo && b.me != s.lo {
-		b.receive(s.lo, output)
+		for _, value := range values {
+			b.receive(s.lo, value)
+		}
 	}
-	b.starDown(mine)
+	b.starDown(mine, levels, values...)
 }
 
 func (s span) isArm(levels int) bool { return levels == 0 || s.size() == 1 }
@@ -143,21 +148,21 @@ func (s span) arms(levels int) []span {
 // halving is a reduce-scatter by recursive halving, then its mirror image as an
 // allgather. It takes 2⌈log n⌉ hops, and a member sends about twice the value's
 // size in all, which is the least possible.
-func (b *builder) halving(s span) {
+func (b *builder) halving(s span, own Ref) {
 	if s.size() == 1 {
 		return
 	}
 	mine, _ := s.around(b.me)
-	b.halving(mine)
+	b.halving(mine, own)
 	held := output
 	if mine.size() == 1 {
-		held = input
+		held = own
 	}
 	for _, m := range s.moves() {
 		if m.from == b.me {
-			b.send(m.to, held.part(m.part, s.halvings()))
+			b.send(m.to, held.part(m.part, 1<<s.halvings()))
 		} else if m.to == b.me {
-			b.reduce(m.from, output.part(m.part, s.halvings()), held.part(m.part, s.halvings()))
+			b.reduce(m.from, output.part(m.part, 1<<s.halvings()), held.part(m.part, 1<<s.halvings()))
 		}
 	}
 }
@@ -169,9 +174,9 @@ func (b *builder) unhalving(s span) {
 	}
 	for _, m := range s.moves() {
 		if m.to == b.me {
-			b.send(m.from, output.part(m.part, s.halvings()))
+			b.send(m.from, output.part(m.part, 1<<s.halvings()))
 		} else if m.from == b.me {
-			b.receive(m.to, output.part(m.part, s.halvings()))
+			b.receive(m.to, output.part(m.part, 1<<s.halvings()))
 		}
 	}
 	mine, _ := s.around(b.me)

@@ -1,9 +1,13 @@
 package plan
 
+import "slices"
+
 // A builder collects one member's ops in program order, and works out from the
 // memory that they touch which must wait for which.
 type builder struct {
-	me       int
+	me int
+	// ranks, within among, holds the rank at each place.
+	ranks    []int
 	plan     Plan
 	peers    map[int]bool
 	accesses map[storage][]access
@@ -23,8 +27,18 @@ func newBuilder(me, window int) *builder {
 	return &builder{me: me, plan: Plan{Window: window}, peers: map[int]bool{}, accesses: map[storage][]access{}}
 }
 
+// among builds a phase that only some ranks take part in. Within it, they go by
+// their places in that list.
+func (b *builder) among(ranks []int, phase func(all span)) {
+	if rank, place := b.me, slices.Index(ranks, b.me); place >= 0 {
+		b.me, b.ranks = place, ranks
+		phase(span{0, len(ranks)})
+		b.me, b.ranks = rank, nil
+	}
+}
+
 func (b *builder) send(peer int, src Ref) {
-	b.meet(peer)
+	peer = b.meet(peer)
 	op := Op{Kind: Send, Peer: peer, Src: src}
 	op.After = b.touch(access{ref: src, send: true, done: len(b.plan.Sends) + 1})
 	if n := len(b.plan.Sends); n > 0 {
@@ -36,13 +50,11 @@ func (b *builder) send(peer int, src Ref) {
 }
 
 func (b *builder) receive(peer int, dst Ref) {
-	b.meet(peer)
-	b.write(Op{Kind: Receive, Peer: peer, Dst: dst})
+	b.write(Op{Kind: Receive, Peer: b.meet(peer), Dst: dst})
 }
 
 func (b *builder) reduce(peer int, dst, src Ref) {
-	b.meet(peer)
-	b.write(Op{Kind: Reduce, Peer: peer, Dst: dst, Src: src}, src)
+	b.write(Op{Kind: Reduce, Peer: b.meet(peer), Dst: dst, Src: src}, src)
 }
 
 func (b *builder) copy(dst, src Ref) {
@@ -82,11 +94,16 @@ func (b *builder) reserve(r Ref) {
 	b.plan.Values = max(b.plan.Values, r.Value+1)
 }
 
-func (b *builder) meet(peer int) {
+// meet notes a peer, and returns its rank.
+func (b *builder) meet(peer int) int {
+	if b.ranks != nil {
+		peer = b.ranks[peer]
+	}
 	if !b.peers[peer] {
 		b.peers[peer] = true
 		b.plan.Peers = append(b.plan.Peers, peer)
 	}
+	return peer
 }
 
 func (r Ref) storage() storage {
@@ -98,6 +115,6 @@ func (r Ref) storage() storage {
 
 // overlaps reports whether two parts of one window share bytes.
 func (r Ref) overlaps(s Ref) bool {
-	common := min(r.Halvings, s.Halvings)
-	return r.Part>>(r.Halvings-common) == s.Part>>(s.Halvings-common)
+	rParts, sParts := max(r.Parts, 1), max(s.Parts, 1)
+	return r.Part*sParts < (s.Part+1)*rParts && s.Part*rParts < (r.Part+1)*sParts
 }

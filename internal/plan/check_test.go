@@ -23,7 +23,7 @@ func check(spec plan.Spec, plans []*plan.Plan) (results map[string]bool, err err
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
 		for _, op := range p.Receives {
-			r.cells = max(r.cells, 1<<op.Dst.Halvings)
+			r.cells = max(r.cells, op.Dst.Parts)
 		}
 	}
 	for rank, p := range plans {
@@ -114,7 +114,7 @@ func overlap(a, b plan.Ref) bool {
 	if a.Scratch != b.Scratch || a.Scratch == 0 && a.Value != b.Value {
 		return false
 	}
-	n := 1 << max(a.Halvings, b.Halvings)
+	n := max(a.Parts, 1) * max(b.Parts, 1)
 	aLo, aHi := a.Bounds(n)
 	bLo, bHi := b.Bounds(n)
 	// Values of different sizes cut a scratch window at different places.

@@ -1,6 +1,10 @@
 package plan
 
-import "github.com/copse/copse/topology"
+import (
+	"slices"
+
+	"github.com/copse/copse/topology"
+)
 
 // A Collective is what a call does.
 type Collective uint8
@@ -84,9 +88,9 @@ func Build(g Group, spec Spec, rank int) *Plan {
 	case AllReduce:
 		b.allReduce(g, spec)
 	case AllGather:
-		b.allGather(span{0, size})
+		b.allGather(g.hosts(rank))
 	case ReduceScatter:
-		b.reduceScatter(size)
+		b.reduceScatter(slices.Concat(g.Topology.Hosts()...))
 	case AllToAll:
 		b.allToAll(size)
 	}
@@ -106,23 +110,28 @@ func (b *builder) reduceToRoot(g Group, spec Spec) {
 }
 
 func (b *builder) allReduce(g Group, spec Spec) {
-	all := span{0, len(g.Topology.Members)}
+	all, hosts := span{0, len(g.Topology.Members)}, g.hosts(b.me)
 	switch {
 	case spec.Ordered:
 		o := b.ordered(all.size(), 0, false)
 		o.tree()
 		o.down(all)
+	case len(hosts.all) > 1:
+		b.allReduceByHost(hosts, spec.Large, g.Crowded())
 	case all.size() > 2 && spec.Large:
-		b.plan.Window = min(window<<all.halvings(), maxWindow)
-		b.halving(all)
+		b.plan.Window = windowFor(all)
+		b.halving(all, input)
 		b.unhalving(all)
 	case all.size() > 2 && g.Crowded():
 		b.star(all)
 	default:
 		// The spare goes by the input's size, since the output may have none yet.
-		b.copy(output, b.doubling(all, output, input.held(1)))
+		b.copy(output, b.doubling(all, input, output, input.held(1)))
 	}
 }
+
+// windowFor returns the window of a plan that cuts it into a part for each rank.
+func windowFor(s span) int { return min(window<<s.halvings(), maxWindow) }
 
 // relayTree returns the tree that a scatter or gather follows.
 func (g Group) relayTree(root int) topology.Tree {

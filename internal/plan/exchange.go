@@ -1,38 +1,57 @@
 package plan
 
-// allGather makes rank i's input everyone's i-th output, by recursive doubling:
+import "slices"
+
+// allGather makes rank i's input everyone's i-th output: within each host, then
+// between their hubs, which hand on what the other hosts sent.
+func (b *builder) allGather(h hosts) {
+	b.copy(out(b.me), input)
+	b.among(h.mine, func(s span) { b.swapValues(s, slices.Collect(slices.Chunk(h.mine, 1))) })
+	b.among(h.hubs, func(s span) { b.swapValues(s, h.all) })
+	var foreign []Ref
+	for _, ranks := range h.all {
+		for _, rank := range ranks {
+			if ranks[0] != h.mine[0] {
+				foreign = append(foreign, out(rank))
+			}
+		}
+	}
+	b.among(h.mine, func(s span) { b.starDown(s, 1, foreign...) })
+}
+
+// swapValues gives everyone the outputs that each has, by recursive doubling:
 // ⌈log n⌉ hops, in which a member receives each other value once.
-func (b *builder) allGather(s span) {
+func (b *builder) swapValues(s span, has [][]int) {
 	if s.size() == 1 {
-		b.copy(out(b.me), input)
 		return
 	}
 	mine, theirs := s.around(b.me)
-	b.allGather(mine)
+	b.swapValues(mine, has)
 	from, to := partners(b.me, mine, theirs)
 	for _, peer := range to {
-		for rank := mine.lo; rank < mine.hi; rank++ {
+		for _, rank := range slices.Concat(has[mine.lo:mine.hi]...) {
 			b.send(peer, out(rank))
 		}
 	}
-	for rank := theirs.lo; rank < theirs.hi; rank++ {
+	for _, rank := range slices.Concat(has[theirs.lo:theirs.hi]...) {
 		b.receive(from, out(rank))
 	}
 }
 
 // reduceScatter leaves the sum of everyone's i-th input in rank i's output.
 // Each sum goes once round a ring: n-1 hops, and as many shares sent.
-func (b *builder) reduceScatter(size int) {
-	next, previous := (b.me+1)%size, (b.me+size-1)%size
-	sum := in(previous)
+func (b *builder) reduceScatter(ring []int) {
+	size, place := len(ring), slices.Index(ring, b.me)
+	behind := func(hops int) int { return ring[(place+size-hops)%size] }
+	sum := in(behind(1))
 	for hop := 1; hop < size; hop++ {
-		b.send(next, sum)
-		share := in((previous + size - hop) % size)
+		b.send(behind(-1), sum)
+		share := in(behind(hop + 1))
 		sum = share.held(1 + hop%2)
 		if hop == size-1 {
 			sum = output
 		}
-		b.reduce(previous, sum, share)
+		b.reduce(behind(1), sum, share)
 	}
 	b.copy(output, sum)
 }

@@ -62,8 +62,8 @@ type Ref struct {
 	// Scratch, from 1 up, is the scratch window that holds them. With 0 they
 	// are in the caller's memory.
 	Scratch int
-	// The bytes are part number Part of the window cut into 1<<Halvings.
-	Part, Halvings int
+	// The bytes are part number Part of the window cut into Parts; 0 means all of it.
+	Part, Parts int
 }
 
 // In returns the number of a call's i-th input value. Most have only In(0).
@@ -83,13 +83,13 @@ func (r Ref) held(scratch int) Ref {
 	return r
 }
 
-func (r Ref) part(part, halvings int) Ref {
-	r.Part, r.Halvings = part, halvings
+func (r Ref) part(part, parts int) Ref {
+	r.Part, r.Parts = part, parts
 	return r
 }
 
 // Bounds returns the elements [lo, hi) that r covers in a window of n.
 func (r Ref) Bounds(n int) (lo, hi int) {
-	size, part := int64(n), int64(r.Part) // their product can outgrow a 32-bit int
-	return int(size * part >> r.Halvings), int(size * (part + 1) >> r.Halvings)
+	size, part, parts := int64(n), int64(r.Part), int64(max(r.Parts, 1)) // a product can outgrow a 32-bit int
+	return int(size * part / parts), int(size * (part + 1) / parts)
 }

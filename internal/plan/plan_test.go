@@ -3,6 +3,7 @@ package plan_test
 import (
 	"fmt"
 	"maps"
+	"math"
 	"math/bits"
 	"slices"
 	"strconv"
@@ -106,7 +107,7 @@ func TestEveryPlan(t *testing.T) {
 					if slices.ContainsFunc(plans, func(p *plan.Plan) bool { return p.Window != plans[0].Window }) {
 						t.Errorf("%v %+v in %+v: the members' windows differ", spec.Collective, spec, l)
 					}
-					if spec.Collective == plan.AllReduce && !spec.Ordered {
+					if spec.Collective == plan.AllReduce && !spec.Ordered && l.hosts == 1 {
 						maps.Copy(sums, results)
 					}
 				}
@@ -138,6 +139,52 @@ func TestCrowdingChangesHopsAndNoBits(t *testing.T) {
 				}
 				fanIn = len(plans[spec.Root].Peers)
 			}
+		}
+	}
+}
+
+// crossings returns how many windows' worth leave each host and enter it.
+func crossings(g plan.Group, spec plan.Spec) (out, in map[string]float64) {
+	out, in = map[string]float64{}, map[string]float64{}
+	for rank, p := range buildAll(g, spec) {
+		for _, op := range p.Sends {
+			if from, to := g.Topology.Members[rank].Host, g.Topology.Members[op.Peer].Host; from != to {
+				out[from] += 1 / float64(max(op.Src.Parts, 1))
+				in[to] += 1 / float64(max(op.Src.Parts, 1))
+			}
+		}
+	}
+	return out, in
+}
+
+func TestDataEntersEachHostOnce(t *testing.T) {
+	const each = 3
+	for hosts := 2; hosts <= 9; hosts++ {
+		for _, l := range []layout{{hosts: hosts, run: 1}, {hosts: hosts, run: each, crowding: 4}} {
+			g, h := l.group(hosts*each), float64(hosts)
+			_, broadcast := crossings(g, plan.Spec{Collective: plan.Broadcast})
+			allReduce, _ := crossings(g, plan.Spec{Collective: plan.AllReduce, Large: true})
+			_, allGather := crossings(g, plan.Spec{Collective: plan.AllGather})
+			_, reduceScatter := crossings(g, plan.Spec{Collective: plan.ReduceScatter})
+			for i := range hosts {
+				host := strconv.Itoa(i)
+				got := []float64{broadcast[host], allReduce[host], allGather[host], reduceScatter[host]}
+				want := []float64{float64(min(i, 1)), 2 * (h - 1) / h, (h - 1) * each, h*each - 1}
+				if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-9 }) {
+					t.Errorf("%+v, host %s: broadcast, allreduce, allgather and reduce-scatter move %v, want %v", l, host, got, want)
+				}
+			}
+		}
+	}
+}
+
+func TestCrowdingChangesNoBitsBetweenHosts(t *testing.T) {
+	for _, large := range []bool{false, true} {
+		spec := plan.Spec{Collective: plan.AllReduce, Large: large}
+		roomy, err := check(spec, buildAll(layout{hosts: 3, run: 11}.group(33), spec))
+		crowded, _ := check(spec, buildAll(layout{hosts: 3, run: 11, crowding: 4}.group(33), spec))
+		if err != nil || !maps.Equal(roomy, crowded) {
+			t.Errorf("%+v: %v, and the sums are %v and %v", spec, err, roomy, crowded)
 		}
 	}
 }
@@ -178,9 +225,9 @@ func TestPartsTileAWindow(t *testing.T) {
 	for _, n := range []int{0, 1, 5, 63, 1000, 8 << 20} {
 		for halvings := range 14 {
 			for part := range 1 << halvings {
-				lo, hi := plan.Ref{Part: part, Halvings: halvings}.Bounds(n)
-				leftLo, leftHi := plan.Ref{Part: 2 * part, Halvings: halvings + 1}.Bounds(n)
-				rightLo, rightHi := plan.Ref{Part: 2*part + 1, Halvings: halvings + 1}.Bounds(n)
+				lo, hi := plan.Ref{Part: part, Parts: 1 << halvings}.Bounds(n)
+				leftLo, leftHi := plan.Ref{Part: 2 * part, Parts: 2 << halvings}.Bounds(n)
+				rightLo, rightHi := plan.Ref{Part: 2*part + 1, Parts: 2 << halvings}.Bounds(n)
 				if leftLo != lo || leftHi != rightLo || rightHi != hi || leftHi < lo || leftHi > hi || halvings == 0 && hi-lo != n {
 					t.Fatalf("of %d, [%d, %d) halves into [%d, %d) and [%d, %d)", n, lo, hi, leftLo, leftHi, rightLo, rightHi)
 				}
@@ -215,7 +262,7 @@ func TestCheckRejectsBrokenPlans(t *testing.T) {
 		{"counted twice", reduce, then(plan.Op{Kind: plan.Merge, Dst: output, Src: output, Other: input}), "once"},
 		{"left out", reduce, func(p []*plan.Plan) { p[0].Receives[0].Kind = plan.Receive }, "once"},
 		{"wrong in one part", halving, then(plan.Op{
-			Kind: plan.Copy, Dst: plan.Ref{Value: output.Value, Part: 3, Halvings: 2}, Src: plan.Ref{Part: 3, Halvings: 2},
+			Kind: plan.Copy, Dst: plan.Ref{Value: output.Value, Part: 3, Parts: 4}, Src: plan.Ref{Part: 3, Parts: 4},
 		}), "once"},
 		{"parts mixed up", halving, func(p []*plan.Plan) { p[0].Receives[0].Src.Part ^= 1 }, "another part"},
 		{"shares swapped", scatter, func(p []*plan.Plan) { s := p[0].Sends; s[0].Src, s[1].Src = s[1].Src, s[0].Src }, "once"},

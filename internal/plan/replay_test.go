@@ -103,7 +103,7 @@ func (r *replay) apply(m *member, op plan.Op) error {
 	dst := cellsOf(op.Dst, r.cells)
 	result := make([]term, len(dst))
 	for i, o := range operands {
-		if o.Part != op.Dst.Part || o.Halvings != op.Dst.Halvings {
+		if o.Part != op.Dst.Part || o.Parts != op.Dst.Parts {
 			return fmt.Errorf("part %+v goes to another part", o.Ref)
 		}
 		for j, c := range cellsOf(o.Ref, r.cells) {

@@ -38,8 +38,17 @@ func folder(name string) (string, error) {
 	return dir, os.MkdirAll(dir, 0o700)
 }
 
-// fileName makes any job's name safe for any file system.
-func fileName(job string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(job))) }
+// jobsFolder is this host's own, since hosts may share a home folder.
+func jobsFolder() (string, error) {
+	host, err := os.Hostname()
+	if err != nil {
+		return "", err
+	}
+	return folder(filepath.Join("jobs", fileName(host)))
+}
+
+// fileName makes any name safe for any file system.
+func fileName(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]byte(name))) }
 
 // StateDir returns the folder for a job's driver that was given none.
 func StateDir(job string) (string, error) {
@@ -55,7 +64,7 @@ type Claim struct {
 
 // ClaimName takes a job's name.
 func ClaimName(job string) (*Claim, error) {
-	dir, err := folder("jobs")
+	dir, err := jobsFolder()
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +102,7 @@ func (c *Claim) Release() {
 
 // Running returns the jobs that are running.
 func Running() ([]Job, error) {
-	dir, err := folder("jobs")
+	dir, err := jobsFolder()
 	if err != nil {
 		return nil, err
 	}

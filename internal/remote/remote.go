@@ -7,17 +7,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"connectrpc.com/connect"
+	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
 )
@@ -25,33 +28,61 @@ import (
 const (
 	// retryPause separates attempts to reach the driver.
 	retryPause = 100 * time.Millisecond
+	// quietWait is how long a driver may take to come up before that is logged.
+	quietWait = 3 * time.Second
 	// askTime bounds a question, during which the launcher does nothing else.
 	askTime = time.Second
 )
 
+// Config says which job a launcher adds tasks to, and how.
+type Config struct {
+	Job  registry.Job
+	Link string
+	// Stays makes Wait return the job's outcome, whatever became of this launcher's
+	// tasks. A scheduler might otherwise take one node's end for the job's.
+	Stays bool
+	Log   zerolog.Logger
+}
+
 // A Driver is a launch.Driver.
 type Driver struct {
-	job       registry.Job
-	link      string
+	config    Config
 	conn      *control.Conn
 	stop      context.CancelFunc
 	following sync.WaitGroup
-	// news is signalled when the standing changes.
-	news chan struct{}
+	// news is signalled when the standing changes, and resolved when the intent does.
+	news, resolved chan struct{}
 
 	mu       sync.Mutex
 	standing *wire.Standing // nil while the driver is out of reach
 	exits    map[string]error
+	intent   *wire.Intent
+	// address is where tasks reach the driver.
+	address    string
+	onLoopback bool // this launcher's connection is
 }
 
-// Dial returns once the driver has answered. If nothing listens at its address
-// yet, it tries again until ctx ends.
-func Dial(ctx context.Context, job registry.Job, link string) (*Driver, error) {
+// Dial returns once the driver has answered. Until its name resolves and it
+// listens, Dial tries again for as long as ctx lasts.
+func Dial(ctx context.Context, c Config) (*Driver, error) {
+	job := c.Job
 	keys, err := handshake.DeriveKeys(job.Secret, job.Name)
-	if err = errors.Join(err, control.CheckAddress(job.Address)); err != nil {
+	if err = errors.Join(err, network.CheckAddress(job.Address)); err != nil {
 		return nil, err
 	}
-	d := &Driver{job: job, link: link, conn: control.NewConn(job.Address, keys.Control), news: make(chan struct{}, 1), exits: map[string]error{}}
+	d := &Driver{
+		config: c, news: make(chan struct{}, 1), resolved: make(chan struct{}, 1),
+		exits: map[string]error{}, intent: &wire.Intent{}, address: job.Address,
+	}
+	d.conn = control.NewConn(func(ctx context.Context) (net.Conn, error) {
+		conn, err := control.Open(ctx, job.Address, keys.Control)
+		if err == nil {
+			d.mu.Lock()
+			defer d.mu.Unlock()
+			d.onLoopback = network.AddrOf(conn.LocalAddr()).Addr().IsLoopback()
+		}
+		return conn, err
+	})
 	open, stop := context.WithCancel(context.Background())
 	d.stop = stop
 	stopped := make(chan error, 1)
@@ -74,8 +105,9 @@ func Dial(ctx context.Context, job registry.Job, link string) (*Driver, error) {
 // keepFollowing returns, once it has no reason to go on, why it last failed.
 func (d *Driver) keepFollowing(ctx context.Context) error {
 	cause, reached := errors.New("no answer"), false
+	mention := time.After(quietWait)
 	for {
-		err := d.follow(ctx, func(standing *wire.Standing) bool {
+		err := d.follow(ctx, d.tellIntents, func(standing *wire.Standing) bool {
 			reached = true
 			d.set(standing)
 			return true
@@ -85,6 +117,13 @@ func (d *Driver) keepFollowing(ctx context.Context) error {
 		}
 		if reached && !d.Over() {
 			d.set(nil)
+		}
+		select {
+		case <-mention:
+			if !reached {
+				d.config.Log.Info().Err(cause).Msgf("waiting for the driver at %s", d.config.Job.Address)
+			}
+		default:
 		}
 		// Later, a refusal is that of a stranger who has the port for a while.
 		if d.Over() || !reached && errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
@@ -104,21 +143,59 @@ func pause(ctx context.Context) bool {
 
 // follow passes on the job's standings for as long as hear wants more. A driver
 // waits for those who follow it before it exits.
-func (d *Driver) follow(ctx context.Context, hear func(*wire.Standing) (more bool)) error {
+func (d *Driver) follow(ctx context.Context, tell func(context.Context, sender), hear func(*wire.Standing) (more bool)) error {
 	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	stream, err := d.conn.Follow(ctx, connect.NewRequest(&wire.FollowRequest{}))
-	if err != nil {
-		return control.Plain(err)
-	}
-	defer stream.Close()
-	for stream.Receive() {
-		if !hear(stream.Msg()) {
-			cancel() // or Close would wait for the stream to end
-			return nil
+	stream := d.conn.Follow(ctx)
+	// Receive does not heed the context while the request is open.
+	context.AfterFunc(ctx, func() { _ = stream.CloseRequest() })
+	var teller sync.WaitGroup
+	teller.Go(func() { tell(ctx, stream.Send) }) // if a send fails, Receive tells why
+	defer func() {
+		cancel()
+		teller.Wait()
+		_ = stream.CloseResponse()
+	}()
+	for {
+		if standing, err := stream.Receive(); err != nil || !hear(standing) {
+			return control.Plain(err)
 		}
 	}
-	return control.Plain(cmp.Or(stream.Err(), io.EOF))
+}
+
+type sender = func(*wire.Intent) error
+
+// onlyAsk opens a stream as nobody.
+func onlyAsk(_ context.Context, send sender) { _ = send(&wire.Intent{}) }
+
+func (d *Driver) tellIntents(ctx context.Context, send sender) {
+	for {
+		d.mu.Lock()
+		intent := proto.CloneOf(d.intent)
+		d.mu.Unlock()
+		if send(intent) != nil {
+			return
+		}
+		select {
+		case <-d.resolved:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// resolve changes the intent.
+func (d *Driver) resolve(change func(*wire.Intent)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(d.intent)
+	signal(d.resolved)
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // ask returns the standing as it is now, or nil. The one that get returns may be
@@ -126,7 +203,7 @@ func (d *Driver) follow(ctx context.Context, hear func(*wire.Standing) (more boo
 func (d *Driver) ask() (now *wire.Standing) {
 	ctx, cancel := context.WithTimeout(context.Background(), askTime)
 	defer cancel()
-	_ = d.follow(ctx, func(standing *wire.Standing) bool {
+	_ = d.follow(ctx, onlyAsk, func(standing *wire.Standing) bool {
 		now = standing
 		return false
 	})
@@ -145,11 +222,12 @@ func (d *Driver) victims(list func(*wire.Standing) []string) []string {
 func (d *Driver) set(standing *wire.Standing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.standing = standing
-	select {
-	case d.news <- struct{}{}:
-	default:
+	// A host's own name often resolves to loopback. Tasks that went that way would
+	// advertise an address that no other host can reach.
+	if d.standing = standing; d.onLoopback {
+		d.address = cmp.Or(standing.GetAddress(), d.address)
 	}
+	signal(d.news)
 }
 
 func (d *Driver) get() *wire.Standing {
@@ -175,29 +253,33 @@ func (d *Driver) Close() {
 }
 
 // TaskEnv returns a task's environment.
-func (d *Driver) TaskEnv(id string) []string {
-	return environ.ForTask(id, d.job.Name, d.job.Address, d.job.Secret, d.link)
+func (d *Driver) TaskEnv(id string) (env []string) {
+	d.resolve(func(i *wire.Intent) {
+		i.Name, i.Running = cmp.Or(i.Name, id), append(i.Running, id)
+		env = environ.ForTask(id, d.config.Job.Name, d.address, d.config.Job.Secret, d.config.Link)
+	})
+	return env
 }
 
 // TaskExited notes how a task last ended. After a failure it waits, briefly, until
 // the driver has noticed too: while that counts the dead task as a holder, it
 // may offer the last live one as expendable.
 func (d *Driver) TaskExited(id string, err error) {
-	d.mu.Lock()
-	d.exits[id] = err
-	d.mu.Unlock()
+	d.resolve(func(i *wire.Intent) {
+		d.exits[id], i.Running = err, slices.DeleteFunc(i.Running, func(running string) bool { return running == id })
+	})
 	if err == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), askTime)
 	defer cancel()
-	_ = d.follow(ctx, func(standing *wire.Standing) bool {
+	_ = d.follow(ctx, onlyAsk, func(standing *wire.Standing) bool {
 		return slices.Contains(standing.Expendable, id) || slices.Contains(standing.Silent, id)
 	})
 }
 
-// NoMoreTasks does nothing: other launchers may still add some.
-func (d *Driver) NoMoreTasks() {}
+// NoMoreTasks speaks for this launcher alone.
+func (d *Driver) NoMoreTasks() { d.resolve(func(i *wire.Intent) { i.Closed = true }) }
 
 // Expendable lists the tasks that the job could lose.
 func (d *Driver) Expendable() []string { return d.victims((*wire.Standing).GetExpendable) }
@@ -228,9 +310,9 @@ func (d *Driver) Wait(ctx context.Context) error {
 		switch standing := cmp.Or(d.ask(), d.get()); {
 		case standing.GetFailure() != "":
 			return errors.New(standing.Failure)
-		case standing.GetOver() && finished:
+		case standing.GetOver() && (finished || d.config.Stays):
 			return nil
-		case standing == nil || failure == nil || !finished:
+		case standing == nil || !d.config.Stays && (failure == nil || !finished):
 			return failure
 		}
 		select {

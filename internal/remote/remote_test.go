@@ -50,7 +50,7 @@ func briefly(t *testing.T) context.Context {
 func TestReservedIDsAreNew(t *testing.T) {
 	d, job := start(t)
 	d.TaskEnv("task-0004")
-	r := must(remote.Dial(t.Context(), job, ""))
+	r := must(remote.Dial(t.Context(), remote.Config{Job: job}))
 	defer r.Close()
 	got := slices.Concat(must(r.Reserve(t.Context(), 2)), must(r.Reserve(t.Context(), 1)))
 	if want := []string{"task-0005", "task-0006", "task-0007"}; !slices.Equal(got, want) {
@@ -61,7 +61,7 @@ func TestReservedIDsAreNew(t *testing.T) {
 func TestWaitGivesTheJobsFirstCause(t *testing.T) {
 	for want, ending := range map[string]error{"<nil>": nil, "a failed: it broke": errors.New("it broke")} {
 		_, job := start(t)
-		r := must(remote.Dial(t.Context(), job, ""))
+		r := must(remote.Dial(t.Context(), remote.Config{Job: job}))
 		runTask(t, r, ending)
 		if got := fmt.Sprint(r.Wait(t.Context())); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -72,7 +72,7 @@ func TestWaitGivesTheJobsFirstCause(t *testing.T) {
 
 func TestWithoutADriverWaitGoesByTheTasks(t *testing.T) {
 	d, job := start(t)
-	r := must(remote.Dial(t.Context(), job, ""))
+	r := must(remote.Dial(t.Context(), remote.Config{Job: job}))
 	defer r.Close()
 	r.TaskExited("a", nil)
 	r.TaskExited("b", errors.New("exit status 3"))
@@ -84,7 +84,7 @@ func TestWithoutADriverWaitGoesByTheTasks(t *testing.T) {
 
 func TestTheDriverOutlastsItsLaunchers(t *testing.T) {
 	d, job := start(t)
-	r := must(remote.Dial(t.Context(), job, ""))
+	r := must(remote.Dial(t.Context(), remote.Config{Job: job}))
 	runTask(t, r, nil)
 	if err := d.Wait(briefly(t)); !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("with a launcher: got %v", err)
@@ -98,13 +98,13 @@ func TestTheDriverOutlastsItsLaunchers(t *testing.T) {
 func TestDialSaysWhyItFailed(t *testing.T) {
 	_, job := start(t)
 	job.Secret = "sixteen other bytes"
-	if _, err := remote.Dial(t.Context(), job, ""); !errors.Is(err, handshake.ErrRefused) {
+	if _, err := remote.Dial(t.Context(), remote.Config{Job: job}); !errors.Is(err, handshake.ErrRefused) {
 		t.Errorf("with a wrong secret: got %v", err)
 	}
 	mute := must(net.Listen("tcp", "127.0.0.1:0"))
 	defer mute.Close()
 	job.Address = mute.Addr().String()
-	if _, err := remote.Dial(briefly(t), job, ""); !strings.HasSuffix(fmt.Sprint(err), job.Address+": no answer") {
+	if _, err := remote.Dial(briefly(t), remote.Config{Job: job}); !strings.HasSuffix(fmt.Sprint(err), job.Address+": no answer") {
 		t.Errorf("with no answer: got %v", err)
 	}
 }

@@ -94,7 +94,7 @@ func (d *driver) hear(t *task, status *wire.Status) {
 		return
 	}
 	d.logf("driver", "hears %s: %v", t.name, statusText{status})
-	t.heard = true
+	t.heard = t.heard || status.Seat == t.group.seat // it may be a late word on an earlier seat
 	d.coordinator.Hear(t.peer, status)
 	d.batch()
 }

@@ -589,26 +589,34 @@ func (x *ReserveResponse) GetIds() []string {
 	return nil
 }
 
-type FollowRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+// Intent is what a launcher means to do. It opens the stream, and is sent again
+// whenever it changes. One without a name only asks.
+type Intent struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of its first task.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its tasks that run, or are about to.
+	Running []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
+	// It will start no others.
+	Closed        bool `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *FollowRequest) Reset() {
-	*x = FollowRequest{}
+func (x *Intent) Reset() {
+	*x = Intent{}
 	mi := &file_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *FollowRequest) String() string {
+func (x *Intent) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*FollowRequest) ProtoMessage() {}
+func (*Intent) ProtoMessage() {}
 
-func (x *FollowRequest) ProtoReflect() protoreflect.Message {
+func (x *Intent) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -620,9 +628,30 @@ func (x *FollowRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use FollowRequest.ProtoReflect.Descriptor instead.
-func (*FollowRequest) Descriptor() ([]byte, []int) {
+// Deprecated: Use Intent.ProtoReflect.Descriptor instead.
+func (*Intent) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Intent) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Intent) GetRunning() []string {
+	if x != nil {
+		return x.Running
+	}
+	return nil
+}
+
+func (x *Intent) GetClosed() bool {
+	if x != nil {
+		return x.Closed
+	}
+	return false
 }
 
 // Standing is what a launcher needs to know of a job.
@@ -635,7 +664,9 @@ type Standing struct {
 	// Every group has ended.
 	Over bool `protobuf:"varint,3,opt,name=over,proto3" json:"over,omitempty"`
 	// Why the job has failed, if it is over and has.
-	Failure       string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// Where the driver's own tasks reach it.
+	Address       string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -694,6 +725,13 @@ func (x *Standing) GetOver() bool {
 func (x *Standing) GetFailure() string {
 	if x != nil {
 		return x.Failure
+	}
+	return ""
+}
+
+func (x *Standing) GetAddress() string {
+	if x != nil {
+		return x.Address
 	}
 	return ""
 }
@@ -794,23 +832,27 @@ const file_control_proto_rawDesc = "" +
 	"\x0eReserveRequest\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\"#\n" +
 	"\x0fReserveResponse\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"\x0f\n" +
-	"\rFollowRequest\"p\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"N\n" +
+	"\x06Intent\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\arunning\x18\x02 \x03(\tR\arunning\x12\x16\n" +
+	"\x06closed\x18\x03 \x01(\bR\x06closed\"\x8a\x01\n" +
 	"\bStanding\x12\x1e\n" +
 	"\n" +
 	"expendable\x18\x01 \x03(\tR\n" +
 	"expendable\x12\x16\n" +
 	"\x06silent\x18\x02 \x03(\tR\x06silent\x12\x12\n" +
 	"\x04over\x18\x03 \x01(\bR\x04over\x12\x18\n" +
-	"\afailure\x18\x04 \x01(\tR\afailure\"O\n" +
+	"\afailure\x18\x04 \x01(\tR\afailure\x12\x18\n" +
+	"\aaddress\x18\x05 \x01(\tR\aaddress\"O\n" +
 	"\vLinkRequest\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank2\xc7\x01\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank2\xc2\x01\n" +
 	"\x0eControlService\x12<\n" +
 	"\x06Attach\x12\x15.copse.v1.TaskMessage\x1a\x17.copse.v1.DriverMessage(\x010\x01\x12>\n" +
-	"\aReserve\x12\x18.copse.v1.ReserveRequest\x1a\x19.copse.v1.ReserveResponse\x127\n" +
-	"\x06Follow\x12\x17.copse.v1.FollowRequest\x1a\x12.copse.v1.Standing0\x01B.Z,github.com/copse/copse/internal/wireb\x06proto3"
+	"\aReserve\x12\x18.copse.v1.ReserveRequest\x1a\x19.copse.v1.ReserveResponse\x122\n" +
+	"\x06Follow\x12\x10.copse.v1.Intent\x1a\x12.copse.v1.Standing(\x010\x01B.Z,github.com/copse/copse/internal/wireb\x06proto3"
 
 var (
 	file_control_proto_rawDescOnce sync.Once
@@ -835,7 +877,7 @@ var file_control_proto_goTypes = []any{
 	(*Sighting)(nil),        // 6: copse.v1.Sighting
 	(*ReserveRequest)(nil),  // 7: copse.v1.ReserveRequest
 	(*ReserveResponse)(nil), // 8: copse.v1.ReserveResponse
-	(*FollowRequest)(nil),   // 9: copse.v1.FollowRequest
+	(*Intent)(nil),          // 9: copse.v1.Intent
 	(*Standing)(nil),        // 10: copse.v1.Standing
 	(*LinkRequest)(nil),     // 11: copse.v1.LinkRequest
 	(*Peer)(nil),            // 12: copse.v1.Peer
@@ -857,7 +899,7 @@ var file_control_proto_depIdxs = []int32{
 	16, // 9: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
 	0,  // 10: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
 	7,  // 11: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
-	9,  // 12: copse.v1.ControlService.Follow:input_type -> copse.v1.FollowRequest
+	9,  // 12: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
 	1,  // 13: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
 	8,  // 14: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
 	10, // 15: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing

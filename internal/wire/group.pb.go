@@ -465,6 +465,10 @@ type Peer struct {
 	LocalAddress string `protobuf:"bytes,6,opt,name=local_address,json=localAddress,proto3" json:"local_address,omitempty"`
 	// Where it gossips. Only a hello has it.
 	GossipAddress string `protobuf:"bytes,7,opt,name=gossip_address,json=gossipAddress,proto3" json:"gossip_address,omitempty"`
+	// The lowest of its cores. A scheduler may give each task cores of its own.
+	FirstCore uint32 `protobuf:"varint,8,opt,name=first_core,json=firstCore,proto3" json:"first_core,omitempty"`
+	// It lets data between hosts go unencrypted.
+	Plaintext     bool `protobuf:"varint,9,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,6 +550,20 @@ func (x *Peer) GetGossipAddress() string {
 		return x.GossipAddress
 	}
 	return ""
+}
+
+func (x *Peer) GetFirstCore() uint32 {
+	if x != nil {
+		return x.FirstCore
+	}
+	return 0
+}
+
+func (x *Peer) GetPlaintext() bool {
+	if x != nil {
+		return x.Plaintext
+	}
+	return false
 }
 
 // Seat is a task's place in a group.
@@ -1756,7 +1774,7 @@ const file_group_proto_rawDesc = "" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
-	"checkpoint\"\xc8\x01\n" +
+	"checkpoint\"\x85\x02\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
@@ -1764,7 +1782,10 @@ const file_group_proto_rawDesc = "" +
 	"\x05cores\x18\x04 \x01(\rR\x05cores\x12\x18\n" +
 	"\aaddress\x18\x05 \x01(\tR\aaddress\x12#\n" +
 	"\rlocal_address\x18\x06 \x01(\tR\flocalAddress\x12%\n" +
-	"\x0egossip_address\x18\a \x01(\tR\rgossipAddress\"Z\n" +
+	"\x0egossip_address\x18\a \x01(\tR\rgossipAddress\x12\x1d\n" +
+	"\n" +
+	"first_core\x18\b \x01(\rR\tfirstCore\x12\x1c\n" +
+	"\tplaintext\x18\t \x01(\bR\tplaintext\"Z\n" +
 	"\x04Seat\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +

@@ -49,7 +49,7 @@ type ControlServiceClient interface {
 	// Reserve gives a launcher task ids that nobody else has.
 	Reserve(context.Context, *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error)
 	// Follow tells a launcher where the job stands, whenever that changes.
-	Follow(context.Context, *connect.Request[wire.FollowRequest]) (*connect.ServerStreamForClient[wire.Standing], error)
+	Follow(context.Context) *connect.BidiStreamForClient[wire.Intent, wire.Standing]
 }
 
 // NewControlServiceClient constructs a client for the copse.v1.ControlService service. By default,
@@ -75,7 +75,7 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(controlServiceMethods.ByName("Reserve")),
 			connect.WithClientOptions(opts...),
 		),
-		follow: connect.NewClient[wire.FollowRequest, wire.Standing](
+		follow: connect.NewClient[wire.Intent, wire.Standing](
 			httpClient,
 			baseURL+ControlServiceFollowProcedure,
 			connect.WithSchema(controlServiceMethods.ByName("Follow")),
@@ -88,7 +88,7 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 type controlServiceClient struct {
 	attach  *connect.Client[wire.TaskMessage, wire.DriverMessage]
 	reserve *connect.Client[wire.ReserveRequest, wire.ReserveResponse]
-	follow  *connect.Client[wire.FollowRequest, wire.Standing]
+	follow  *connect.Client[wire.Intent, wire.Standing]
 }
 
 // Attach calls copse.v1.ControlService.Attach.
@@ -102,8 +102,8 @@ func (c *controlServiceClient) Reserve(ctx context.Context, req *connect.Request
 }
 
 // Follow calls copse.v1.ControlService.Follow.
-func (c *controlServiceClient) Follow(ctx context.Context, req *connect.Request[wire.FollowRequest]) (*connect.ServerStreamForClient[wire.Standing], error) {
-	return c.follow.CallServerStream(ctx, req)
+func (c *controlServiceClient) Follow(ctx context.Context) *connect.BidiStreamForClient[wire.Intent, wire.Standing] {
+	return c.follow.CallBidiStream(ctx)
 }
 
 // ControlServiceHandler is an implementation of the copse.v1.ControlService service.
@@ -114,7 +114,7 @@ type ControlServiceHandler interface {
 	// Reserve gives a launcher task ids that nobody else has.
 	Reserve(context.Context, *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error)
 	// Follow tells a launcher where the job stands, whenever that changes.
-	Follow(context.Context, *connect.Request[wire.FollowRequest], *connect.ServerStream[wire.Standing]) error
+	Follow(context.Context, *connect.BidiStream[wire.Intent, wire.Standing]) error
 }
 
 // NewControlServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -136,7 +136,7 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 		connect.WithSchema(controlServiceMethods.ByName("Reserve")),
 		connect.WithHandlerOptions(opts...),
 	)
-	controlServiceFollowHandler := connect.NewServerStreamHandler(
+	controlServiceFollowHandler := connect.NewBidiStreamHandler(
 		ControlServiceFollowProcedure,
 		svc.Follow,
 		connect.WithSchema(controlServiceMethods.ByName("Follow")),
@@ -167,6 +167,6 @@ func (UnimplementedControlServiceHandler) Reserve(context.Context, *connect.Requ
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Reserve is not implemented"))
 }
 
-func (UnimplementedControlServiceHandler) Follow(context.Context, *connect.Request[wire.FollowRequest], *connect.ServerStream[wire.Standing]) error {
+func (UnimplementedControlServiceHandler) Follow(context.Context, *connect.BidiStream[wire.Intent, wire.Standing]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Follow is not implemented"))
 }

@@ -1,0 +1,53 @@
+package driver
+
+import "github.com/copse/copse/internal/wire"
+
+// Launchers in other processes say what they mean to start, for as long as they
+// follow the job. So a group that lacks tasks waits only while some may come.
+
+func (j *job) hearIntent(intent *wire.Intent) {
+	if intent.Name != "" {
+		j.intents[intent.Name] = intent
+	}
+}
+
+// forgetIntent follows a launcher's hanging up, unless it has called again.
+func (j *job) forgetIntent(last *wire.Intent) {
+	if last != nil && j.intents[last.Name] == last {
+		j.intents[last.Name] = &wire.Intent{Closed: true}
+	}
+}
+
+// closed reports whether no launcher will start another task.
+func (j *job) closed() bool {
+	for _, intent := range j.intents {
+		if !intent.Closed {
+			return false
+		}
+	}
+	return j.noMore && (len(j.intents) >= j.charter.launchers || j.now >= j.charter.patience)
+}
+
+// starting returns the tasks that have been started, and have yet to say hello.
+func (j *job) starting() (ids []string) {
+	for id, starts := range j.starts {
+		if len(starts[len(starts)-1].runs) == 0 {
+			ids = append(ids, id)
+		}
+	}
+	if len(j.intents) == 0 {
+		return ids
+	}
+	known := map[string]bool{}
+	for _, r := range j.runs {
+		known[r.Peer.Id] = known[r.Peer.Id] || r.Outcome == nil
+	}
+	for _, intent := range j.intents {
+		for _, id := range intent.Running {
+			if !known[id] {
+				ids = append(ids, id)
+			}
+		}
+	}
+	return ids
+}

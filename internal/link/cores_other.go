@@ -1,0 +1,5 @@
+//go:build !linux
+
+package link
+
+func firstCore() int { return 0 }
