@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/wire"
@@ -98,7 +99,12 @@ type charter struct {
 
 func (c *Config) charter() (charter, error) {
 	ch := charter{launchers: c.Launchers, patience: cmp.Or(c.Patience, control.DefaultPatience)}
-	if len(c.Groups) == 0 {
+	switch {
+	case c.Tasks < 0:
+		return charter{}, fmt.Errorf("the Config's Tasks is %d", c.Tasks)
+	case c.Tasks == 0 && len(c.Groups) == 0:
+		return charter{}, errors.New("a job needs Tasks or Groups")
+	case len(c.Groups) == 0:
 		var err error
 		ch.common, err = c.rules(Group{})
 		return ch, err
@@ -121,6 +127,18 @@ func (c *Config) charter() (charter, error) {
 		ch.declared[g.Name] = rules
 	}
 	return ch, nil
+}
+
+// admit checks that stored groups began under this charter. They keep their rules,
+// and under others the job could be failed for what it was never asked.
+func (c charter) admit(groups map[string]*wire.GroupState) error {
+	for name, g := range groups {
+		if r := g.Rules; !proto.Equal(r, cmp.Or(c.declared[name], c.common)) {
+			return fmt.Errorf("group %q began under other rules, with size %d, minimum %d, maximum %d and patience %v; start the driver as it was started then",
+				name, r.GetSize(), r.GetMin(), r.GetMax(), time.Duration(r.GetPatienceMs())*time.Millisecond)
+		}
+	}
+	return nil
 }
 
 func (c *Config) rules(g Group) (*wire.Rules, error) {

@@ -42,6 +42,18 @@ func TestStartRefusesAnImpossibleConfig(t *testing.T) {
 	}
 }
 
+func TestAFolderKeepsItsRules(t *testing.T) {
+	t.Parallel()
+	c := driver.Config{Groups: []driver.Group{{Name: "g", Size: 1}}, Dir: t.TempDir()}
+	d := start(t, c)
+	check(t, runTask(limited(t), d.TaskEnv("a"), meet))
+	check(t, d.Close())
+
+	c.Groups[0].Size = 5
+	_, err := driver.Start(t.Context(), c)
+	wantError(t, err, nil, `group "g" began under other rules, with size 1`)
+}
+
 func TestAFolderBelongsToOneJob(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

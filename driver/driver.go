@@ -97,6 +97,9 @@ func (d *Driver) open(charter charter) (err error) {
 	if err := c.resume(stored.Job); err != nil {
 		return err
 	}
+	if err := charter.admit(stored.Groups); err != nil {
+		return fmt.Errorf("%s holds the state of a job whose %w", c.Dir, err)
+	}
 	keys, err := handshake.DeriveKeys(c.Secret, c.Job)
 	if err = cmp.Or(err, wire.CheckName("job's name", c.Job)); err != nil {
 		return err

@@ -31,6 +31,14 @@ func failing(id string, late bool) program {
 	}
 }
 
+func TestADeclaredGroupMustBegin(t *testing.T) {
+	t.Parallel()
+	d := start(t, driver.Config{Groups: []driver.Group{{Name: "g", Size: 1}, {Name: "eval", Size: 1}}})
+	d.TaskExited("a", runTask(limited(t), d.TaskEnv("a"), meet))
+	d.NoMoreTasks()
+	wantError(t, d.Wait(limited(t)), nil, `group "eval" never began`)
+}
+
 func TestWaitGivesTheVerdict(t *testing.T) {
 	for _, tc := range []struct {
 		name    string

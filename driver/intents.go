@@ -6,8 +6,15 @@ import "github.com/copse/copse/internal/wire"
 // follow the job. So a group that lacks tasks waits only while some may come.
 
 func (j *job) hearIntent(intent *wire.Intent) {
-	if intent.Name != "" {
-		j.intents[intent.Name] = intent
+	if intent.Name == "" {
+		return
+	}
+	j.intents[intent.Name] = intent
+	for _, exit := range intent.Exits {
+		// Of a task that said hello, the driver knows at first hand.
+		if d := wire.NewDeparture(wire.Text(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {
+			j.record(0, &wire.Outcome{Departure: d})
+		}
 	}
 }
 

@@ -69,7 +69,8 @@ func (d *Driver) standing() *wire.Standing {
 
 // A Command says which processes Launch starts.
 type Command struct {
-	// Path is the program, which should call task.Main, and Args its arguments.
+	// Path is an executable, or the folder of a Go package, which is built once. It
+	// should call task.Main. Args are its arguments.
 	Path string
 	Args []string
 	// Env holds KEY=VALUE additions to this process's environment.
@@ -98,13 +99,21 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 	if err := checkDistinct("task's id", c.IDs); err != nil {
 		return err
 	}
+	if c.Restarts < 0 || c.Chaos < 0 {
+		return errors.New("a Command's Restarts and Chaos cannot be negative")
+	}
+	program, cleanup, err := launch.Build(ctx, c.Path, c.Stderr)
+	if err != nil {
+		return err
+	}
+	defer cleanup()
 	charter := d.job.charter // it never changes
 	needed := charter.common.GetMin()
 	for _, rules := range charter.declared {
 		needed = max(needed, rules.Min)
 	}
 	return launch.Run(ctx, launch.Config{
-		Driver: d, IDs: c.IDs, Program: c.Path, Args: c.Args, Env: slices.Concat(c.Env, []string{environ.Reported + "=1"}),
+		Driver: d, IDs: c.IDs, Program: program, Args: c.Args, Env: slices.Concat(c.Env, []string{environ.Reported + "=1"}),
 		Min: min(cmp.Or(int(needed), 1), len(c.IDs)), Restarts: c.Restarts, Chaos: c.Chaos,
 		Stdout: c.Stdout, Stderr: c.Stderr, Log: d.config.Log,
 	})

@@ -65,3 +65,7 @@ func (j *job) logVersion(group string, v *wire.Version) {
 	}
 	entry.Str("group", group).Uint64("version", v.Number).Int("members", len(v.Seats)).Msg(strings.Join(clauses, ", "))
 }
+
+func (j *job) logUnwitnessed(r *run) {
+	j.log.Warn().Msgf("%s does not answer, and no other task is there to confirm that; the driver may be cut off, so it waits", r.Peer.Id)
+}

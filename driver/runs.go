@@ -26,9 +26,11 @@ type run struct {
 	// parting: it waits for a farewell. parted: it has been sent one.
 	parting, parted bool
 	// silent: it was expelled for silence, and has not been heard since.
-	silent  bool
-	inquiry *inquiry
-	peer    *wire.Peer
+	silent bool
+	// unwitnessed: it is missed with nobody to confirm that, which has been logged.
+	unwitnessed bool
+	inquiry     *inquiry
+	peer        *wire.Peer
 }
 
 // A start is a process that a launcher has announced.

@@ -16,8 +16,8 @@ const (
 	// answerTime is how long a suspect has to answer.
 	answerTime = time.Second
 	// inquiryTime is when an inquiry that has come to nothing is made again.
-	inquiryTime = 3 * time.Second
-	witnesses   = 3
+	inquiryTime  = 3 * time.Second
+	maxWitnesses = 3
 )
 
 // An inquiry asks after a run that gossip misses.
@@ -26,6 +26,8 @@ type inquiry struct {
 	// witness is a task that misses it too.
 	witness string
 	seen    bool
+	// alone: there is no other task to ask.
+	alone bool
 }
 
 // inquire starts and judges inquiries. missed is sorted.
@@ -34,15 +36,22 @@ func (j *job) inquire(missed []uint64) {
 		_, suspect := slices.BinarySearch(missed, incarnation)
 		switch q := r.inquiry; {
 		case !suspect || r.silent || r.Outcome != nil:
-			r.inquiry = nil
+			r.inquiry, r.unwitnessed = nil, false
+		case q != nil && q.alone && !q.seen && j.now-q.since >= answerTime && j.hasSucceeded():
+			j.expel(r, "it does not answer the driver, and the others have finished")
 		case q != nil && q.witness != "" && !q.seen && j.now-q.since >= answerTime:
-			j.expel(r, q.witness)
+			j.expel(r, "it answers neither the driver nor "+q.witness)
 		case q == nil || j.now-q.since >= inquiryTime:
-			r.inquiry = &inquiry{since: j.now}
+			if q != nil && q.alone && !q.seen && !r.unwitnessed {
+				r.unwitnessed = true
+				j.logUnwitnessed(r)
+			}
+			witnesses := j.witnesses(r, missed)
+			r.inquiry = &inquiry{since: j.now, alone: len(witnesses) == 0}
 			message := &wire.DriverMessage{Body: &wire.DriverMessage_Inquiry{
 				Inquiry: &wire.Inquiry{Incarnation: incarnation, GossipAddress: r.Peer.GossipAddress},
 			}}
-			for _, to := range append(j.witnesses(r, missed), incarnation) {
+			for _, to := range append(witnesses, incarnation) {
 				j.send(to, control.Topic{Kind: control.Inquiry, About: incarnation}, message)
 			}
 		}
@@ -64,12 +73,16 @@ func (j *job) witnesses(suspect *run, missed []uint64) (chosen []uint64) {
 	}
 	for incarnation, r := range j.runs {
 		_, suspected := slices.BinarySearch(missed, incarnation)
-		if r.connected && r.Outcome == nil && !suspected && (fellows[incarnation] || !seated) && len(chosen) < witnesses {
+		if r.connected && r.Outcome == nil && !suspected && (fellows[incarnation] || !seated) && len(chosen) < maxWitnesses {
 			chosen = append(chosen, incarnation)
 		}
 	}
 	return chosen
 }
+
+// hasSucceeded reports whether enough tasks have finished that the rest no longer
+// matter. Then even a driver that is cut off changes nothing by giving them up.
+func (j *job) hasSucceeded() bool { return j.finished() > 0 && j.shortfall() == nil }
 
 func (j *job) hearSighting(from *run, s *wire.Sighting) {
 	suspect := j.runs[s.Incarnation]
@@ -84,8 +97,8 @@ func (j *job) hearSighting(from *run, s *wire.Sighting) {
 
 // expel takes a silent run out of its groups. It has not ended: if it wakes, it
 // may join them again.
-func (j *job) expel(r *run, witness string) {
-	d := wire.NewDeparture(r.Peer.Id, topology.Expelled, "it answers neither the driver nor "+witness)
+func (j *job) expel(r *run, why string) {
+	d := wire.NewDeparture(r.Peer.Id, topology.Expelled, why)
 	r.silent, r.inquiry = true, nil
 	j.remove(r, d)
 	j.addFailure(r.Peer.Incarnation, &wire.Outcome{Departure: d})

@@ -137,7 +137,7 @@ func (j *job) shortfall() error {
 		}
 	}
 	for _, name := range j.names {
-		if !j.groups[name].Begun() && len(j.state.Failures) > 0 {
+		if !j.groups[name].Begun() {
 			return fmt.Errorf("group %q never began", name)
 		}
 	}

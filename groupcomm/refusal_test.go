@@ -223,8 +223,11 @@ func TestOverlappingCallsAreRefused(t *testing.T) {
 }
 
 func TestRefusedJoins(t *testing.T) {
-	runTasks(t, job{Tasks: 1, Groups: []driver.Group{{Name: "g"}, {Name: "private", Members: []string{"owner"}}}}, func(m *member) {
-		m.join("g")
+	runTasks(t, job{Tasks: 2, Groups: []driver.Group{{Name: "g"}, {Name: "private", Members: []string{taskID(1)}}}}, func(m *member) {
+		if m.join("g"); m.task.ID() == taskID(1) {
+			m.join("private")
+			return
+		}
 		for _, c := range [][2]string{
 			{"", "name is empty"},
 			{strings.Repeat("n", 129), "129 bytes, and the limit is 128"},

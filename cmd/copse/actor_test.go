@@ -88,6 +88,7 @@ func act(ctx context.Context, t *task.Task) error {
 		}
 	}
 	if cued("linger") {
+		fmt.Println("lingering")
 		time.Sleep(time.Hour)
 	}
 	return nil

@@ -44,7 +44,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 
 func checkTasks(n int) error {
 	if n < 1 || n > topology.MaxMembers {
-		return fmt.Errorf("give the number of tasks with -n, from 1 to %d", topology.MaxMembers)
+		return fmt.Errorf("give the number of tasks with -n, from 1 to %d, before any program", topology.MaxMembers)
 	}
 	return nil
 }

@@ -72,7 +72,7 @@ func findJob(f *runFlags, secret string) (registry.Job, error) {
 	case f.driver != "":
 		return registry.Job{}, fmt.Errorf("found no such job of yours at %s; for another user's, give its name with --job and its secret with --secret-file or $%s", f.driver, environ.Secret)
 	case len(running) == 0:
-		return registry.Job{}, cmp.Or(err, errors.New("no job of yours is running on this host"))
+		return registry.Job{}, cmp.Or(err, errors.New("no job of yours has a driver running on this host"))
 	}
 	var names []string
 	for _, job := range running {

@@ -9,6 +9,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -71,6 +72,9 @@ func run(ctx context.Context, t *task.Task) error {
 		})
 		if err != nil {
 			return err
+		}
+		if math.IsInf(totals[len(totals)-1], 0) {
+			return errors.New("the rows are so far apart that their squared distances overflow; scale them down")
 		}
 		model.update(totals) // the shared state changes only after the commit
 		if r := model.Result; g.IsLeader() && (r.Iterations == 1 || r.Iterations%50 == 0 || model.Converged) {

@@ -102,17 +102,15 @@ func (a *actor) Joining(g *member.Group) {
 }
 
 func (a *actor) Body(ctx context.Context, g *member.Group, body func(context.Context) error) error {
-	// No member can commit this round before this one has voted, and some member
-	// has counted the last, so even a newcomer gets the number right.
+	round, everyone := a.arrive(g)
 	a.mu.Lock()
-	round := a.rounds[g.Name()] + 1
 	a.attempts[g.Name()] = round
 	a.mu.Unlock()
 
 	if err := a.audit.body(ctx, a.id, g, round, body); err != nil {
 		return err
 	}
-	if err := a.strike(a, round); err != nil {
+	if err := a.strike(ctx, a, round, everyone); err != nil {
 		return err
 	}
 	a.mu.Lock()

@@ -1,8 +1,12 @@
 package groupcommtest
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"slices"
+
+	"github.com/copse/copse/internal/member"
 )
 
 // A Fault is something that befalls one task in one round. It strikes once, after
@@ -40,14 +44,59 @@ func Fail(id string, round int, err error) Fault {
 // String describes the fault, as in "killing task-0001 in round 3".
 func (f Fault) String() string { return fmt.Sprintf("%s %s in round %d", f.verb, f.id, f.round) }
 
-// strike brings about the faults that are due as an actor's body ends. It returns
-// what the body should.
-func (s *stage) strike(a *actor, round int) (err error) {
+// An attempt is a round in one version of a group.
+type attempt struct {
+	group   string
+	version uint64
+	round   int
+}
+
+// An arrival is complete when all members have begun an attempt.
+type arrival struct {
+	members  int
+	complete chan struct{}
+}
+
+// arrive numbers the round that a member begins. No member can commit it before this
+// one has voted, and some member has counted the last, so even a newcomer is right.
+func (s *stage) arrive(g *member.Group) (round int, everyone <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at := attempt{g.Name(), g.View().Topology.Version, s.rounds[g.Name()] + 1}
+	a := cmp.Or(s.arrivals[at], &arrival{complete: make(chan struct{})})
+	s.arrivals[at] = a
+	if a.members++; a.members == g.View().Size() {
+		close(a.complete)
+		delete(s.arrivals, at)
+	}
+	return at.round, a.complete
+}
+
+func (f Fault) isDue(id string, round int) bool {
+	return f.round == round && (f.verb == add || f.id == id)
+}
+
+// strike brings about the faults that are due as an actor's body ends, and returns
+// what the body should. It first waits for everyone to be in this round: a death
+// could otherwise undo the last for those who have yet to commit it.
+func (s *stage) strike(ctx context.Context, a *actor, round int, everyone <-chan struct{}) (err error) {
+	s.mu.Lock()
+	due := slices.ContainsFunc(s.cues, func(f Fault) bool { return f.isDue(a.id, round) })
+	s.mu.Unlock()
+	if !due {
+		return nil
+	}
+	select {
+	case <-everyone:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	dies := false
 	s.cues = slices.DeleteFunc(s.cues, func(f Fault) bool {
-		if f.round != round || f.verb != add && f.id != a.id {
+		if !f.isDue(a.id, round) {
 			return false
 		}
 		if f.verb == add || f.verb == restart {

@@ -141,6 +141,26 @@ func TestRehearsePassesASoundJob(t *testing.T) {
 	}
 }
 
+// A member can be through the body of such a round before the others have begun it.
+func TestRehearsePassesALastRoundWithoutACall(t *testing.T) {
+	run := func(ctx context.Context, t *task.Task) error {
+		var round int
+		g, err := t.Join(ctx, "count", task.Share(&round, codec.Gob[int]()))
+		for ; err == nil && round < 1; round++ {
+			err = g.Round(ctx, g.Barrier)
+		}
+		if err != nil {
+			return err
+		}
+		return g.Round(ctx, func(context.Context) error { return nil })
+	}
+	for range 20 {
+		if err := groupcommtest.Rehearse(t.Context(), groupcommtest.Job{Tasks: 2}, run); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
 func TestRehearseFindsMistakes(t *testing.T) {
 	unshared := func(ctx context.Context, t *task.Task) error {
 		g, err := t.Join(ctx, "count")

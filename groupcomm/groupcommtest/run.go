@@ -48,7 +48,7 @@ func (j Job) ids() []string {
 	if len(j.IDs) > 0 {
 		return j.IDs
 	}
-	return launch.TaskIDs(j.Tasks)
+	return launch.TaskIDs(max(j.Tasks, 0))
 }
 
 // Run runs a job to its end, and returns its outcome as a driver's Wait does. The
@@ -71,7 +71,9 @@ type stage struct {
 	// cues holds the faults that have yet to strike.
 	cues []Fault
 	// rounds counts each group's.
-	rounds    map[string]int
+	rounds map[string]int
+	// arrivals counts the members that have begun each attempt at a round.
+	arrivals  map[attempt]*arrival
 	newcomers []*actor
 	failures  []error
 }
@@ -86,7 +88,10 @@ func play(ctx context.Context, job Job, run Func, faults []Fault, a *audit) erro
 	}
 	defer d.Close()
 
-	s := &stage{ctx: ctx, job: job, run: run, audit: a, driver: d, cues: slices.Clone(faults), rounds: map[string]int{}}
+	s := &stage{
+		ctx: ctx, job: job, run: run, audit: a, driver: d,
+		cues: slices.Clone(faults), rounds: map[string]int{}, arrivals: map[attempt]*arrival{},
+	}
 	var founders []*actor
 	for _, id := range job.ids() {
 		founders = append(founders, s.announce(id))

@@ -117,7 +117,7 @@ func TestDeclaredRootThatNeverReturns(t *testing.T) {
 	s.kill("b")
 	s.update()
 	s.expect(Outlook{Closed: true, Coming: []string{"other"}})
-	s.wantOut("a", "TOO_FEW_TASKS: it needs b: b died")
+	s.wantOut("a", "TOO_FEW_TASKS: it needs b, declared as a root or leader: b died")
 	if also := s.task("a").Out().Also; also != wire.Kind_KIND_ROOT_LOST {
 		t.Fatalf("the cause is also %v, want a lost root", also)
 	}

@@ -209,8 +209,11 @@ func (c *Coordinator) form(founding bool) {
 
 func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
 	lack := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
+	if coming := len(c.outlook.Coming); coming > 0 {
+		lack += fmt.Sprintf(", with %d more to come", coming)
+	}
 	if len(missing) > 0 {
-		lack = "it needs " + list(missing)
+		lack = "it needs " + list(missing) + ", declared as a root or leader"
 	}
 	gone := c.left(true)
 	if c.state.Version == nil {

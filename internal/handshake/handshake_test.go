@@ -170,7 +170,7 @@ func TestContextEndsADial(t *testing.T) {
 }
 
 func TestDeriveKeys(t *testing.T) {
-	secret := strings.Repeat("s", minSecret)
+	secret := "0123456789abcdef"
 	if _, err := DeriveKeys(secret[1:], "job"); err == nil {
 		t.Error("a short secret was accepted")
 	}

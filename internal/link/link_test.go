@@ -324,6 +324,9 @@ func TestDataWakesASleeperOnce(t *testing.T) {
 
 		// The first sleep may meet a wake-up that came too late to be needed.
 		Sleep(b, nil, time.Microsecond)
+		if ok, err := b.Next(new(Header)); ok || err != nil {
+			t.Fatalf("an idle link has a frame: %v", err)
+		}
 		w := newWatched(b)
 		Sleep(w, nil, time.Microsecond)
 		if !<-w.armed || w.woken {

@@ -114,7 +114,7 @@ func (o *Operator) bind(v *View, role Role) error {
 			}
 		}
 	} else if named != "" {
-		return fmt.Errorf("it is given the root %s, but has no use for one", named)
+		return fmt.Errorf("the program or its driver gives it the root %s, but it has no use for one", named)
 	}
 	b.signature = signature.Seal()
 	o.binding = b

@@ -19,7 +19,7 @@ var (
 	barrierCall = commit.Signature{Kind: "Barrier"}.Seal()
 	endOfStep   = commit.Signature{Kind: "the end of the step"}.Seal()
 	updateCall  = commit.Signature{Kind: "UpdateTopology"}.Seal()
-	entryCall   = commit.Signature{Kind: "the start of a version without shared state"}.Seal()
+	entryCall   = commit.Signature{Kind: "a Join without task.Share"}.Seal()
 	confirmCall = commit.Signature{Kind: "a check of the calls so far"}.Seal()
 )
 

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -23,6 +22,7 @@ import (
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
 )
 
 const (
@@ -55,7 +55,6 @@ type Driver struct {
 
 	mu       sync.Mutex
 	standing *wire.Standing // nil while the driver is out of reach
-	exits    map[string]error
 	intent   *wire.Intent
 	// address is where tasks reach the driver.
 	address    string
@@ -72,7 +71,7 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 	}
 	d := &Driver{
 		config: c, news: make(chan struct{}, 1), resolved: make(chan struct{}, 1),
-		exits: map[string]error{}, intent: &wire.Intent{}, address: job.Address,
+		intent: &wire.Intent{}, address: job.Address,
 	}
 	d.conn = control.NewConn(func(ctx context.Context) (net.Conn, error) {
 		conn, err := control.Open(ctx, job.Address, keys.Control)
@@ -266,7 +265,12 @@ func (d *Driver) TaskEnv(id string) (env []string) {
 // may offer the last live one as expendable.
 func (d *Driver) TaskExited(id string, err error) {
 	d.resolve(func(i *wire.Intent) {
-		d.exits[id], i.Running = err, slices.DeleteFunc(i.Running, func(running string) bool { return running == id })
+		exit := wire.NewDeparture(id, topology.Finished, "")
+		if err != nil {
+			exit = wire.NewDeparture(id, topology.Died, err.Error())
+		}
+		i.Running = slices.DeleteFunc(i.Running, func(running string) bool { return running == id })
+		i.Exits = append(slices.DeleteFunc(i.Exits, func(earlier *wire.Departure) bool { return earlier.Id == id }), exit)
 	})
 	if err == nil {
 		return
@@ -299,11 +303,11 @@ func (d *Driver) Over() bool { return d.get().GetOver() }
 func (d *Driver) Wait(ctx context.Context) error {
 	var failure error
 	finished := false
-	for _, id := range slices.Sorted(maps.Keys(d.exits)) {
-		if err := d.exits[id]; err == nil {
+	for _, exit := range d.intent.Exits {
+		if exit.Why() == topology.Finished {
 			finished = true
 		} else if failure == nil {
-			failure = fmt.Errorf("%s failed (%w)", id, err)
+			failure = fmt.Errorf("%s failed (%s)", exit.Id, exit.Detail)
 		}
 	}
 	for {

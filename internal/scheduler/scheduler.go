@@ -11,8 +11,6 @@ import (
 // A Node is one of the copies of a command that a scheduler has started. A field
 // is zero if the scheduler does not tell.
 type Node struct {
-	// Evidence is the variable that shows it, as NAME=VALUE.
-	Evidence     string
 	Index, Count int
 	// Head is the host of node 0.
 	Head string
@@ -44,7 +42,7 @@ func Detect(getenv func(string) string) (n Node, ok bool) {
 		if getenv(s.index) == "" || number(s.count) < 2 || underHydra {
 			continue
 		}
-		n = Node{Evidence: s.count + "=" + getenv(s.count), Index: number(s.index), Count: number(s.count), Job: getenv(s.job)}
+		n = Node{Index: number(s.index), Count: number(s.count), Job: getenv(s.job)}
 		if s.index == "SLURM_PROCID" {
 			n.Head, n.Job = firstHost(getenv("SLURM_STEP_NODELIST")), "slurm-"+getenv("SLURM_JOB_ID")+"."+getenv("SLURM_STEP_ID")
 		}
@@ -54,7 +52,10 @@ func Detect(getenv func(string) string) (n Node, ok bool) {
 		return n, true
 	}
 	const index = "JOB_COMPLETION_INDEX"
-	return Node{Evidence: index + "=" + getenv(index), Index: number(index), Replaced: true}, getenv(index) != ""
+	if getenv(index) == "" {
+		return Node{}, false
+	}
+	return Node{Index: number(index), Replaced: true}, true
 }
 
 // firstHost takes a list in Slurm's notation, such as "rack[1-2]n[07,09-12],big".

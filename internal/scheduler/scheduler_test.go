@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"strings"
 	"testing"
 )
@@ -24,10 +25,7 @@ func TestDetect(t *testing.T) {
 			value, _, _ := strings.Cut(rest, " ")
 			return value
 		})
-		if ok && !strings.Contains(variables, got.Evidence) {
-			t.Errorf("%s: the evidence is %q", variables, got.Evidence)
-		}
-		if got.Evidence = ""; ok != (want != nil) || ok && got != *want {
+		if ok != (want != nil) || got != *cmp.Or(want, &Node{}) {
 			t.Errorf("%s: got %+v, %t; want %+v", variables, got, ok, want)
 		}
 	}

@@ -598,7 +598,9 @@ type Intent struct {
 	// Its tasks that run, or are about to.
 	Running []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`
 	// It will start no others.
-	Closed        bool `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	Closed bool `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
+	// How each of its tasks that has ever exited last did.
+	Exits         []*Departure `protobuf:"bytes,4,rep,name=exits,proto3" json:"exits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -652,6 +654,13 @@ func (x *Intent) GetClosed() bool {
 		return x.Closed
 	}
 	return false
+}
+
+func (x *Intent) GetExits() []*Departure {
+	if x != nil {
+		return x.Exits
+	}
+	return nil
 }
 
 // Standing is what a launcher needs to know of a job.
@@ -832,11 +841,12 @@ const file_control_proto_rawDesc = "" +
 	"\x0eReserveRequest\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\"#\n" +
 	"\x0fReserveResponse\x12\x10\n" +
-	"\x03ids\x18\x01 \x03(\tR\x03ids\"N\n" +
+	"\x03ids\x18\x01 \x03(\tR\x03ids\"y\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arunning\x18\x02 \x03(\tR\arunning\x12\x16\n" +
-	"\x06closed\x18\x03 \x01(\bR\x06closed\"\x8a\x01\n" +
+	"\x06closed\x18\x03 \x01(\bR\x06closed\x12)\n" +
+	"\x05exits\x18\x04 \x03(\v2\x13.copse.v1.DepartureR\x05exits\"\x8a\x01\n" +
 	"\bStanding\x12\x1e\n" +
 	"\n" +
 	"expendable\x18\x01 \x03(\tR\n" +
@@ -897,17 +907,18 @@ var file_control_proto_depIdxs = []int32{
 	5,  // 7: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
 	15, // 8: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
 	16, // 9: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
-	0,  // 10: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
-	7,  // 11: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
-	9,  // 12: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
-	1,  // 13: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
-	8,  // 14: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
-	10, // 15: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
-	13, // [13:16] is the sub-list for method output_type
-	10, // [10:13] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	15, // 10: copse.v1.Intent.exits:type_name -> copse.v1.Departure
+	0,  // 11: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
+	7,  // 12: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
+	9,  // 13: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
+	1,  // 14: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
+	8,  // 15: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
+	10, // 16: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
+	14, // [14:17] is the sub-list for method output_type
+	11, // [11:14] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
