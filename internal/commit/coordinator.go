@@ -42,7 +42,7 @@ type Coordinator struct {
 	former      map[uint64]*wire.Cause
 	formerOrder []uint64
 	// breaks holds when each pair's link last broke.
-	breaks map[[2]string]time.Duration
+	breaks map[route]time.Duration
 
 	now   time.Duration
 	ready Ready
@@ -77,7 +77,7 @@ type Event struct {
 func NewCoordinator(state *wire.GroupState) *Coordinator {
 	c := &Coordinator{
 		state: state, roster: newRoster(state.Version.GetNumber()), declared: map[string]int{},
-		former: map[uint64]*wire.Cause{}, breaks: map[[2]string]time.Duration{},
+		former: map[uint64]*wire.Cause{}, breaks: map[route]time.Duration{},
 	}
 	for rank, id := range state.Rules.GetMembers() {
 		c.declared[id] = rank

@@ -151,36 +151,41 @@ func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Ca
 }
 
 // strike notes a broken link between two live members. The first break costs
-// only a new version; on the second, one end goes. Between hosts it is the hosts
-// that count, since the next member of either would fare no better.
+// only a new version; on the second, one end goes. If they are on two hosts, the
+// next link between those would fare no better, and gets no second chance.
 func (c *Coordinator) strike(broken *wire.Cause) {
-	maps.DeleteFunc(c.breaks, func(_ [2]string, at time.Duration) bool { return c.now-at > breakMemory })
-	pair := [2]string{slices.Min(broken.Tasks), slices.Max(broken.Tasks)}
-	var hosts []string
-	for _, s := range c.members {
-		if slices.Contains(pair[:], s.Peer.Id) {
-			hosts = append(hosts, s.Peer.Host)
-		}
-	}
-	route := pair
-	if len(hosts) == 2 && hosts[0] != hosts[1] {
-		route = [2]string{slices.Min(hosts), slices.Max(hosts)}
-	}
-	_, again := c.breaks[route]
-	if c.breaks[route] = c.now; !again {
-		return
-	}
+	maps.DeleteFunc(c.breaks, func(_ route, at time.Duration) bool { return c.now-at > breakMemory })
 	// The end to keep is the leader, then a holder, then the lower rank.
 	var end *seat
+	var hosts []string
 	for _, s := range c.members {
-		if slices.Contains(pair[:], s.Peer.Id) && s.Peer.Id != c.state.Version.Leader && (end == nil || end.Holder || !s.Holder) {
+		if !slices.Contains(broken.Tasks, s.Peer.Id) {
+			continue
+		}
+		if hosts = append(hosts, s.Peer.Host); s.Peer.Id != c.state.Version.Leader && (end == nil || end.Holder || !s.Holder) {
 			end = s
 		}
 	}
-	if end != nil {
-		delete(c.breaks, pair) // a task that comes back starts afresh
-		c.remove(end, wire.NewDeparture(end.Peer.Id, topology.Expelled, "again, "+broken.Text), nil)
+	if end == nil {
+		return
 	}
+	tasksRoute, hostsRoute := route{slices.Min(broken.Tasks), slices.Max(broken.Tasks), false}, route{slices.Min(hosts), slices.Max(hosts), true}
+	_, again := c.breaks[tasksRoute]
+	if _, parted := c.breaks[hostsRoute]; !again && !parted {
+		c.breaks[tasksRoute] = c.now
+		return
+	}
+	delete(c.breaks, tasksRoute)
+	if hostsRoute.a != hostsRoute.b {
+		c.breaks[hostsRoute] = c.now
+	}
+	c.remove(end, wire.NewDeparture(end.Peer.Id, topology.Expelled, "again, "+broken.Text), nil)
+}
+
+// A route joins two tasks, or two hosts.
+type route struct {
+	a, b  string
+	hosts bool
 }
 
 // expelOverdue expels the members that have kept a cut waiting for the Grace.

@@ -94,6 +94,15 @@ func TestLinkThatBreaksTwiceCostsTheEndThatDoesNotLead(t *testing.T) {
 	s.wantOut("b", "EXPELLED: b was expelled (again, a lost b)")
 }
 
+func TestHostsThatCannotTalkGetNoSecondChance(t *testing.T) {
+	s := running(t, sized(1, 9, 9), shared, "a", "b", "c", "d", "e", "f", "g", "y", "z") // the last two on another host
+	for _, far := range []string{"y", "y", "z"} {
+		s.blame("a", far)
+		s.update()
+	}
+	s.wantVersion("a", "4: *a b c d e f g")
+}
+
 func TestOldBreakIsForgotten(t *testing.T) {
 	s := trio(t)
 	s.blame("b", "a")

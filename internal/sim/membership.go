@@ -117,11 +117,13 @@ func (h *history) depart(d *wire.Departure) {
 	// A task that answers is never expelled, unless its link stays broken.
 	excused := g.dead || g.unreachable
 	if strings.Contains(d.Detail, "link") {
+		// After one such expulsion, its two hosts get no second chance.
+		allowed := 1 - min(h.w.seen["expulsion for a link"], 1)
 		h.w.seen["expulsion for a link"]++
 		// Members without a stream close their links, which looks like a break.
 		excused = excused || h.outage
 		for ids, breaks := range h.breaks {
-			excused = excused || breaks > 1 && slices.Contains(ids[:], d.Id)
+			excused = excused || breaks > allowed && slices.Contains(ids[:], d.Id)
 		}
 	} else {
 		h.w.seen["expulsion for no answer"]++
