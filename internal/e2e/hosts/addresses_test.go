@@ -1,0 +1,110 @@
+//go:build cluster && linux
+
+package hosts
+
+import (
+	"fmt"
+	"testing"
+)
+
+// plugBack puts every host on a second network, 10.8.0.0/24, as eth1.
+func (l *lab) plugBack() {
+	for i, h := range l.hosts {
+		h.plug("eth1", "back", fmt.Sprintf("10.8.0.%d/24", i+1))
+	}
+}
+
+func TestDataTakesTheChosenNetwork(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ name, flags, busy, idle string }{
+		{"default", "", "eth0", "eth1"},
+		{"head on the second", "--head 10.8.0.1", "eth1", "eth0"},
+		{"interface", "--network eth1", "eth1", "eth0"},
+		{"CIDR", "--network 10.8.0.0/16", "eth1", "eth0"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			l := newLab(t, 2)
+			l.plugBack()
+			succeed(l.run(c.flags, stepper, "-broadcast", largeFlag)...)
+			for device, want := range map[string]float64{c.busy: 1, c.idle: 0} {
+				in, _ := l.hosts[1].traffic(device)
+				l.hosts[1].checkBytes(device, in, want)
+			}
+		})
+	}
+}
+
+func TestUnknownNetworkListsTheCandidates(t *testing.T) {
+	l := newLab(t, 2)
+	l.plugBack()
+	for _, network := range []string{"ib0", "10.7.0.0/16"} {
+		l.node(1, "--network "+network, stepper).fails(network, `eth0 \(10.9.0.2/24\)`, `eth1 \(10.8.0.2/24\)`)
+	}
+}
+
+func TestHeadKnowsItselfAsLoopback(t *testing.T) {
+	l := newLab(t, 2)
+	l.hosts[0].resolve("127.0.1.1 host0")
+	l.hosts[1].resolve("127.0.1.1 host1\n10.9.0.1 host0")
+	// Rank 0 accepts no link, so the head's tasks are given the last ranks.
+	succeed(l.node(0, "--head host0 --ids y,z", stepper), l.node(1, "--head host0 --ids a,b", stepper))
+}
+
+func TestNodesStartBeforeTheDriverAndItsName(t *testing.T) {
+	l := newIdleLab(t, 3)
+	l.hosts[1].resolve("10.9.0.1 alpha")
+	early, nameless := l.node(1, "--head alpha", stepper), l.node(2, "--head alpha", stepper)
+	early.await("waiting for the driver.*refused")
+	nameless.await("waiting for the driver.*lookup alpha")
+	head := l.node(0, "--head alpha", stepper)
+	early.await("pid")
+	l.hosts[2].resolve("10.9.0.1 alpha")
+	succeed(head, early, nameless)
+}
+
+func TestPortsPassAFirewall(t *testing.T) {
+	l := newIdleLab(t, 3)
+	for _, h := range l.hosts {
+		h.firewall("tcp dport 7420 accept", "meta l4proto { tcp, udp } th dport 40000-40009 accept", "counter")
+	}
+	nodes := l.run("-n 2 --ports 40000-40009", l.endless()...)
+	nodes[0].await("step 100:") // by now gossip has gone round
+	l.stop()
+	succeed(nodes...)
+	l.checkUndisturbed(nodes)
+	for _, h := range l.hosts {
+		h.sh("nft list ruleset | grep 'counter packets 0 ' || { echo the firewall dropped packets; nft list ruleset; false; }")
+	}
+}
+
+func TestBlockedLinkNamesItsEndsAndTheCure(t *testing.T) {
+	l := newIdleLab(t, 2)
+	for _, h := range l.hosts {
+		h.firewall("tcp dport 7420 accept")
+	}
+	nodes := l.run("", stepper)
+	l.timed("the job failed", func() {
+		for _, p := range nodes {
+			p.fails("host0/10.9.0.1", "host1/10.9.0.2", "--network", "--ports", "--advertise")
+		}
+	})
+}
+
+func TestAdvertiseBehindANAT(t *testing.T) {
+	l := newIdleLab(t, 2)
+	inside, router := l.hosts[1], l.newHost("router")
+	inside.sh("ip link delete eth0")
+	inside.plug("eth1", "back", "192.168.0.2/24")
+	inside.sh("ip route add default via 192.168.0.1")
+	router.plug("eth0", "front", "10.9.0.100/24")
+	router.plug("eth1", "back", "192.168.0.1/24")
+	router.sh(`echo 1 >/proc/sys/net/ipv4/ip_forward; nft 'table ip nat {
+		chain in { type nat hook prerouting priority -100; iif eth0 dnat to 192.168.0.2; }
+		chain out { type nat hook postrouting priority 100; oif eth0 snat to 10.9.0.100; }
+	}'`)
+	nodes := []*process{l.node(0, "-n 2", l.endless()...), l.node(1, "-n 2 --advertise 10.9.0.100", l.endless()...)}
+	nodes[0].await("step 200:") // by now gossip would have missed a task
+	l.stop()
+	succeed(nodes...)
+	l.checkUndisturbed(nodes)
+}

@@ -1,0 +1,129 @@
+//go:build cluster && linux
+
+package hosts
+
+import (
+	"fmt"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// node starts copse run on host i, as node i of as many as there are hosts.
+// Its head is host 0 unless the flags name another.
+func (l *lab) node(i int, flags string, program ...string) *process {
+	line := fmt.Sprintf("run --nodes %d --node %d %s", len(l.hosts), i, flags)
+	if !strings.Contains(flags, "--head") {
+		line += " --head " + l.hosts[0].ip
+	}
+	return l.hosts[i].copse(line, program...)
+}
+
+// run starts a node on every host.
+func (l *lab) run(flags string, program ...string) (nodes []*process) {
+	for i := range l.hosts {
+		nodes = append(nodes, l.node(i, flags, program...))
+	}
+	return nodes
+}
+
+// runApart starts a driver on the last host, and a node of two tasks on each other.
+func (l *lab) runApart(driverFlags string, program ...string) (driver *process, nodes []*process) {
+	n := len(l.hosts) - 1
+	driver = l.hosts[n].copse(fmt.Sprintf("driver --listen :7420 -n %d %s", 2*n, driverFlags))
+	for i, h := range l.hosts[:n] {
+		nodes = append(nodes, h.copse(fmt.Sprintf("run --nodes %d --node %d --driver %s:7420 -n 2", n, i, l.hosts[n].ip), program...))
+	}
+	return driver, nodes
+}
+
+func (h *host) copse(line string, program ...string) *process {
+	return h.start(slices.Concat([]string{copse}, strings.Fields(line), program)...)
+}
+
+// endless returns a program that commits steps until stop is called.
+func (l *lab) endless(args ...string) []string {
+	return append([]string{stepper, "-until", filepath.Join(l.dir, "stop")}, args...)
+}
+
+func (l *lab) stop() { l.write(filepath.Join(l.dir, "stop"), "") }
+
+// timed logs how long a wait takes.
+func (l *lab) timed(what string, wait func()) time.Duration {
+	l.t.Helper()
+	start := time.Now()
+	wait()
+	took := time.Since(start)
+	l.t.Logf("%s after %v", what, took.Round(time.Millisecond))
+	return took
+}
+
+// kill kills a node's first stepper.
+func (p *process) kill() (id string) {
+	match := p.await(`(task-\d+).* pid (\d+)\n`)
+	pid, _ := strconv.Atoi(match[2])
+	if err := syscall.Kill(pid, syscall.SIGKILL); err != nil {
+		p.t.Fatal(err)
+	}
+	return match[1]
+}
+
+var commitLine = regexp.MustCompile(`step (\d+): (version \d+, group of \d+)\n?`)
+
+// awaitSteps waits until each node commits another step in a group of that size.
+func awaitSteps(size int, nodes ...*process) {
+	for _, p := range nodes {
+		p.t.Helper()
+		p.awaitNext(fmt.Sprintf("group of %d\n", size))
+	}
+}
+
+// checkHistory fails if two tasks committed one step in different topologies. It
+// returns how many topologies committed any.
+func (l *lab) checkHistory(nodes []*process) int {
+	l.t.Helper()
+	history, topologies := map[string]string{}, map[string]bool{}
+	for _, p := range nodes {
+		for _, commit := range commitLine.FindAllStringSubmatch(p.output(), -1) {
+			step, topology := commit[1], commit[2]
+			if other, ok := history[step]; ok && other != topology {
+				l.t.Fatalf("step %s was committed in %s, and on %s in %s", step, other, p.name, topology)
+			}
+			history[step], topologies[topology] = topology, true
+		}
+	}
+	return len(topologies)
+}
+
+// checkUndisturbed fails unless the first topology committed every step.
+func (l *lab) checkUndisturbed(nodes []*process) {
+	l.t.Helper()
+	if n := l.checkHistory(nodes); n != 1 {
+		l.t.Errorf("steps were committed in %d topologies, want 1", n)
+	}
+}
+
+var bareKMeans = sync.OnceValues(func() ([]byte, error) {
+	cmd := exec.Command(kmeans)
+	cmd.Env = []string{}
+	return cmd.Output()
+})
+
+// checkKMeans fails unless a node printed the result of a bare run.
+func (p *process) checkKMeans() {
+	p.t.Helper()
+	const result = `\{"iterations".*\}`
+	bare, err := bareKMeans()
+	if err != nil {
+		p.t.Fatal(err)
+	}
+	if got, want := p.await(result)[0], string(regexp.MustCompile(result).Find(bare)); got != want {
+		p.t.Errorf("the result is %s, want %s", got, want)
+	}
+}
