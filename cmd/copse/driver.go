@@ -54,10 +54,14 @@ func (a *app) drive(ctx context.Context, f *driverFlags) (err error) {
 		return err
 	}
 	claim, err := claimName(config.Job)
-	if err != nil {
+	switch {
+	case err == nil:
+		defer claim.Release()
+	case errors.Is(err, registry.ErrTaken) || f.state == "" || config.Secret == "":
 		return err
+	default: // as in a read-only container, whose tasks come with the address and the secret
+		a.log.Debug().Err(err).Msg("other commands will not find this job by its name")
 	}
-	defer claim.Release()
 	if f.state == "" {
 		if config.Dir, err = registry.StateDir(config.Job); err != nil {
 			return err

@@ -122,12 +122,24 @@ func readSecret(path string) (string, error) {
 func claimName(name string) (*registry.Claim, error) {
 	claim, err := registry.ClaimName(name)
 	if errors.Is(err, registry.ErrTaken) {
-		return nil, fmt.Errorf("a job named %q is running: add tasks to it with copse run --join, or choose another name with --job", name)
+		return nil, takenError(name)
 	}
 	return claim, err
 }
 
+type takenError string
+
+func (name takenError) Error() string {
+	return fmt.Sprintf("a job named %q is running: add tasks to it with copse run --join, or choose another name with --job", string(name))
+}
+
+func (takenError) Unwrap() error { return registry.ErrTaken }
+
+// publish does nothing for a job that has no claim.
 func publish(claim *registry.Claim, d *driver.Driver) error {
+	if claim == nil {
+		return nil
+	}
 	return claim.Publish(registry.Job{Name: d.Job(), Address: d.Address(), Secret: d.Secret()})
 }
 

@@ -195,10 +195,8 @@ func (a *app) startJob(ctx context.Context, f *runFlags, secret string, c launch
 		return err
 	}
 	defer d.Close()
-	if claim != nil {
-		if err := publish(claim, d); err != nil {
-			return err
-		}
+	if err := publish(claim, d); err != nil {
+		return err
 	}
 	c.Driver, c.Env = d, reported
 	if f.node.replaced {
