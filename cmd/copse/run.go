@@ -17,6 +17,7 @@ import (
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
 )
 
 type runFlags struct {
@@ -96,7 +97,9 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 	}
 	// From here on, tasks is the job's size.
 	if f.node.tasks = f.tasks; f.node.clustered && checkTasks(f.tasks) == nil {
-		f.tasks *= f.node.count
+		if f.tasks *= f.node.count; f.tasks > topology.MaxMembers {
+			return fmt.Errorf("%d nodes of %d tasks are more than the limit, %d", f.node.count, f.node.tasks, topology.MaxMembers)
+		}
 	}
 	for _, flag := range []string{"min", "max"} {
 		if f.adds() && given(flag) {

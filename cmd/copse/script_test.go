@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -37,6 +38,7 @@ func TestMain(m *testing.M) {
 //	signal NAME SIGNAL        signal a command, or the actor with that id
 //	gone ID...                wait until those actors have exited
 //	jsonlines FILE            every line is a JSON object
+//	freeport                  put a port that is free on loopback in $PORT
 func TestScripts(t *testing.T) {
 	t.Parallel()
 	testscript.Run(t, testscript.Params{
@@ -48,7 +50,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": plain(start), "reap": plain(reap), "await": plain(await), "signal": plain(sendSignal),
-			"gone": plain(gone), "jsonlines": plain(jsonLines),
+			"gone": plain(gone), "jsonlines": plain(jsonLines), "freeport": plain(freePort),
 			"status": plain(func(ts *testscript.TestScript, args []string) {
 				start(ts, append([]string{"output"}, args[1:]...))
 				reap(ts, []string{"output", args[0]})
@@ -161,4 +163,11 @@ func jsonLines(ts *testscript.TestScript, args []string) {
 			ts.Fatalf("%q: %v", line, err)
 		}
 	}
+}
+
+func freePort(ts *testscript.TestScript, _ []string) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	ts.Check(err)
+	ts.Setenv("PORT", strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	ts.Check(listener.Close())
 }
