@@ -1,0 +1,84 @@
+# The driver of the job "train". This Job's outcome is that of the whole job:
+#
+#   kubectl wait --for=condition=Complete --timeout=24h job/train-driver
+#
+# The volume holds one job's state. To run another, delete all of this first.
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: train-driver
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 1Gi}
+---
+# A cluster IP resolves before the driver is ready, and outlasts its pods.
+apiVersion: v1
+kind: Service
+metadata:
+  name: train-driver
+spec:
+  selector: {app: train-driver}
+  ports:
+    - {name: control, port: 7420}
+---
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: train-driver
+spec:
+  activeDeadlineSeconds: 86400 # a driver whose tasks never join would wait for ever
+  backoffLimit: 10
+  podReplacementPolicy: Failed # never two drivers at once
+  podFailurePolicy:
+    rules:
+      - action: Ignore # an eviction costs no retry
+        onPodConditions: [{type: DisruptionTarget}]
+      - action: FailJob # the job has failed, which a restart cannot mend
+        onExitCodes: {operator: In, values: [1]}
+  template:
+    metadata:
+      labels: {app: train-driver}
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        fsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: driver
+          image: example.com/train:1 # yours, with copse on its PATH
+          command:
+            - copse
+            - driver
+            - --job=train
+            - --tasks=8 # the pods in tasks.yaml, times the tasks of each
+            - --min=6
+            - --listen=:7420
+            - --state=/var/lib/copse/state
+            - --secret-file=/etc/copse/secret
+          ports:
+            - {name: control, containerPort: 7420}
+          # The driver has no HTTP endpoint.
+          readinessProbe:
+            tcpSocket: {port: control}
+            periodSeconds: 2
+          livenessProbe:
+            tcpSocket: {port: control}
+            failureThreshold: 6
+          resources:
+            requests: {cpu: 100m, memory: 128Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: state, mountPath: /var/lib/copse}
+            - {name: secret, mountPath: /etc/copse, readOnly: true}
+      volumes:
+        - name: state
+          persistentVolumeClaim: {claimName: train-driver}
+        - name: secret
+          secret: {secretName: train, defaultMode: 0440}
