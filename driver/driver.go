@@ -154,8 +154,11 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 	if !ip.IsValid() || ip.IsUnspecified() {
 		ip = network.Local().Outward()
 	}
+	if site = site.Or(ip); address.IP == nil && site.IP.Is6() {
+		address.IP = net.IPv6unspecified // without 127.0.0.1, Go would choose IPv4 alone
+	}
 	listener, err := net.ListenTCP("tcp", address)
-	return listener, site.Or(ip), err
+	return listener, site, err
 }
 
 // resume fills in the job's identity: from its stored state, if it has one.
