@@ -30,6 +30,8 @@ const (
 	derivedPorts     = 10000
 	// lookupTime is for a name that may not resolve until this node is ready.
 	lookupTime = 2 * time.Second
+	// callTime is for a node that was started together with this one to call.
+	callTime = 3 * time.Second
 )
 
 // nodeFlags place a copse run among the copies that make up one job.
@@ -106,11 +108,23 @@ func (f *nodeFlags) lead(ctx context.Context, c *driver.Config) {
 	if ip, _ := netip.ParseAddr(host); ip.IsLoopback() || host == "localhost" {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, lookupTime)
+	if c.Address = ":" + port; c.Network == "" {
+		ip := headAddress(ctx, host, port)
+		c.Network = netip.PrefixFrom(ip, ip.BitLen()).String()
+	}
+}
+
+// headAddress returns this host's address on the other nodes' network. If its
+// name does not tell which of several that is, their first call does.
+func headAddress(ctx context.Context, host, port string) netip.Addr {
+	lookup, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
-	known, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	ip := network.Local().Outward(known...)
-	c.Address, c.Network = ":"+port, cmp.Or(c.Network, netip.PrefixFrom(ip, ip.BitLen()).String())
+	known, _ := net.DefaultResolver.LookupNetIP(lookup, "ip", host)
+	local := network.Local()
+	if local.Ambiguous(known...) {
+		known = append(known, network.CalledAt(port, callTime))
+	}
+	return local.Outward(known...)
 }
 
 // A hopeful driver has a scheduler that may start more tasks at any time.

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Candidate is an address of this host that a task could listen at.
@@ -54,13 +55,52 @@ func (all Candidates) Outward(known ...netip.Addr) netip.Addr {
 	var first netip.Addr
 	for _, c := range all {
 		if ip := c.Prefix.Addr(); !ip.IsLoopback() {
-			if slices.ContainsFunc(known, func(k netip.Addr) bool { return k.Unmap() == ip }) {
+			if among(known, ip) {
 				return ip
 			}
 			first = cmp.Or(first, ip)
 		}
 	}
 	return cmp.Or(first, Loopback.IP)
+}
+
+// Ambiguous reports whether Outward would have to guess among interfaces.
+func (all Candidates) Ambiguous(known ...netip.Addr) bool {
+	interfaces := map[string]bool{}
+	for _, c := range all {
+		if ip := c.Prefix.Addr(); !ip.IsLoopback() {
+			if among(known, ip) {
+				return false
+			}
+			interfaces[c.Interface] = true
+		}
+	}
+	return len(interfaces) > 1
+}
+
+func among(known []netip.Addr, ip netip.Addr) bool {
+	return slices.ContainsFunc(known, func(k netip.Addr) bool { return k.Unmap() == ip })
+}
+
+// CalledAt returns the address at which another host first calls a port, or zero
+// if none does in time. It hangs up, so callers must be ready to try again.
+func CalledAt(port string, within time.Duration) netip.Addr {
+	listener, err := net.Listen("tcp", ":"+port)
+	if err != nil {
+		return netip.Addr{} // whoever listens there next will tell why
+	}
+	defer listener.Close()
+	defer time.AfterFunc(within, func() { _ = listener.Close() }).Stop()
+	for {
+		conn, err := listener.Accept()
+		if err != nil {
+			return netip.Addr{}
+		}
+		_ = conn.Close()
+		if !WithinHost(conn) {
+			return AddrOf(conn.LocalAddr()).Addr()
+		}
+	}
 }
 
 func (all Candidates) String() string {

@@ -90,21 +90,65 @@ func TestBlockedLinkNamesItsEndsAndTheCure(t *testing.T) {
 	})
 }
 
-func TestAdvertiseBehindANAT(t *testing.T) {
-	l := newIdleLab(t, 2)
-	inside, router := l.hosts[1], l.newHost("router")
-	inside.sh("ip link delete eth0")
-	inside.plug("eth1", "back", "192.168.0.2/24")
-	inside.sh("ip route add default via 192.168.0.1")
-	router.plug("eth0", "front", "10.9.0.100/24")
+// hide moves a host to 192.168.0.2, behind a router that takes over its address.
+// Like many, the router does not send packets for that address back inside.
+func (h *host) hide() {
+	router := h.lab.newHost("router")
+	h.sh("ip link delete eth0")
+	h.plug("eth1", "back", "192.168.0.2/24")
+	h.sh("ip route add default via 192.168.0.1")
+	router.plug("eth0", "front", h.ip+"/24")
 	router.plug("eth1", "back", "192.168.0.1/24")
 	router.sh(`echo 1 >/proc/sys/net/ipv4/ip_forward; nft 'table ip nat {
 		chain in { type nat hook prerouting priority -100; iif eth0 dnat to 192.168.0.2; }
-		chain out { type nat hook postrouting priority 100; oif eth0 snat to 10.9.0.100; }
-	}'`)
-	nodes := []*process{l.node(0, "-n 2", l.endless()...), l.node(1, "-n 2 --advertise 10.9.0.100", l.endless()...)}
+		chain out { type nat hook postrouting priority 100; oif eth0 snat to %s; }
+	}'`, h.ip)
+}
+
+func TestAdvertiseBehindANAT(t *testing.T) {
+	t.Parallel()
+	for hidden := range 2 {
+		t.Run(fmt.Sprint("node ", hidden), func(t *testing.T) {
+			l := newIdleLab(t, 2)
+			l.hosts[hidden].hide()
+			// The hidden tasks have the last ranks, so that links are opened to them.
+			nodes := []*process{
+				l.node(1-hidden, "--ids a,b", l.endless()...),
+				l.node(hidden, "--ids y,z --advertise "+l.hosts[hidden].ip, l.endless()...),
+			}
+			nodes[0].await("step 200:") // by now gossip would have missed a task
+			l.stop()
+			succeed(nodes...)
+			l.checkUndisturbed(nodes)
+		})
+	}
+}
+
+// addDeadEnd gives the host a first address that no other host can reach.
+func (h *host) addDeadEnd() {
+	h.sh("ip link delete eth0")
+	h.plug("own0", "back", "172.17.0.1/16")
+	h.plug("eth0", "front", h.ip+"/24")
+}
+
+func TestDriverWhoseFirstNetworkIsADeadEnd(t *testing.T) {
+	l := newIdleLab(t, 4)
+	l.hosts[3].addDeadEnd()
+	driver, nodes := l.runApart("--min 4", l.endless()...)
 	nodes[0].await("step 200:") // by now gossip would have missed a task
+	sever(l.hosts[2:3], []*host{l.hosts[0], l.hosts[1], l.hosts[3]})
+	l.timed("the rest went on", func() { awaitSteps(4, nodes[:2]...) })
+	driver.await("answers neither")
 	l.stop()
-	succeed(nodes...)
-	l.checkUndisturbed(nodes)
+	succeed(nodes[0], nodes[1], driver)
+}
+
+func TestHeadWhoseFirstNetworkIsADeadEnd(t *testing.T) {
+	l := newIdleLab(t, 2)
+	l.hosts[0].addDeadEnd()
+	l.hosts[0].resolve("127.0.1.1 host0")
+	l.hosts[1].resolve("10.9.0.1 host0")
+	other := l.node(1, "--head host0 --ids a,b", stepper)
+	other.await("waiting for the driver")
+	succeed(l.node(0, "--head host0 --ids y,z", stepper), other)
 }

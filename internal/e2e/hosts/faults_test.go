@@ -12,7 +12,7 @@ func TestKMeansOutlivesASilentHost(t *testing.T) {
 	l := newIdleLab(t, 3)
 	// The kernel strikes, since the job might be over before the test could.
 	l.hosts[2].filter("quota over 100 kbytes drop")
-	nodes := l.run("-n 2 --min 4", kmeans)
+	nodes := l.run("-n 2 --min 4", kmeansLine()...)
 	nodes[0].await("iteration 1: .* group of 6\n")
 	nodes[0].await("group of 4\n")
 	succeed(nodes[:2]...)
@@ -40,6 +40,17 @@ func TestOnePairCannotTalk(t *testing.T) {
 	l.timed("the rest went on", func() { awaitSteps(4, nodes[2]) })
 	l.stop()
 	succeed(append(nodes, driver)...)
+	l.checkHistory(nodes)
+}
+
+func TestOneHostCannotTalkToTheHead(t *testing.T) {
+	l := newIdleLab(t, 3)
+	nodes := l.run("-n 2 --min 4", l.endless()...)
+	awaitSteps(6, nodes...)
+	sever(l.hosts[:1], l.hosts[2:])
+	l.timed("the rest went on", func() { awaitSteps(4, nodes[:2]...) })
+	l.stop()
+	succeed(nodes[:2]...)
 	l.checkHistory(nodes)
 }
 

@@ -4,13 +4,11 @@ package hosts
 
 import (
 	"fmt"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 )
@@ -106,24 +104,5 @@ func (l *lab) checkUndisturbed(nodes []*process) {
 	l.t.Helper()
 	if n := l.checkHistory(nodes); n != 1 {
 		l.t.Errorf("steps were committed in %d topologies, want 1", n)
-	}
-}
-
-var bareKMeans = sync.OnceValues(func() ([]byte, error) {
-	cmd := exec.Command(kmeans)
-	cmd.Env = []string{}
-	return cmd.Output()
-})
-
-// checkKMeans fails unless a node printed the result of a bare run.
-func (p *process) checkKMeans() {
-	p.t.Helper()
-	const result = `\{"iterations".*\}`
-	bare, err := bareKMeans()
-	if err != nil {
-		p.t.Fatal(err)
-	}
-	if got, want := p.await(result)[0], string(regexp.MustCompile(result).Find(bare)); got != want {
-		p.t.Errorf("the result is %s, want %s", got, want)
 	}
 }

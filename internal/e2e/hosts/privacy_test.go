@@ -44,7 +44,7 @@ func TestWhatPacketsShow(t *testing.T) {
 			}
 			captured := l.capture()
 			flags := fmt.Sprint("-n 2 --plaintext=", c.plaintext)
-			nodes := l.run(flags, kmeans)
+			nodes := l.run(flags, kmeansLine()...)
 			succeed(nodes...)
 			nodes[0].checkKMeans()
 			succeed(l.run(flags, stepper)...)

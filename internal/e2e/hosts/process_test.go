@@ -69,12 +69,15 @@ func (p *process) output() string {
 	return p.out.String()
 }
 
-// summary is the output with only the first of each run of like commits.
+// summary is the output with only the first of each run of like commits, and cut
+// to its end.
 func (p *process) summary() string {
-	return strings.Join(slices.CompactFunc(strings.Split(p.output(), "\n"), func(a, b string) bool {
+	const most = 40
+	lines := slices.CompactFunc(strings.Split(p.output(), "\n"), func(a, b string) bool {
 		x, y := commitLine.FindStringSubmatch(a), commitLine.FindStringSubmatch(b)
 		return x != nil && y != nil && x[2] == y[2]
-	}), "\n")
+	})
+	return strings.Join(lines[max(0, len(lines)-most):], "\n")
 }
 
 // await returns the first match of a pattern in the output, once there is one.
