@@ -32,7 +32,16 @@ func (j *job) closed() bool {
 			return false
 		}
 	}
-	return j.noMore && (len(j.intents) >= j.charter.launchers || j.now >= j.charter.patience)
+	if j.now >= j.charter.patience {
+		return j.noMore || j.neverBegan()
+	}
+	return j.noMore && len(j.intents) >= j.charter.launchers
+}
+
+// neverBegan reports whether launchers have run all the job's tasks, and none joined
+// a group. No group's patience can end such a job, and its nodes wait for its end.
+func (j *job) neverBegan() bool {
+	return len(j.intents) > 0 && len(j.groups) == 0 && j.charter.common != nil && len(j.endings) >= int(j.charter.common.Size)
 }
 
 // starting returns the tasks that have been started, and have yet to say hello.

@@ -27,7 +27,7 @@ kind: Job
 metadata:
   name: train-driver
 spec:
-  activeDeadlineSeconds: 86400 # a driver whose tasks never join would wait for ever
+  activeDeadlineSeconds: 86400 # a driver whose tasks never start would wait for ever
   backoffLimit: 10
   podReplacementPolicy: Failed # never two drivers at once
   podFailurePolicy:
