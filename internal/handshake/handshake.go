@@ -54,6 +54,10 @@ func Dial(ctx context.Context, network, address string, key Key, privacy Privacy
 	if err != nil {
 		return nil, err
 	}
+	// Keep-alives pause while data is on its way. The limit must not outlast the
+	// handshake, since it also strikes a peer that only does not read.
+	limitUnacked(raw, timeout)
+	defer limitUnacked(raw, 0)
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
 	conn, r := raw, request{intro, privacy.encrypts(raw)}
 	if err = offer(raw, key, r); err == nil && r.encrypted {

@@ -57,8 +57,15 @@ func TestAmbiguous(t *testing.T) {
 
 func TestBadSettingsAreRefused(t *testing.T) {
 	for _, s := range []Settings{
-		{Ports: "4000"}, {Ports: "5-4"}, {Ports: "0-9"}, {Ports: "1-65536"}, {Ports: "a-b"},
-		{Advertise: "example.com"}, {Advertise: "192.0.2.1:80"}, {Advertise: "::"}, {Network: "no-such-interface"},
+		{Ports: "4000"},
+		{Ports: "5-4"},
+		{Ports: "0-9"},
+		{Ports: "1-65536"},
+		{Ports: "a-b"},
+		{Advertise: "example.com"},
+		{Advertise: "192.0.2.1:80"},
+		{Advertise: "::"},
+		{Network: "no-such-interface"},
 	} {
 		if _, err := s.Site(); !strings.Contains(fmt.Sprint(err), s.Ports+s.Advertise+s.Network) {
 			t.Errorf("%+v: got %v", s, err)

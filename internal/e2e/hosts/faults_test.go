@@ -54,6 +54,17 @@ func TestOneHostCannotTalkToTheHead(t *testing.T) {
 	l.checkHistory(nodes)
 }
 
+func TestLinkThatIsCutWhileItOpens(t *testing.T) {
+	l := newIdleLab(t, 2)
+	// A link's connection and greeting get through. Its proof and its end do not.
+	l.hosts[0].filter("tcp dport 7420 accept", "iif eth0 tcp flags & (fin | rst) != 0 drop")
+	l.hosts[1].filter("tcp sport 7420 accept", "ip protocol tcp ip length > 100 drop")
+	nodes := l.run("--min 1", l.endless()...)
+	l.timed("the rest went on", func() { awaitSteps(1, nodes[0]) })
+	l.stop()
+	succeed(nodes...)
+}
+
 func TestDriverCutOffForAMinute(t *testing.T) {
 	l := newIdleLab(t, 4)
 	driver, nodes := l.runApart("--min 2", l.endless()...)

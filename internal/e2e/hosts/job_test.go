@@ -46,8 +46,8 @@ func (h *host) copse(line string, program ...string) *process {
 }
 
 // endless returns a program that commits steps until stop is called.
-func (l *lab) endless(args ...string) []string {
-	return append([]string{stepper, "-until", filepath.Join(l.dir, "stop")}, args...)
+func (l *lab) endless() []string {
+	return []string{stepper, "-until", filepath.Join(l.dir, "stop")}
 }
 
 func (l *lab) stop() { l.write(filepath.Join(l.dir, "stop"), "") }

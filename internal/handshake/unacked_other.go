@@ -1,0 +1,10 @@
+//go:build !linux
+
+package handshake
+
+import (
+	"net"
+	"time"
+)
+
+func limitUnacked(net.Conn, time.Duration) {}
