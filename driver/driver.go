@@ -21,6 +21,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/copse/copse/internal/commit"
@@ -151,14 +152,35 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 			"make one with copse secret, and give it with --secret-file or $%s", c.Address, environ.Secret)
 	}
 	ip := network.AddrOf(address).Addr()
-	if !ip.IsValid() || ip.IsUnspecified() {
-		ip = network.Local().Outward()
+	if (!ip.IsValid() || ip.IsUnspecified()) && c.Network == "" {
+		ip = c.outward(address.Port)
 	}
 	if site = site.Or(ip); address.IP == nil && site.IP.Is6() {
 		address.IP = net.IPv6unspecified // without 127.0.0.1, Go would choose IPv4 alone
 	}
 	listener, err := net.ListenTCP("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		err = fmt.Errorf("%w; choose another port, with --head HOST:PORT or --listen", err)
+	}
 	return listener, site, err
+}
+
+// callTime is for a node that was started together with the driver to call it.
+const callTime = 3 * time.Second
+
+// outward returns this host's address on the other nodes' network. If it has
+// several, their first call tells which that is.
+func (c *Config) outward(port int) netip.Addr {
+	local := network.Local()
+	if !local.Ambiguous() || port == 0 {
+		return local.Outward()
+	}
+	called := network.CalledAt(port, callTime)
+	ip := local.Outward(called)
+	if ip != called {
+		c.Log.Warn().Msgf("taking %v for this host's address; if other hosts cannot reach that, choose with --network among: %v", ip, local)
+	}
+	return ip
 }
 
 // resume fills in the job's identity: from its stored state, if it has one.
@@ -277,7 +299,7 @@ func (d *Driver) await(ctx context.Context, ready func() bool) error {
 func (d *Driver) Job() string { return d.config.Job }
 
 // Address returns the address at which tasks reach the driver. If it listens at
-// every address, this is the one on its Network, or else its first beyond loopback.
+// every address, this is the one on its Network, or else that which another host called.
 func (d *Driver) Address() string { return d.address }
 
 // Secret returns the job's secret.

@@ -1,15 +1,34 @@
 package driver
 
-import "github.com/copse/copse/internal/wire"
+import (
+	"slices"
+	"time"
+
+	"github.com/copse/copse/internal/wire"
+)
 
 // Launchers in other processes say what they mean to start, for as long as they
 // follow the job. So a group that lacks tasks waits only while some may come.
+
+// redialTime is how long an intent outlasts its stream, which may only have broken.
+const redialTime = 2 * time.Second
+
+// A launcher is what is known of one of those.
+type launcher struct {
+	*wire.Intent
+	lapses time.Duration // zero while it follows
+}
 
 func (j *job) hearIntent(intent *wire.Intent) {
 	if intent.Name == "" {
 		return
 	}
-	j.intents[intent.Name] = intent
+	for _, id := range intent.Running {
+		if !slices.Contains(j.launchers[intent.Name].GetRunning(), id) && j.isStartedElsewhere(id) {
+			j.log.Warn().Msgf("two launchers run %s, so one waits as a spare; does each node have its own --node, and the same -n?", wire.Text(id))
+		}
+	}
+	j.launchers[intent.Name] = launcher{Intent: intent}
 	for _, exit := range intent.Exits {
 		// Of a task that said hello, the driver knows at first hand.
 		if d := wire.NewDeparture(wire.Text(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {
@@ -18,16 +37,34 @@ func (j *job) hearIntent(intent *wire.Intent) {
 	}
 }
 
+func (j *job) isStartedElsewhere(id string) bool {
+	for _, l := range j.launchers {
+		if l.lapses == 0 && slices.Contains(l.Running, id) {
+			return true
+		}
+	}
+	return len(j.starts[id]) > 0
+}
+
 // forgetIntent follows a launcher's hanging up, unless it has called again.
 func (j *job) forgetIntent(last *wire.Intent) {
-	if last != nil && j.intents[last.Name] == last {
-		j.intents[last.Name] = &wire.Intent{Closed: true}
+	if last != nil && j.launchers[last.Name].Intent == last {
+		j.launchers[last.Name] = launcher{last, j.now + redialTime}
+	}
+}
+
+// intents yields those that still hold.
+func (j *job) intents(yield func(*wire.Intent) bool) {
+	for _, l := range j.launchers {
+		if (l.lapses == 0 || j.now < l.lapses) && !yield(l.Intent) {
+			return
+		}
 	}
 }
 
 // closed reports whether no launcher will start another task.
 func (j *job) closed() bool {
-	for _, intent := range j.intents {
+	for intent := range j.intents {
 		if !intent.Closed {
 			return false
 		}
@@ -35,13 +72,13 @@ func (j *job) closed() bool {
 	if j.now >= j.charter.patience {
 		return j.noMore || j.neverBegan()
 	}
-	return j.noMore && len(j.intents) >= j.charter.launchers
+	return j.noMore && len(j.launchers) >= j.charter.launchers
 }
 
 // neverBegan reports whether launchers have run all the job's tasks, and none joined
 // a group. No group's patience can end such a job, and its nodes wait for its end.
 func (j *job) neverBegan() bool {
-	return len(j.intents) > 0 && len(j.groups) == 0 && j.charter.common != nil && len(j.endings) >= int(j.charter.common.Size)
+	return len(j.launchers) > 0 && len(j.groups) == 0 && j.charter.common != nil && len(j.endings) >= int(j.charter.common.Size)
 }
 
 // starting returns the tasks that have been started, and have yet to say hello.
@@ -51,14 +88,14 @@ func (j *job) starting() (ids []string) {
 			ids = append(ids, id)
 		}
 	}
-	if len(j.intents) == 0 {
+	if len(j.launchers) == 0 {
 		return ids
 	}
 	known := map[string]bool{}
 	for _, r := range j.runs {
 		known[r.Peer.Id] = known[r.Peer.Id] || r.Outcome == nil
 	}
-	for _, intent := range j.intents {
+	for intent := range j.intents {
 		for _, id := range intent.Running {
 			if !known[id] {
 				ids = append(ids, id)

@@ -30,8 +30,8 @@ type job struct {
 	starts  map[string][]*start
 	endings map[string]*wire.Departure
 	noMore  bool // NoMoreTasks has been called
-	// intents holds the latest of every other launcher that has come, by name.
-	intents map[string]*wire.Intent
+	// launchers holds every other one that has come, by name.
+	launchers map[string]launcher
 	// guests holds the ids that no launcher announced, unless they have failed.
 	guests map[string]bool
 
@@ -72,7 +72,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	j := &job{
 		charter: c, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
-		intents: map[string]*wire.Intent{}, effects: effects{store: store.NewState()},
+		launchers: map[string]launcher{}, effects: effects{store: store.NewState()},
 	}
 	j.effects.store.Job = j.state
 	for incarnation, r := range stored.Runs {

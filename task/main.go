@@ -90,5 +90,8 @@ func runTask(ctx context.Context, log zerolog.Logger, run func(context.Context, 
 		err = ctx.Err()
 	}
 	unreported := t.Finish(ctx, err)
-	return unreported == nil && config.Driver != "", errors.Join(err, unreported)
+	if !errors.Is(err, groupcomm.ErrDriverLost) { // or it would say so twice
+		err = errors.Join(err, unreported)
+	}
+	return unreported == nil && config.Driver != "", err
 }

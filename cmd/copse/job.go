@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/internal/environ"
@@ -109,6 +111,9 @@ func readSecret(path string) (string, error) {
 		return os.Getenv(environ.Secret), nil
 	}
 	text, err := os.ReadFile(path)
+	if err == nil { // PowerShell's > writes UTF-16
+		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	}
 	if err != nil {
 		return "", fmt.Errorf("reading the secret: %w", err)
 	}

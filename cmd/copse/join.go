@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/remote"
@@ -32,7 +33,7 @@ func (a *app) addTasks(ctx context.Context, f *runFlags, secret string, c launch
 	defer cancel()
 	var d *remote.Driver
 	err = interruptibly(reaching, func(ctx context.Context) (err error) {
-		d, err = remote.Dial(ctx, remote.Config{Job: job, Link: f.link, Stays: f.node.clustered, Log: a.log})
+		d, err = remote.Dial(ctx, remote.Config{Job: job, Link: f.link, Stays: f.node.clustered, Patience: f.patience, Log: a.log})
 		if err == nil && c.IDs == nil {
 			c.IDs, err = d.Reserve(ctx, f.tasks)
 		}
@@ -40,6 +41,9 @@ func (a *app) addTasks(ctx context.Context, f *runFlags, secret string, c launch
 	})
 	if d != nil {
 		defer d.Close()
+	}
+	if errors.Is(err, handshake.ErrRefused) && !f.adds() {
+		return fmt.Errorf("%w; unless --job names the job, all nodes need the same -n, --nodes, program and arguments", err)
 	}
 	if err != nil {
 		return err
@@ -54,7 +58,7 @@ var errSeveral = errors.New("several jobs are running")
 // on this host needs no secret, nor even a name if it is the only one.
 func findJob(f *runFlags, secret string) (registry.Job, error) {
 	if !f.adds() {
-		return registry.Job{Name: f.node.jobName(f.name), Address: f.node.head, Secret: secret}, nil
+		return registry.Job{Name: f.name, Address: f.node.head, Secret: secret}, nil
 	}
 	running, err := registry.Running()
 	address := strings.Replace(f.driver, "localhost:", "127.0.0.1:", 1)
@@ -70,7 +74,7 @@ func findJob(f *runFlags, secret string) (registry.Job, error) {
 	case f.driver != "" && secret != "":
 		return registry.Job{Name: cmp.Or(f.name, environ.DefaultJob), Address: f.driver, Secret: secret}, nil
 	case f.driver != "":
-		return registry.Job{}, fmt.Errorf("found no such job of yours at %s; for another user's, give its name with --job and its secret with --secret-file or $%s", f.driver, environ.Secret)
+		return registry.Job{}, fmt.Errorf("found no such job of yours at %s; for one on another host or of another user, give its name with --job and its secret with --secret-file or $%s", f.driver, environ.Secret)
 	case len(running) == 0:
 		return registry.Job{}, cmp.Or(err, errors.New("no job of yours has a driver running on this host"))
 	}

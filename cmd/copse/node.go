@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/scheduler"
 	"github.com/copse/copse/topology"
@@ -30,8 +30,6 @@ const (
 	derivedPorts     = 10000
 	// lookupTime is for a name that may not resolve until this node is ready.
 	lookupTime = 2 * time.Second
-	// callTime is for a node that was started together with this one to call.
-	callTime = 3 * time.Second
 )
 
 // nodeFlags place a copse run among the copies that make up one job.
@@ -96,35 +94,38 @@ func (f *nodeFlags) settle(cmd *cobra.Command, hasDriver bool) error {
 	return network.CheckAddress(f.head)
 }
 
-// jobName is the same on every node. It is part of every key, so it keeps out the
-// tasks of another job that has the same secret.
-func (f *nodeFlags) jobName(chosen string) string { return cmp.Or(chosen, f.job, environ.DefaultJob) }
+// name gives a job that has none the same on every node. It is part of every key, so
+// it keeps out nodes that disagree on the job's size and, without a scheduler's id,
+// those left over from a run of another program or on other data.
+func (f *nodeFlags) name(program string, args []string) string {
+	if f.job != "" {
+		return fmt.Sprintf("%s-%dx%d", f.job, f.count, f.tasks)
+	}
+	line := append([]string{filepath.Base(program)}, args...)
+	return fmt.Sprintf("job-%08x-%dx%d", crc32.ChecksumIEEE([]byte(strings.Join(line, "\x00"))), f.count, f.tasks)
+}
+
+func (f *nodeFlags) onLoopback() bool {
+	host, _, _ := net.SplitHostPort(f.head)
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || host == "localhost"
+}
 
 // lead sets up node 0's driver. It listens at every address, since the others may
 // know this host by one that its own name does not resolve to here.
 func (f *nodeFlags) lead(ctx context.Context, c *driver.Config) {
-	c.Job, c.Launchers, c.Address = f.jobName(c.Job), f.count-1, f.head
-	host, port, _ := net.SplitHostPort(f.head)
-	if ip, _ := netip.ParseAddr(host); ip.IsLoopback() || host == "localhost" {
+	c.Launchers, c.Address = f.count-1, f.head
+	if f.onLoopback() {
 		return
 	}
-	if c.Address = ":" + port; c.Network == "" {
-		ip := headAddress(ctx, host, port)
-		c.Network = netip.PrefixFrom(ip, ip.BitLen()).String()
-	}
-}
-
-// headAddress returns this host's address on the other nodes' network. If its
-// name does not tell which of several that is, their first call does.
-func headAddress(ctx context.Context, host, port string) netip.Addr {
+	host, port, _ := net.SplitHostPort(f.head)
 	lookup, cancel := context.WithTimeout(ctx, lookupTime)
 	defer cancel()
 	known, _ := net.DefaultResolver.LookupNetIP(lookup, "ip", host)
-	local := network.Local()
-	if local.Ambiguous(known...) {
-		known = append(known, network.CalledAt(port, callTime))
+	if ip := network.Local().Outward(known...); c.Network == "" && network.Among(known, ip) {
+		c.Network = netip.PrefixFrom(ip, ip.BitLen()).String()
 	}
-	return local.Outward(known...)
+	c.Address = ":" + port
 }
 
 // A hopeful driver has a scheduler that may start more tasks at any time.

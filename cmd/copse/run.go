@@ -15,6 +15,7 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
@@ -121,6 +122,8 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		return fmt.Errorf("--ids lists %d tasks, and -n is %d", len(f.ids), f.node.tasks)
 	case f.restarts < 0 || f.chaos < 0:
 		return errors.New("--restarts and --chaos cannot be negative")
+	case f.link == string(link.SHM) && f.node.clustered && !f.adds() && !f.node.onLoopback():
+		return errors.New("--link shm cannot join several hosts; the default uses shared memory within each")
 	case f.chaos > 0 && f.node.clustered:
 		return errors.New("--chaos is for one node: several could kill at once, and take a group below its minimum")
 	case f.chaos > 0 && !f.adds() && cmp.Or(f.min, f.tasks) == f.tasks:
@@ -135,6 +138,9 @@ func (a *app) run(ctx context.Context, f *runFlags, program string, args []strin
 	c := launch.Config{IDs: f.ids, Args: args, Restarts: f.restarts, Chaos: f.chaos, Stdout: os.Stdout, Unlabelled: f.unlabelled}
 	if c.IDs == nil && (f.node.clustered || !f.adds()) {
 		c.IDs = launch.TaskIDs(f.tasks)[f.node.index*f.node.tasks:][:f.node.tasks]
+	}
+	if f.node.clustered && !f.adds() {
+		f.name = cmp.Or(f.name, f.node.name(program, args))
 	}
 	secret, err := f.secret()
 	if err != nil {

@@ -136,3 +136,24 @@ func TestPatienceCountsOnlyAnOutage(t *testing.T) {
 		t.Errorf("without one: got %v", err)
 	}
 }
+
+type counter struct{ outages int }
+
+func (*counter) Hear(*wire.Directive) {}
+func (c *counter) Disconnected()      { c.outages++ }
+
+// A seat that is woken starts its wait again, so it would never see its patience end.
+func TestFailedRedialsWakeNobody(t *testing.T) {
+	c, _ := newClient(zerolog.Nop())
+	defer c.Close()
+	var seat counter
+	c.Attach(1, &seat)
+	for want := 1; want <= 2; want++ {
+		for range 3 {
+			c.beginOutage(errors.New("connection refused"))
+		}
+		if c.endOutage(); seat.outages != want {
+			t.Fatalf("the seat was told of %d outages, want %d", seat.outages, want)
+		}
+	}
+}

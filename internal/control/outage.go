@@ -77,11 +77,12 @@ func (c *Client) Connected() bool {
 
 func (c *Client) beginOutage(cause error) {
 	c.mu.Lock()
+	// Telling of every failed redial would keep restarting their waits.
+	var listeners []Listener
 	if c.outage.since.IsZero() {
-		c.outage.since = time.Now()
+		c.outage.since, listeners = time.Now(), slices.Collect(maps.Values(c.listeners))
 	}
 	c.outage.cause = cause
-	listeners := slices.Collect(maps.Values(c.listeners))
 	c.mu.Unlock()
 	for _, l := range listeners {
 		l.Disconnected()

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A secret needs this many bytes, and this many different ones. That turns away
@@ -23,6 +24,7 @@ type Keys struct{ Control, Link, Gossip Key }
 
 // DeriveKeys returns the keys of the named job.
 func DeriveKeys(secret, job string) (Keys, error) {
+	secret = strings.TrimSpace(secret) // a file's last newline may or may not have come along
 	letters := []byte(secret)
 	slices.Sort(letters)
 	if variety := len(slices.Compact(letters)); len(secret) < minSecret || variety < minVariety {

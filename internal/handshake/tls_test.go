@@ -62,6 +62,13 @@ func TestTLSAcceptsOnlyTheJobsKey(t *testing.T) {
 	}
 }
 
+func TestASecretsLastNewlineDoesNotCount(t *testing.T) {
+	bare, err := DeriveKeys("0123456789abcdef", "job")
+	if fromFile, _ := DeriveKeys("0123456789abcdef\r\n", "job"); err != nil || bare != fromFile {
+		t.Errorf("the keys differ: %v", err)
+	}
+}
+
 func TestWeakSecretsAreRefused(t *testing.T) {
 	for _, secret := range []string{"", "hunter2", "passwordpassword", strings.Repeat("ab", 40)} {
 		if _, err := DeriveKeys(secret, "job"); err == nil || secret != "" && strings.Contains(err.Error(), secret) {

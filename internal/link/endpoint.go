@@ -83,7 +83,8 @@ func Listen(c Config) (*Endpoint, error) {
 	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}}
 	e.peer = &wire.Peer{
 		Id: c.ID, Incarnation: c.Incarnation, Host: host, Cores: uint32(cores()), FirstCore: uint32(firstCore()),
-		Address: c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(), Plaintext: c.Plaintext && c.Kind != TLS,
+		Address:   c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
+		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == TLS,
 	}
 	e.servers = append(e.servers, handshake.Serve(remote, c.Key, c.Log, e.acceptor(adoptTCP)))
 	endpoints.Add(1)
@@ -179,7 +180,7 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 		return nil, err
 	}
 	privacy := handshake.BetweenHosts
-	if e.config.Kind == TLS {
+	if e.peer.AlwaysEncrypted || peer.AlwaysEncrypted {
 		privacy = handshake.Always
 	} else if e.peer.Plaintext && peer.Plaintext {
 		privacy = handshake.Never

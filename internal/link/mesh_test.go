@@ -107,6 +107,7 @@ func TestChoiceOfLink(t *testing.T) {
 		"dialer wants tcp":     {TCP, Auto, nil, TCP},
 		"acceptor wants tcp":   {Auto, TCP, nil, TCP},
 		"dialer wants tls":     {TLS, Auto, nil, TLS},
+		"acceptor wants tls":   {Auto, TLS, nil, TLS},
 		"two hosts":            {Auto, Auto, elsewhere, TCP},
 		"no local socket":      {Auto, Auto, unreachable, TCP},
 		"shm meets tcp":        {SHM, TCP, nil, ""},

@@ -55,7 +55,7 @@ func (all Candidates) Outward(known ...netip.Addr) netip.Addr {
 	var first netip.Addr
 	for _, c := range all {
 		if ip := c.Prefix.Addr(); !ip.IsLoopback() {
-			if among(known, ip) {
+			if Among(known, ip) {
 				return ip
 			}
 			first = cmp.Or(first, ip)
@@ -65,27 +65,25 @@ func (all Candidates) Outward(known ...netip.Addr) netip.Addr {
 }
 
 // Ambiguous reports whether Outward would have to guess among interfaces.
-func (all Candidates) Ambiguous(known ...netip.Addr) bool {
+func (all Candidates) Ambiguous() bool {
 	interfaces := map[string]bool{}
 	for _, c := range all {
-		if ip := c.Prefix.Addr(); !ip.IsLoopback() {
-			if among(known, ip) {
-				return false
-			}
+		if !c.Prefix.Addr().IsLoopback() {
 			interfaces[c.Interface] = true
 		}
 	}
 	return len(interfaces) > 1
 }
 
-func among(known []netip.Addr, ip netip.Addr) bool {
+// Among reports whether ip is one of the known addresses.
+func Among(known []netip.Addr, ip netip.Addr) bool {
 	return slices.ContainsFunc(known, func(k netip.Addr) bool { return k.Unmap() == ip })
 }
 
 // CalledAt returns the address at which another host first calls a port, or zero
 // if none does in time. It hangs up, so callers must be ready to try again.
-func CalledAt(port string, within time.Duration) netip.Addr {
-	listener, err := net.Listen("tcp", ":"+port)
+func CalledAt(port int, within time.Duration) netip.Addr {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{Port: port})
 	if err != nil {
 		return netip.Addr{} // whoever listens there next will tell why
 	}

@@ -103,7 +103,7 @@ func (s Site) Listen(also func(netip.AddrPort) error) (*net.TCPListener, error) 
 		_ = listener.Close()
 	}
 	if s.Ports != (Ports{}) {
-		err = fmt.Errorf("none of the ports %d-%d is free, and each task takes two: %w", s.Ports.First, s.Ports.Last, err)
+		err = fmt.Errorf("none of the ports %d-%d is free, and each task takes two, and a driver some more: %w", s.Ports.First, s.Ports.Last, err)
 	}
 	return nil, err
 }

@@ -45,10 +45,8 @@ func TestOutward(t *testing.T) {
 }
 
 func TestAmbiguous(t *testing.T) {
-	for known, want := range map[string]bool{"127.0.0.1": true, "203.0.113.1": true, "::ffff:198.51.100.7": false} {
-		if got := host.Ambiguous(netip.MustParseAddr(known)); got != want {
-			t.Errorf("known as %s: got %v", known, got)
-		}
+	if !host.Ambiguous() {
+		t.Error("two interfaces are not ambiguous")
 	}
 	if host[:3].Ambiguous() {
 		t.Error("one interface with two addresses is ambiguous")

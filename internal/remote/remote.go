@@ -5,11 +5,13 @@ package remote
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -41,7 +43,9 @@ type Config struct {
 	// Stays makes Wait return the job's outcome, whatever became of this launcher's
 	// tasks. A scheduler might otherwise take one node's end for the job's.
 	Stays bool
-	Log   zerolog.Logger
+	// Patience is how long it then waits for a driver that is out of reach.
+	Patience time.Duration
+	Log      zerolog.Logger
 }
 
 // A Driver is a launch.Driver.
@@ -104,25 +108,25 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 // keepFollowing returns, once it has no reason to go on, why it last failed.
 func (d *Driver) keepFollowing(ctx context.Context) error {
 	cause, reached := errors.New("no answer"), false
-	mention := time.After(quietWait)
+	var latest atomic.Pointer[error]
+	latest.Store(new(cause))
+	mention := time.AfterFunc(quietWait, func() {
+		d.config.Log.Info().Err(*latest.Load()).Msgf("waiting for the driver at %s", d.config.Job.Address)
+	})
+	defer mention.Stop()
 	for {
 		err := d.follow(ctx, d.tellIntents, func(standing *wire.Standing) bool {
 			reached = true
+			mention.Stop()
 			d.set(standing)
 			return true
 		})
 		if ctx.Err() == nil {
 			cause = err
+			latest.Store(&err)
 		}
-		if reached && !d.Over() {
+		if d.get() != nil && !d.Over() {
 			d.set(nil)
-		}
-		select {
-		case <-mention:
-			if !reached {
-				d.config.Log.Info().Err(cause).Msgf("waiting for the driver at %s", d.config.Job.Address)
-			}
-		default:
 		}
 		// Later, a refusal is that of a stranger who has the port for a while.
 		if d.Over() || !reached && errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
@@ -254,7 +258,7 @@ func (d *Driver) Close() {
 // TaskEnv returns a task's environment.
 func (d *Driver) TaskEnv(id string) (env []string) {
 	d.resolve(func(i *wire.Intent) {
-		i.Name, i.Running = cmp.Or(i.Name, id), append(i.Running, id)
+		i.Name, i.Running = cmp.Or(i.Name, rand.Text()), append(i.Running, id)
 		env = environ.ForTask(id, d.config.Job.Name, d.address, d.config.Job.Secret, d.config.Link)
 	})
 	return env
@@ -311,15 +315,20 @@ func (d *Driver) Wait(ctx context.Context) error {
 		}
 	}
 	for {
+		var lost <-chan time.Time
 		switch standing := cmp.Or(d.ask(), d.get()); {
 		case standing.GetFailure() != "":
 			return errors.New(standing.Failure)
 		case standing.GetOver() && (finished || d.config.Stays):
 			return nil
+		case standing == nil && d.config.Stays && failure == nil:
+			lost = time.After(d.config.Patience)
 		case standing == nil || !d.config.Stays && (failure == nil || !finished):
 			return failure
 		}
 		select {
+		case <-lost:
+			return errors.New("this node's tasks have finished, but the driver is out of reach, so the job's outcome is unknown")
 		case <-d.news:
 		case <-ctx.Done():
 			return ctx.Err()

@@ -593,7 +593,7 @@ func (x *ReserveResponse) GetIds() []string {
 // whenever it changes. One without a name only asks.
 type Intent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The id of its first task.
+	// Random, and set from its first start of a task on.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Its tasks that run, or are about to.
 	Running []string `protobuf:"bytes,2,rep,name=running,proto3" json:"running,omitempty"`

@@ -468,9 +468,11 @@ type Peer struct {
 	// The lowest of its cores. A scheduler may give each task cores of its own.
 	FirstCore uint32 `protobuf:"varint,8,opt,name=first_core,json=firstCore,proto3" json:"first_core,omitempty"`
 	// It lets data between hosts go unencrypted.
-	Plaintext     bool `protobuf:"varint,9,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Plaintext bool `protobuf:"varint,9,opt,name=plaintext,proto3" json:"plaintext,omitempty"`
+	// It wants its links encrypted within a host too.
+	AlwaysEncrypted bool `protobuf:"varint,10,opt,name=always_encrypted,json=alwaysEncrypted,proto3" json:"always_encrypted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Peer) Reset() {
@@ -562,6 +564,13 @@ func (x *Peer) GetFirstCore() uint32 {
 func (x *Peer) GetPlaintext() bool {
 	if x != nil {
 		return x.Plaintext
+	}
+	return false
+}
+
+func (x *Peer) GetAlwaysEncrypted() bool {
+	if x != nil {
+		return x.AlwaysEncrypted
 	}
 	return false
 }
@@ -1774,7 +1783,7 @@ const file_group_proto_rawDesc = "" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
-	"checkpoint\"\x85\x02\n" +
+	"checkpoint\"\xb0\x02\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
@@ -1785,7 +1794,9 @@ const file_group_proto_rawDesc = "" +
 	"\x0egossip_address\x18\a \x01(\tR\rgossipAddress\x12\x1d\n" +
 	"\n" +
 	"first_core\x18\b \x01(\rR\tfirstCore\x12\x1c\n" +
-	"\tplaintext\x18\t \x01(\bR\tplaintext\"Z\n" +
+	"\tplaintext\x18\t \x01(\bR\tplaintext\x12)\n" +
+	"\x10always_encrypted\x18\n" +
+	" \x01(\bR\x0falwaysEncrypted\"Z\n" +
 	"\x04Seat\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +
