@@ -65,7 +65,7 @@ func TestNodesStartBeforeTheDriverAndItsName(t *testing.T) {
 func TestPortsPassAFirewall(t *testing.T) {
 	l := newIdleLab(t, 3)
 	for _, h := range l.hosts {
-		h.firewall("tcp dport 7420 accept", "meta l4proto { tcp, udp } th dport 40000-40009 accept", "counter")
+		h.firewall("tcp dport 7420 accept", "meta l4proto { tcp, udp } th dport 40000-40009 accept", "meta nfproto ipv4 ct state new counter")
 	}
 	nodes := l.run("-n 2 --ports 40000-40009", l.endless()...)
 	nodes[0].await("step 100:") // by now gossip has gone round
