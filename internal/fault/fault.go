@@ -102,7 +102,7 @@ func Echo(err error) (group string, cause *wire.Cause) {
 	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: wire.Text(e.Cause)}
 }
 
-// Recover, when deferred, turns a panic into an error that carries its stack.
+// Recover turns a panic into an error that carries its stack. It must be deferred.
 func Recover(err *error) {
 	if r := recover(); r != nil {
 		*err = Panic(r)

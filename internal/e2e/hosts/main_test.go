@@ -25,7 +25,7 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-o", dir, "../../../cmd/copse", "../../../examples/kmeans", "./testdata/stepper")
+	build := exec.Command("go", "build", "-tags", "cluster", "-o", dir, "../../../cmd/copse", "../../../examples/kmeans", "./stepper")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0") // so that no lookup goes to the machine's name service
 	if out, err := build.CombinedOutput(); err != nil {
 		log.Panicf("%v\n%s", err, out)

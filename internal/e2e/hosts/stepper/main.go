@@ -1,3 +1,5 @@
+//go:build linux && cluster
+
 // Stepper is a task that commits steps until it is told to stop, checks their
 // results, and prints each commit.
 package main
