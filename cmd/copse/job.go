@@ -15,6 +15,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/link"
@@ -39,7 +40,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.name, "job", "", "the job's `name`, by which other commands find it")
 	flags.IntVar(&f.min, "min", 0, "the fewest members that a group goes on with (default: all)")
 	flags.IntVar(&f.max, "max", 0, "the most members that a group takes; more wait as spares (default: -n)")
-	flags.DurationVar(&f.patience, "patience", 10*time.Minute, "how long a group waits for its minimum, and its members for their driver")
+	flags.DurationVar(&f.patience, "patience", control.DefaultPatience, "how long a group waits for its minimum, and its members for their driver")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
 	registerNetwork(cmd, &f.Settings)
 }

@@ -1,5 +1,5 @@
-// Package remote stands in, for a launcher, for a driver in another process. That
-// driver learns of the launcher's tasks from the tasks themselves.
+// Package remote stands in, for a launcher, for a driver in another process. It tells
+// that driver what the launcher means to start, and follows the job's standing.
 package remote
 
 import (
@@ -107,11 +107,11 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 
 // keepFollowing returns, once it has no reason to go on, why it last failed.
 func (d *Driver) keepFollowing(ctx context.Context) error {
-	cause, reached := errors.New("no answer"), false
-	var latest atomic.Pointer[error]
-	latest.Store(new(cause))
+	reached := false
+	var cause atomic.Pointer[error] // the timer reads it too
+	cause.Store(new(errors.New("no answer")))
 	mention := time.AfterFunc(quietWait, func() {
-		d.config.Log.Info().Err(*latest.Load()).Msgf("waiting for the driver at %s", d.config.Job.Address)
+		d.config.Log.Info().Err(*cause.Load()).Msgf("waiting for the driver at %s", d.config.Job.Address)
 	})
 	defer mention.Stop()
 	for {
@@ -122,15 +122,14 @@ func (d *Driver) keepFollowing(ctx context.Context) error {
 			return true
 		})
 		if ctx.Err() == nil {
-			cause = err
-			latest.Store(&err)
+			cause.Store(&err)
 		}
 		if d.get() != nil && !d.Over() {
 			d.set(nil)
 		}
 		// Later, a refusal is that of a stranger who has the port for a while.
 		if d.Over() || !reached && errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
-			return cause
+			return *cause.Load()
 		}
 	}
 }
