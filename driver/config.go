@@ -21,6 +21,9 @@ const MaxGroups = 1024
 // minStallLimit is more than the second for which a member that waits itself may seem to be the cause.
 const minStallLimit = 2 * time.Second
 
+// minSilenceLimit is about what it takes to miss a task and to confirm that.
+const minSilenceLimit = 3 * time.Second
+
 // Config describes a job. It needs Tasks or Groups.
 type Config struct {
 	// Job is the job's name. The default is "job".
@@ -38,6 +41,9 @@ type Config struct {
 	// StallLimit, unless zero, is how long a member may keep others waiting in a call
 	// before it is expelled. It is at least 2 s.
 	StallLimit time.Duration
+	// SilenceLimit is how long a task may go unheard before it is expelled. It is at
+	// least 3 s. Zero means about 3 s, or a minute where expelling the task could only fail the job.
+	SilenceLimit time.Duration
 
 	// Launchers is how many copse run commands on other nodes will add tasks.
 	// NoMoreTasks takes effect only once they have all come, and have none left.
@@ -109,6 +115,8 @@ type charter struct {
 	// launchers are waited for until the patience is over.
 	launchers int
 	patience  time.Duration
+	// silenceLimit is zero unless the user has set one.
+	silenceLimit time.Duration
 
 	declared map[string]*wire.Rules
 	// common is for groups made on first use. It is nil if groups are declared.
@@ -140,12 +148,14 @@ func (c charter) listsMembers() bool {
 }
 
 func (c *Config) charter() (charter, error) {
-	ch := charter{launchers: c.Launchers, patience: cmp.Or(c.Patience, control.DefaultPatience)}
+	ch := charter{launchers: c.Launchers, patience: cmp.Or(c.Patience, control.DefaultPatience), silenceLimit: c.SilenceLimit}
 	switch {
 	case c.Tasks < 0:
 		return charter{}, fmt.Errorf("the Config's Tasks is %d", c.Tasks)
 	case c.Keep < 0 || c.KeepBytes < 0:
 		return charter{}, errors.New("the Config's Keep and KeepBytes cannot be negative")
+	case c.SilenceLimit != 0 && c.SilenceLimit < minSilenceLimit:
+		return charter{}, fmt.Errorf("the silence limit is %v, and must be at least %v", c.SilenceLimit, minSilenceLimit)
 	case c.Tasks == 0 && len(c.Groups) == 0:
 		return charter{}, errors.New("a job needs Tasks or Groups")
 	case len(c.Groups) == 0:

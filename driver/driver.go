@@ -134,7 +134,7 @@ func (d *Driver) open(charter charter) error {
 	}
 
 	stored.Job = cmp.Or(stored.Job, &wire.JobState{Name: c.Job, Secret: c.Secret, Execution: d.execution})
-	stored.Job.Address = c.Address
+	stored.Job.Address, stored.Job.Id = c.Address, cmp.Or(stored.Job.Id, mathrand.Uint64())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.job, d.pending = newJob(charter, stored, c.Log), true

@@ -30,6 +30,10 @@ type job struct {
 	starts  map[string][]*start
 	endings map[string]*wire.Departure
 	noMore  bool // NoMoreTasks has been called
+	// restartsLeft has the ids of which a launcher has told that. unrestartable has
+	// those whose last failure a restart would repeat.
+	restartsLeft  map[string]int
+	unrestartable map[string]bool
 	// stopping: so has TasksStopping. stopped: a task has been interrupted since.
 	stopping, stopped bool
 	// launchers holds every other one that has come, by name.
@@ -94,6 +98,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	j := &job{
 		charter: c, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
+		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
 		launchers: map[string]launcher{}, effects: effects{store: store.NewState()},
 		scaling: scaling{due: map[string]bool{}, retired: map[string]bool{}},
 		exited:  map[string]wire.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{},

@@ -46,6 +46,21 @@ func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
 	d.tell(func(j *job) { j.restart(wire.Text(id), backoff) })
 }
 
+// RestartsLeft says how many more times the launcher would start a task if it failed.
+// Call it before each start, and with 0 when the task has ended for good. The driver
+// then knows whom a group may wait for, and whether expelling a task could help.
+func (d *Driver) RestartsLeft(id string, n int) {
+	d.tell(func(j *job) { j.restartsLeft[wire.Text(id)] = n })
+}
+
+// Restartable reports, after TaskExited, whether starting the task again could help. It
+// could not after a mismatch or a refused checkpoint, for example.
+func (d *Driver) Restartable(id string) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !d.job.unrestartable[id]
+}
+
 // ScaleOrders returns the tasks that copse scale wants started, and stopped for good,
 // since the last call. A launcher that calls it now and then lets its job be scaled.
 func (d *Driver) ScaleOrders() (start, stop []string) {

@@ -59,7 +59,7 @@ type start struct {
 func (r *run) seatPeer() *wire.Peer {
 	if r.peer == nil {
 		r.peer = proto.CloneOf(r.Peer)
-		r.peer.GossipAddress, r.peer.Record = "", 0
+		r.peer.GossipAddress, r.peer.Record, r.peer.Job, r.peer.GraceMs = "", 0, 0, 0
 	}
 	return r.peer
 }
@@ -162,7 +162,7 @@ func (j *job) greet(peer *wire.Peer) *run {
 		j.leaveLine(r) // a new stream may come before the end of the old one is seen
 	}
 	r.connected, r.silent, r.heard = true, false, j.now
-	j.send(peer.Incarnation, control.Topic{Kind: control.Greeting}, &wire.DriverMessage{Body: &wire.DriverMessage_Welcome{Welcome: &wire.Welcome{}}})
+	j.send(peer.Incarnation, control.Topic{Kind: control.Greeting}, &wire.DriverMessage{Body: &wire.DriverMessage_Welcome{Welcome: &wire.Welcome{Job: j.state.Id}}})
 	j.dismiss(r)
 	return r
 }

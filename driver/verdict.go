@@ -174,48 +174,18 @@ type jobError struct{ first, shortfall error }
 func (e *jobError) Error() string   { return e.first.Error() }
 func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
 
-// standing returns what a launcher needs to know.
-func (j *job) standing() *wire.Standing {
-	s, seated, needed := &wire.Standing{Over: j.ended()}, map[uint64]bool{}, map[uint64]bool{}
-	for _, g := range j.groups {
-		// Killing tasks as they start could keep a group from ever forming.
-		for _, seat := range g.Seats() {
-			seated[seat.Peer.Incarnation] = true
-		}
-		for _, incarnation := range g.Indispensable() {
-			needed[incarnation] = true
-		}
+// failure returns why the job has failed, once that is certain.
+func (j *job) failure() error {
+	if !j.ended() {
+		return nil
 	}
-	heard, doubtful := map[string]bool{}, false
-	for incarnation, r := range j.runs {
-		if r.Outcome == nil && !r.away() {
-			heard[r.Peer.Id], doubtful = true, doubtful || !r.connected
-			if seated[incarnation] && !needed[incarnation] {
-				s.Expendable = append(s.Expendable, r.Peer.Id)
-			}
-		}
-	}
-	if doubtful { // a task without a stream may be dead, and still count as a holder
-		s.Expendable = nil
-	}
-	for _, r := range j.runs {
-		// An id with a successor, even one that is only starting, is not silent.
-		killable := r.silent || r.ousted != nil && j.now >= r.ousted.killable
-		if id := r.Peer.Id; killable && r.Outcome == nil && !heard[id] && len(j.starts[id]) <= 1 {
-			s.Silent = append(s.Silent, r.Peer.Id)
-		}
-	}
-	slices.Sort(s.Expendable)
-	slices.Sort(s.Silent)
 	for _, name := range j.names {
-		if cause := j.groups[name].Shortfall(); s.Over && cause != nil && s.Failure == "" {
-			s.Failure = j.explain(fault.New(name, cause)).Error()
+		if cause := j.groups[name].Shortfall(); cause != nil {
+			return j.explain(fault.New(name, cause))
 		}
 	}
-	if s.Over && s.Failure == "" && j.done() {
-		if err := j.explain(j.shortfall()); err != nil {
-			s.Failure = err.Error()
-		}
+	if j.done() {
+		return j.explain(j.shortfall())
 	}
-	return s
+	return nil
 }

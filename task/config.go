@@ -50,7 +50,8 @@ type Config struct {
 	// Log is where the task logs. The zero Logger logs nothing.
 	Log zerolog.Logger
 
-	record uint64 // that its launcher has begun
+	record uint64        // that its launcher has begun
+	grace  time.Duration // from a request to stop until its runner gives up
 }
 
 // ConfigFromEnv returns the Config that a launcher has put in this process's

@@ -2,12 +2,8 @@ package task
 
 import (
 	"errors"
-	"fmt"
-	"path/filepath"
-	"time"
 
 	"github.com/copse/copse/codec"
-	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/member"
 )
 
@@ -16,10 +12,9 @@ type JoinOption struct{ apply func(*joining) error }
 
 // joining collects the options of one Join.
 type joining struct {
-	shared    *member.Shared
-	stateless bool
-	dir       string
-	every     time.Duration
+	shared     *member.Shared
+	stateless  bool
+	checkpoint *checkpointing
 }
 
 // Share makes *state the group's shared state, which lets the task enter a group
@@ -57,26 +52,8 @@ func Stateless() JoinOption {
 	}}
 }
 
-// Checkpoint has the leader save the shared state in a file in dir, so that a
-// job which loses every task, or is run again, goes on from there. It saves when
-// it takes the lead, and then in UpdateTopology whenever every has passed. The
-// file is removed when the group finishes.
-//
-// It needs [Share], and a folder that every task can read. A file that is damaged,
-// or was saved by a run with other arguments, is an error and is left as it is.
-func Checkpoint(dir string, every time.Duration) JoinOption {
-	return JoinOption{func(j *joining) (err error) {
-		if dir == "" || every < 0 {
-			return fmt.Errorf("task.Checkpoint needs a folder and an interval, and has %q and %v", dir, every)
-		}
-		j.every = every
-		j.dir, err = filepath.Abs(dir)
-		return err
-	}}
-}
-
 // configure applies the options to c.
-func configure(c *member.Config, args []string, options []JoinOption) error {
+func (t *Task) configure(c *member.Config, options []JoinOption) error {
 	var j joining
 	for _, o := range options {
 		if o.apply == nil {
@@ -86,15 +63,12 @@ func configure(c *member.Config, args []string, options []JoinOption) error {
 			return err
 		}
 	}
-	switch {
-	case j.shared != nil && j.stateless:
+	if j.shared != nil && j.stateless {
 		return errors.New("task.Share and task.Stateless exclude each other")
-	case j.dir != "" && j.shared == nil:
-		return errors.New("task.Checkpoint saves the shared state, and so needs task.Share")
-	case j.dir != "":
-		j.shared.Checkpoint = &checkpoint.File{Dir: j.dir, Group: c.Name, Args: args, State: j.shared.Type}
-		j.shared.Every = j.every
 	}
 	c.Shared, c.Stateless = j.shared, j.stateless
-	return nil
+	if j.checkpoint == nil {
+		return nil
+	}
+	return t.configureCheckpoint(c, j.checkpoint)
 }

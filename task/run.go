@@ -106,6 +106,7 @@ func newRunner(c Config, options []Option) *runner {
 			r.flaw = errors.Join(r.flaw, o.apply(r))
 		}
 	}
+	r.config.grace = r.grace + r.extended
 	return r
 }
 

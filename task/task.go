@@ -13,7 +13,6 @@ import (
 	"net/netip"
 	"sync"
 
-	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
@@ -42,7 +41,9 @@ type Task struct {
 	mu          sync.Mutex
 	groups      map[string]*member.Group
 	checkpoints map[string]*checkpoint.File // by group
-	finished    bool
+	// left holds the names of the groups that the program has left with Leave.
+	left     map[string]bool
+	finished bool
 	// stopped is the work's context, once that has been told to stop.
 	stopped context.Context
 	tally   tally
@@ -73,7 +74,7 @@ func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*T
 	}
 	t := &Task{
 		config: c, observer: member.ObserverIn(ctx), dismiss: dismiss, reporter: newReporter(),
-		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, tally: newTally(),
+		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, left: map[string]bool{}, tally: newTally(),
 	}
 	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
 	if c.Driver == "" {
@@ -105,7 +106,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 			return nil, err
 		}
 		hello = t.endpoint.Peer()
-		hello.GossipAddress, hello.Record = t.gossip.Address(), c.record
+		hello.GossipAddress, hello.Record, hello.GraceMs = t.gossip.Address(), c.record, c.grace.Milliseconds()
 		return hello, nil
 	}
 	ping := func(incarnation uint64, address string) bool { return t.gossip.Ping(incarnation, address) }
@@ -132,55 +133,6 @@ func (t *Task) explain(err error) error {
 
 // ID returns the task's id.
 func (t *Task) ID() string { return t.config.ID }
-
-// Join makes the task a member of a group. At the group's start, it returns once
-// the other members have called it too. A task that comes later needs [Share] or
-// [Stateless], and waits until the members reach UpdateTopology and there is room
-// for it. Join stands in for an UpdateTopology that is the task's very next call.
-//
-// A task that has left a group, or was expelled, may join it again.
-func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupcomm.Group, error) {
-	g, err := t.seat(group, o)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot join: %w", t.ID(), err)
-	}
-	if err := g.Join(ctx); err != nil {
-		return nil, err
-	}
-	return (*groupcomm.Group)(g), nil
-}
-
-var errFinished = errors.New("the task has finished")
-
-func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
-	c := member.Config{
-		Name: group, Control: t.control, Endpoint: t.endpoint, Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
-		Contributed: t.reporter.nudge,
-	}
-	if err := cmp.Or(wire.CheckName("group's name", group), configure(&c, t.config.Args, options)); err != nil {
-		return nil, err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case t.stopped != nil:
-		return nil, t.stopped.Err()
-	case t.finished:
-		return nil, errFinished
-	}
-	if earlier := t.groups[group]; earlier != nil {
-		if !earlier.Out() {
-			return nil, fmt.Errorf("it is in group %q already", group)
-		}
-		earlier.Close()
-		t.tally.left = t.tally.left.plus(earlier.Progress())
-	}
-	if c.Shared != nil && c.Shared.Checkpoint != nil {
-		t.checkpoints[group] = c.Shared.Checkpoint
-	}
-	t.groups[group] = member.New(c)
-	return t.groups[group], nil
-}
 
 // close shuts the port first: once the stream ends, that is what the driver tries.
 func (t *Task) close() {

@@ -261,7 +261,9 @@ func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
 func (c *Coordinator) issue(seats []*seat, founding bool) {
 	state, previous := c.state, c.state.Version
 	slices.SortFunc(seats, func(a, b *seat) int {
-		return cmp.Or(cmp.Compare(c.declared[a.Peer.Id], c.declared[b.Peer.Id]), cmp.Compare(a.Peer.Id, b.Peer.Id))
+		// Position 0, which means none, wraps round to come last.
+		return cmp.Or(cmp.Compare(c.declared[a.Peer.Id], c.declared[b.Peer.Id]),
+			cmp.Compare(a.Peer.Position-1, b.Peer.Position-1), cmp.Compare(a.Peer.Id, b.Peer.Id))
 	})
 
 	next := &wire.Version{Number: previous.GetNumber() + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}

@@ -11,6 +11,7 @@ import (
 // one member, have their coordinators in the task's own process.
 func Alone(peer *wire.Peer, log zerolog.Logger) *Client {
 	c, open := newClient(log)
+	c.job = peer.Incarnation
 	groups := map[string]*commit.Coordinator{}
 	handle := func(message *wire.TaskMessage) error { //nolint:unparam // Drain takes a send that may fail
 		if status := message.GetStatus(); status != nil {

@@ -37,6 +37,7 @@ type Client struct {
 	progress  *wire.Progress
 	outcome   *wire.Outcome
 	outage    outage
+	job       uint64
 }
 
 func newClient(log zerolog.Logger) (*Client, context.Context) {
@@ -46,6 +47,14 @@ func newClient(log zerolog.Logger) (*Client, context.Context) {
 		welcomed: make(chan struct{}), farewell: make(chan *wire.Farewell, 1),
 		listeners: map[uint64]Listener{}, statuses: map[uint64]*wire.Status{},
 	}, ctx
+}
+
+// JobID returns a number that is the same for all tasks of this start of the job,
+// and differs from that of any other start.
+func (c *Client) JobID() uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.job
 }
 
 // Attach starts to pass a seat's directives to l.
@@ -101,6 +110,7 @@ func (c *Client) requeue(hello *wire.Peer) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.outbox.take()
+	hello.Job = c.job
 	c.outbox.Put(Topic{Kind: Greeting}, &wire.TaskMessage{Body: &wire.TaskMessage_Hello{Hello: hello}})
 	for _, status := range c.statuses {
 		c.queueStatus(status)

@@ -154,7 +154,7 @@ func TestFailedRedialsWakeNobody(t *testing.T) {
 		for range 3 {
 			c.beginOutage(errors.New("connection refused"))
 		}
-		if c.endOutage(); seat.outages != want {
+		if c.endOutage(nil); seat.outages != want {
 			t.Fatalf("the seat was told of %d outages, want %d", seat.outages, want)
 		}
 	}

@@ -1,11 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/copse/copse/internal/wire"
 )
 
 // DefaultPatience is how long a task waits for its driver, and a group for its
@@ -89,9 +92,10 @@ func (c *Client) beginOutage(cause error) {
 	}
 }
 
-func (c *Client) endOutage() {
+func (c *Client) endOutage(welcome *wire.Welcome) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.job = cmp.Or(c.job, welcome.GetJob())
 	if c.outage.logged {
 		c.log.Info().Msg("reached the driver")
 	}

@@ -128,7 +128,7 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 		}
 		switch body := message.Body.(type) {
 		case *wire.DriverMessage_Welcome:
-			c.endOutage()
+			c.endOutage(body.Welcome)
 		case *wire.DriverMessage_Directive:
 			c.deliver(body.Directive)
 		case *wire.DriverMessage_Farewell:

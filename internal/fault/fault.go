@@ -111,3 +111,11 @@ func Recover(err *error) {
 
 // Panic returns the error for a value that was just recovered.
 func Panic(value any) error { return fmt.Errorf("panic: %v\n\n%s", value, debug.Stack()) }
+
+// A permanentError would recur if the task were started again.
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+// Permanent marks an error that would recur on any member, and after any restart.
+func Permanent(err error) error { return permanentError{err} }

@@ -29,7 +29,7 @@ import (
 
 // ProtocolVersion covers the handshake, the control messages, the frames and
 // the plans. Both ends must have the same.
-const ProtocolVersion = 1
+const ProtocolVersion = 2
 
 const (
 	magic        = "copse\x00"

@@ -31,6 +31,11 @@ type Driver interface {
 	TasksStopping()
 	// TaskRestarting follows the TaskExited of a task that will be started again.
 	TaskRestarting(id string, backoff time.Duration)
+	// RestartsLeft says how many more times the task would be started if it failed.
+	// It is called before each start, and with 0 when the task has ended for good.
+	RestartsLeft(id string, n int)
+	// Restartable is false, after TaskExited, if a restart would repeat the task's failure.
+	Restartable(id string) bool
 	// ScaleOrders returns tasks to add, and tasks to stop for good. It is asked often.
 	ScaleOrders() (start, stop []string)
 	// NoMoreTasks is called once, when no further start can help a group that

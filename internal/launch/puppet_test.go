@@ -218,3 +218,6 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
+
+func (*fakeDriver) RestartsLeft(string, int) {}
+func (*fakeDriver) Restartable(string) bool  { return true }

@@ -196,3 +196,12 @@ func FirstLine(text string) string {
 	line, _, _ := strings.Cut(text, "\n")
 	return line
 }
+
+// withBodyError returns the failure of a step in which a call has failed. If the body
+// cancelled that call, as errgroup does, the error that it then returned is the reason.
+func (g *Group) withBodyError(err error) error {
+	if err != nil && !errors.Is(err, context.Canceled) && !errors.Is(g.failure, err) && errors.Is(g.failure, context.Canceled) {
+		g.failure = fmt.Errorf("%w; %w", err, g.failure)
+	}
+	return g.failure
+}

@@ -30,6 +30,8 @@ type Config struct {
 	// Shared is nil without shared state.
 	Shared    *Shared
 	Stateless bool
+	// Checkpoint is nil without one.
+	Checkpoint *Checkpoint
 	// Patience holds until the group's own is known.
 	Patience time.Duration
 	Observer Observer
@@ -57,6 +59,7 @@ type Group struct {
 	wave     wave
 	step     step
 	state    state
+	saves    saves
 	// failure answers every call until the topology is updated. changed says
 	// that an update is all it takes.
 	failure error
@@ -81,7 +84,7 @@ func New(c Config) *Group {
 	g.wave.init()
 	entry := &wire.Entry{Stateless: c.Stateless}
 	if c.Shared != nil {
-		entry.State, entry.Checkpoint = wire.Text(c.Shared.Type), c.Shared.Checkpoint != nil
+		entry.State, entry.Checkpoint = wire.Text(c.Shared.Type), c.Checkpoint != nil
 	}
 	g.core = commit.NewMember(c.Name, g.id, g.seat, entry)
 	c.Control.Attach(g.seat, (*listener)(g))

@@ -31,6 +31,9 @@ func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
 	}
 	defer g.turn.Unlock()
 	moved, err := g.updateTopology(ctx)
+	if err != nil {
+		g.saveIfOut()
+	}
 	if err != nil || !moved {
 		return topology.Changes{}, err
 	}
@@ -102,6 +105,7 @@ func (g *Group) regroup(ctx context.Context) error {
 			g.entered.Store(g.view)
 			g.joined, g.updated = false, true
 			g.state.survey(g.config.Shared)
+			g.saveIfDue()
 			return nil
 		}
 		if !g.changed {

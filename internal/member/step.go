@@ -35,6 +35,14 @@ func (g *Group) Round(ctx context.Context, body func(context.Context) error) err
 		return g.refuseOverlap()
 	}
 	defer g.turn.Unlock()
+	err := g.runRound(ctx, body)
+	if err != nil {
+		g.saveIfOut()
+	}
+	return err
+}
+
+func (g *Group) runRound(ctx context.Context, body func(context.Context) error) error {
 	for {
 		if _, err := g.updateTopology(ctx); err != nil {
 			return err
@@ -59,7 +67,7 @@ func (g *Group) runStep(ctx context.Context, body func(context.Context) error) e
 	}
 	switch {
 	case g.failure != nil:
-		return g.failure
+		return g.withBodyError(err)
 	case err != nil:
 		g.stop(ctx, nil, err)
 		return g.resolve(ctx, nil)

@@ -94,6 +94,7 @@ func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, value
 func (g *Group) committed() {
 	g.updated, g.step.unconfirmed = false, 0
 	g.state.committed()
+	g.saves.committed()
 }
 
 // commit ends the step with a wave that carries no value.

@@ -8,6 +8,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"slices"
 	"sync"
@@ -77,7 +78,7 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 	}
 	d := &Driver{
 		config: c, news: make(chan struct{}, 1), resolved: make(chan struct{}, 1),
-		intent: &wire.Intent{}, address: job.Address, notes: newNotebook(),
+		intent: &wire.Intent{Restarts: map[string]uint32{}}, address: job.Address, notes: newNotebook(),
 	}
 	d.conn = control.NewConn(func(ctx context.Context) (net.Conn, error) {
 		conn, err := control.Open(ctx, job.Address, keys.Control)
@@ -232,6 +233,10 @@ func (d *Driver) set(standing *wire.Standing) {
 	if d.standing = standing; d.onLoopback {
 		d.address = cmp.Or(standing.GetAddress(), d.address)
 	}
+	// The next stream opens with these, in case it leads to another driver.
+	if standing != nil {
+		d.intent.Job, d.intent.Stateful = standing.Job, standing.Stateful
+	}
 	signal(d.news)
 }
 
@@ -301,6 +306,16 @@ func (d *Driver) TaskKilled(id, reason string) {
 // TaskRestarting adds to the record of the run that last exited.
 func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
 	d.notes.add(id, func(p wire.Process) *wire.RunRecord { return p.Restart(backoff) })
+}
+
+// RestartsLeft passes that on to the driver.
+func (d *Driver) RestartsLeft(id string, n int) {
+	d.resolve(func(i *wire.Intent) { i.Restarts[id] = uint32(min(n, math.MaxInt32)) })
+}
+
+// Restartable is false if a restart would repeat the task's last failure.
+func (d *Driver) Restartable(id string) bool {
+	return !slices.Contains(d.ask().GetUnrestartable(), id)
 }
 
 // TasksStopping is no news for the driver, whose job may go on without them.

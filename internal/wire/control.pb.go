@@ -315,7 +315,9 @@ func (*DriverMessage_StacksWanted) isDriverMessage_Body() {}
 
 // Welcome answers a hello.
 type Welcome struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job's JobState.id.
+	Job           uint64 `protobuf:"fixed64,1,opt,name=job,proto3" json:"job,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -350,6 +352,13 @@ func (*Welcome) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{2}
 }
 
+func (x *Welcome) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
 // Outcome is how a task's run ended. It also takes the task out of its groups.
 type Outcome struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -358,7 +367,9 @@ type Outcome struct {
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	Echo  *Cause `protobuf:"bytes,3,opt,name=echo,proto3" json:"echo,omitempty"`
 	// A history.Outcome.
-	Result        string `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	Result string `protobuf:"bytes,4,opt,name=result,proto3" json:"result,omitempty"`
+	// Starting the task again would end in the same way.
+	Permanent     bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -419,6 +430,13 @@ func (x *Outcome) GetResult() string {
 		return x.Result
 	}
 	return ""
+}
+
+func (x *Outcome) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
 }
 
 // Progress is what a task has done, and where it is. It comes every second.
@@ -505,8 +523,10 @@ type Position struct {
 	// It has waited there for over a second.
 	Waiting bool `protobuf:"varint,6,opt,name=waiting,proto3" json:"waiting,omitempty"`
 	// The time in calls, and the steps committed, since it joined.
-	InCallsNs     int64  `protobuf:"varint,7,opt,name=in_calls_ns,json=inCallsNs,proto3" json:"in_calls_ns,omitempty"`
-	Steps         uint64 `protobuf:"varint,8,opt,name=steps,proto3" json:"steps,omitempty"`
+	InCallsNs int64  `protobuf:"varint,7,opt,name=in_calls_ns,json=inCallsNs,proto3" json:"in_calls_ns,omitempty"`
+	Steps     uint64 `protobuf:"varint,8,opt,name=steps,proto3" json:"steps,omitempty"`
+	// Why its last attempt to save a checkpoint failed, if it did.
+	SaveFailure   string `protobuf:"bytes,9,opt,name=save_failure,json=saveFailure,proto3" json:"save_failure,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -595,6 +615,13 @@ func (x *Position) GetSteps() uint64 {
 		return x.Steps
 	}
 	return 0
+}
+
+func (x *Position) GetSaveFailure() string {
+	if x != nil {
+		return x.SaveFailure
+	}
+	return ""
 }
 
 // Dismissal tells a task to stop.
@@ -1011,7 +1038,13 @@ type Intent struct {
 	// It will start no others.
 	Closed bool `protobuf:"varint,3,opt,name=closed,proto3" json:"closed,omitempty"`
 	// How each of its tasks that has ever exited last did.
-	Exits         []*Departure `protobuf:"bytes,4,rep,name=exits,proto3" json:"exits,omitempty"`
+	Exits []*Departure `protobuf:"bytes,4,rep,name=exits,proto3" json:"exits,omitempty"`
+	// How many more times it would start each of its tasks.
+	Restarts map[string]uint32 `protobuf:"bytes,5,rep,name=restarts,proto3" json:"restarts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// These two repeat the last Standing that it got. They show a driver that it has
+	// replaced another without that one's state.
+	Job           uint64            `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
+	Stateful      map[string]*Entry `protobuf:"bytes,7,rep,name=stateful,proto3" json:"stateful,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1074,6 +1107,27 @@ func (x *Intent) GetExits() []*Departure {
 	return nil
 }
 
+func (x *Intent) GetRestarts() map[string]uint32 {
+	if x != nil {
+		return x.Restarts
+	}
+	return nil
+}
+
+func (x *Intent) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Intent) GetStateful() map[string]*Entry {
+	if x != nil {
+		return x.Stateful
+	}
+	return nil
+}
+
 // Standing is what a launcher needs to know of a job.
 type Standing struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1086,7 +1140,13 @@ type Standing struct {
 	// Why the job has failed, if it is over and has.
 	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Where the driver's own tasks reach it.
-	Address       string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
+	// The job's JobState.id.
+	Job uint64 `protobuf:"fixed64,6,opt,name=job,proto3" json:"job,omitempty"`
+	// The running groups whose progress would be lost with their members.
+	Stateful map[string]*Entry `protobuf:"bytes,7,rep,name=stateful,proto3" json:"stateful,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The tasks whose last failure a restart would repeat.
+	Unrestartable []string `protobuf:"bytes,8,rep,name=unrestartable,proto3" json:"unrestartable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1154,6 +1214,27 @@ func (x *Standing) GetAddress() string {
 		return x.Address
 	}
 	return ""
+}
+
+func (x *Standing) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Standing) GetStateful() map[string]*Entry {
+	if x != nil {
+		return x.Stateful
+	}
+	return nil
+}
+
+func (x *Standing) GetUnrestartable() []string {
+	if x != nil {
+		return x.Unrestartable
+	}
+	return nil
 }
 
 // LinkRequest introduces a link to the task that accepts it.
@@ -1239,18 +1320,20 @@ const file_control_proto_rawDesc = "" +
 	"\ainquiry\x18\x04 \x01(\v2\x11.copse.v1.InquiryH\x00R\ainquiry\x123\n" +
 	"\tdismissal\x18\x05 \x01(\v2\x13.copse.v1.DismissalH\x00R\tdismissal\x12=\n" +
 	"\rstacks_wanted\x18\x06 \x01(\v2\x16.copse.v1.StacksWantedH\x00R\fstacksWantedB\x06\n" +
-	"\x04body\"\t\n" +
-	"\aWelcome\"\x8f\x01\n" +
+	"\x04body\"\x1b\n" +
+	"\aWelcome\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x06R\x03job\"\xad\x01\n" +
 	"\aOutcome\x121\n" +
 	"\tdeparture\x18\x01 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12#\n" +
 	"\x04echo\x18\x03 \x01(\v2\x0f.copse.v1.CauseR\x04echo\x12\x16\n" +
-	"\x06result\x18\x04 \x01(\tR\x06result\"\xac\x01\n" +
+	"\x06result\x18\x04 \x01(\tR\x06result\x12\x1c\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\"\xac\x01\n" +
 	"\bProgress\x12%\n" +
 	"\x05usage\x18\x01 \x01(\v2\x0f.copse.v1.UsageR\x05usage\x120\n" +
 	"\tpositions\x18\x02 \x03(\v2\x12.copse.v1.PositionR\tpositions\x12*\n" +
 	"\x06events\x18\x03 \x03(\v2\x12.copse.v1.RunEventR\x06events\x12\x1b\n" +
-	"\tuptime_ns\x18\x04 \x01(\x03R\buptimeNs\"\xc6\x01\n" +
+	"\tuptime_ns\x18\x04 \x01(\x03R\buptimeNs\"\xe9\x01\n" +
 	"\bPosition\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1259,7 +1342,8 @@ const file_control_proto_rawDesc = "" +
 	"\x04call\x18\x05 \x01(\tR\x04call\x12\x18\n" +
 	"\awaiting\x18\x06 \x01(\bR\awaiting\x12\x1e\n" +
 	"\vin_calls_ns\x18\a \x01(\x03R\tinCallsNs\x12\x14\n" +
-	"\x05steps\x18\b \x01(\x04R\x05steps\"#\n" +
+	"\x05steps\x18\b \x01(\x04R\x05steps\x12!\n" +
+	"\fsave_failure\x18\t \x01(\tR\vsaveFailure\"#\n" +
 	"\tDismissal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
 	"\fStacksWanted\"$\n" +
@@ -1277,12 +1361,21 @@ const file_control_proto_rawDesc = "" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"<\n" +
 	"\vNoteRequest\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.copse.v1.RunRecordR\achanges\"\x0e\n" +
-	"\fNoteResponse\"y\n" +
+	"\fNoteResponse\"\x8e\x03\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arunning\x18\x02 \x03(\tR\arunning\x12\x16\n" +
 	"\x06closed\x18\x03 \x01(\bR\x06closed\x12)\n" +
-	"\x05exits\x18\x04 \x03(\v2\x13.copse.v1.DepartureR\x05exits\"\x8a\x01\n" +
+	"\x05exits\x18\x04 \x03(\v2\x13.copse.v1.DepartureR\x05exits\x12:\n" +
+	"\brestarts\x18\x05 \x03(\v2\x1e.copse.v1.Intent.RestartsEntryR\brestarts\x12\x10\n" +
+	"\x03job\x18\x06 \x01(\x06R\x03job\x12:\n" +
+	"\bstateful\x18\a \x03(\v2\x1e.copse.v1.Intent.StatefulEntryR\bstateful\x1a;\n" +
+	"\rRestartsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aL\n" +
+	"\rStatefulEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"\xce\x02\n" +
 	"\bStanding\x12\x1e\n" +
 	"\n" +
 	"expendable\x18\x01 \x03(\tR\n" +
@@ -1290,7 +1383,13 @@ const file_control_proto_rawDesc = "" +
 	"\x06silent\x18\x02 \x03(\tR\x06silent\x12\x12\n" +
 	"\x04over\x18\x03 \x01(\bR\x04over\x12\x18\n" +
 	"\afailure\x18\x04 \x01(\tR\afailure\x12\x18\n" +
-	"\aaddress\x18\x05 \x01(\tR\aaddress\"O\n" +
+	"\aaddress\x18\x05 \x01(\tR\aaddress\x12\x10\n" +
+	"\x03job\x18\x06 \x01(\x06R\x03job\x12<\n" +
+	"\bstateful\x18\a \x03(\v2 .copse.v1.Standing.StatefulEntryR\bstateful\x12$\n" +
+	"\runrestartable\x18\b \x03(\tR\runrestartable\x1aL\n" +
+	"\rStatefulEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"O\n" +
 	"\vLinkRequest\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
@@ -1313,7 +1412,7 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_control_proto_goTypes = []any{
 	(*TaskMessage)(nil),     // 0: copse.v1.TaskMessage
 	(*DriverMessage)(nil),   // 1: copse.v1.DriverMessage
@@ -1333,49 +1432,58 @@ var file_control_proto_goTypes = []any{
 	(*Intent)(nil),          // 15: copse.v1.Intent
 	(*Standing)(nil),        // 16: copse.v1.Standing
 	(*LinkRequest)(nil),     // 17: copse.v1.LinkRequest
-	(*Peer)(nil),            // 18: copse.v1.Peer
-	(*Status)(nil),          // 19: copse.v1.Status
-	(*Stacks)(nil),          // 20: copse.v1.Stacks
-	(*Directive)(nil),       // 21: copse.v1.Directive
-	(*Departure)(nil),       // 22: copse.v1.Departure
-	(*Cause)(nil),           // 23: copse.v1.Cause
-	(*Usage)(nil),           // 24: copse.v1.Usage
-	(*RunEvent)(nil),        // 25: copse.v1.RunEvent
-	(*RunRecord)(nil),       // 26: copse.v1.RunRecord
+	nil,                     // 18: copse.v1.Intent.RestartsEntry
+	nil,                     // 19: copse.v1.Intent.StatefulEntry
+	nil,                     // 20: copse.v1.Standing.StatefulEntry
+	(*Peer)(nil),            // 21: copse.v1.Peer
+	(*Status)(nil),          // 22: copse.v1.Status
+	(*Stacks)(nil),          // 23: copse.v1.Stacks
+	(*Directive)(nil),       // 24: copse.v1.Directive
+	(*Departure)(nil),       // 25: copse.v1.Departure
+	(*Cause)(nil),           // 26: copse.v1.Cause
+	(*Usage)(nil),           // 27: copse.v1.Usage
+	(*RunEvent)(nil),        // 28: copse.v1.RunEvent
+	(*RunRecord)(nil),       // 29: copse.v1.RunRecord
+	(*Entry)(nil),           // 30: copse.v1.Entry
 }
 var file_control_proto_depIdxs = []int32{
-	18, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
-	19, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
+	21, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
+	22, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
 	3,  // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
 	10, // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
 	4,  // 4: copse.v1.TaskMessage.progress:type_name -> copse.v1.Progress
-	20, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
+	23, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
 	2,  // 6: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
-	21, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
+	24, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
 	8,  // 8: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
 	9,  // 9: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
 	6,  // 10: copse.v1.DriverMessage.dismissal:type_name -> copse.v1.Dismissal
 	7,  // 11: copse.v1.DriverMessage.stacks_wanted:type_name -> copse.v1.StacksWanted
-	22, // 12: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
-	23, // 13: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
-	24, // 14: copse.v1.Progress.usage:type_name -> copse.v1.Usage
+	25, // 12: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
+	26, // 13: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
+	27, // 14: copse.v1.Progress.usage:type_name -> copse.v1.Usage
 	5,  // 15: copse.v1.Progress.positions:type_name -> copse.v1.Position
-	25, // 16: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
-	26, // 17: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
-	22, // 18: copse.v1.Intent.exits:type_name -> copse.v1.Departure
-	0,  // 19: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
-	11, // 20: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
-	15, // 21: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
-	13, // 22: copse.v1.ControlService.Note:input_type -> copse.v1.NoteRequest
-	1,  // 23: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
-	12, // 24: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
-	16, // 25: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
-	14, // 26: copse.v1.ControlService.Note:output_type -> copse.v1.NoteResponse
-	23, // [23:27] is the sub-list for method output_type
-	19, // [19:23] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	28, // 16: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
+	29, // 17: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
+	25, // 18: copse.v1.Intent.exits:type_name -> copse.v1.Departure
+	18, // 19: copse.v1.Intent.restarts:type_name -> copse.v1.Intent.RestartsEntry
+	19, // 20: copse.v1.Intent.stateful:type_name -> copse.v1.Intent.StatefulEntry
+	20, // 21: copse.v1.Standing.stateful:type_name -> copse.v1.Standing.StatefulEntry
+	30, // 22: copse.v1.Intent.StatefulEntry.value:type_name -> copse.v1.Entry
+	30, // 23: copse.v1.Standing.StatefulEntry.value:type_name -> copse.v1.Entry
+	0,  // 24: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
+	11, // 25: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
+	15, // 26: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
+	13, // 27: copse.v1.ControlService.Note:input_type -> copse.v1.NoteRequest
+	1,  // 28: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
+	12, // 29: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
+	16, // 30: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
+	14, // 31: copse.v1.ControlService.Note:output_type -> copse.v1.NoteResponse
+	28, // [28:32] is the sub-list for method output_type
+	24, // [24:28] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -1408,7 +1516,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -534,7 +534,13 @@ type Peer struct {
 	// It wants its links encrypted within a host too.
 	AlwaysEncrypted bool `protobuf:"varint,10,opt,name=always_encrypted,json=alwaysEncrypted,proto3" json:"always_encrypted,omitempty"`
 	// The number that its launcher gave its record. Only a hello has it.
-	Record        uint64 `protobuf:"fixed64,11,opt,name=record,proto3" json:"record,omitempty"`
+	Record uint64 `protobuf:"fixed64,11,opt,name=record,proto3" json:"record,omitempty"`
+	// The JobState.id in the first welcome that it got. Only a hello has it.
+	Job uint64 `protobuf:"fixed64,12,opt,name=job,proto3" json:"job,omitempty"`
+	// How long it wants between a request to stop and a kill. Only a hello has it.
+	GraceMs int64 `protobuf:"varint,13,opt,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty"`
+	// Its place, from 1, in the order in which the user gave the ids; 0 for none.
+	Position      uint32 `protobuf:"varint,14,opt,name=position,proto3" json:"position,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -642,6 +648,27 @@ func (x *Peer) GetAlwaysEncrypted() bool {
 func (x *Peer) GetRecord() uint64 {
 	if x != nil {
 		return x.Record
+	}
+	return 0
+}
+
+func (x *Peer) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Peer) GetGraceMs() int64 {
+	if x != nil {
+		return x.GraceMs
+	}
+	return 0
+}
+
+func (x *Peer) GetPosition() uint32 {
+	if x != nil {
+		return x.Position
 	}
 	return 0
 }
@@ -1871,7 +1898,7 @@ const file_group_proto_rawDesc = "" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
-	"checkpoint\"\xc8\x02\n" +
+	"checkpoint\"\x91\x03\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
@@ -1885,7 +1912,10 @@ const file_group_proto_rawDesc = "" +
 	"\tplaintext\x18\t \x01(\bR\tplaintext\x12)\n" +
 	"\x10always_encrypted\x18\n" +
 	" \x01(\bR\x0falwaysEncrypted\x12\x16\n" +
-	"\x06record\x18\v \x01(\x06R\x06record\"Z\n" +
+	"\x06record\x18\v \x01(\x06R\x06record\x12\x10\n" +
+	"\x03job\x18\f \x01(\x06R\x03job\x12\x19\n" +
+	"\bgrace_ms\x18\r \x01(\x03R\agraceMs\x12\x1a\n" +
+	"\bposition\x18\x0e \x01(\rR\bposition\"Z\n" +
 	"\x04Seat\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +

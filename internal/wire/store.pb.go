@@ -34,7 +34,9 @@ type JobState struct {
 	Failures  []*Failure `protobuf:"bytes,5,rep,name=failures,proto3" json:"failures,omitempty"`
 	Execution *Execution `protobuf:"bytes,6,opt,name=execution,proto3" json:"execution,omitempty"`
 	// Where its admin listener was.
-	AdminAddress  string `protobuf:"bytes,7,opt,name=admin_address,json=adminAddress,proto3" json:"admin_address,omitempty"`
+	AdminAddress string `protobuf:"bytes,7,opt,name=admin_address,json=adminAddress,proto3" json:"admin_address,omitempty"`
+	// Random. A driver that resumes keeps it, and one that starts afresh has another.
+	Id            uint64 `protobuf:"fixed64,8,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +118,13 @@ func (x *JobState) GetAdminAddress() string {
 		return x.AdminAddress
 	}
 	return ""
+}
+
+func (x *JobState) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
 }
 
 // Execution is one start of a job. It outlasts restarts of its driver.
@@ -368,7 +377,7 @@ var File_store_proto protoreflect.FileDescriptor
 
 const file_store_proto_rawDesc = "" +
 	"\n" +
-	"\vstore.proto\x12\bcopse.v1\x1a\rcontrol.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\vgroup.proto\"\xf4\x01\n" +
+	"\vstore.proto\x12\bcopse.v1\x1a\rcontrol.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\vgroup.proto\"\x84\x02\n" +
 	"\bJobState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06secret\x18\x02 \x01(\tR\x06secret\x12\x18\n" +
@@ -376,7 +385,8 @@ const file_store_proto_rawDesc = "" +
 	"\tnext_task\x18\x04 \x01(\rR\bnextTask\x12-\n" +
 	"\bfailures\x18\x05 \x03(\v2\x11.copse.v1.FailureR\bfailures\x121\n" +
 	"\texecution\x18\x06 \x01(\v2\x13.copse.v1.ExecutionR\texecution\x12#\n" +
-	"\radmin_address\x18\a \x01(\tR\fadminAddress\"z\n" +
+	"\radmin_address\x18\a \x01(\tR\fadminAddress\x12\x0e\n" +
+	"\x02id\x18\b \x01(\x06R\x02id\"z\n" +
 	"\tExecution\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x1f\n" +
 	"\vfirst_event\x18\x02 \x01(\x04R\n" +
