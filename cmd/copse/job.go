@@ -34,6 +34,7 @@ type jobFlags struct {
 	patience        time.Duration
 	secretFile      string
 	stallLimit      time.Duration
+	silenceLimit    time.Duration
 	network.Settings
 
 	admin, adminCert, adminKey string
@@ -51,6 +52,7 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 	flags.DurationVar(&f.patience, "patience", control.DefaultPatience, "how long a group waits for its minimum, and its members for their driver")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
 	flags.DurationVar(&f.stallLimit, "stall-limit", 0, "expel a member that keeps the others waiting this long (default: never)")
+	flags.DurationVar(&f.silenceLimit, "silence-limit", 0, "expel a task that is not heard for this long (default: about 3s, or 1m where that could only fail the job)")
 	registerNetwork(cmd, &f.Settings)
 	flags.StringVar(&f.admin, "admin", "", "the `address` of the dashboard, admin API and metrics; beyond loopback it has TLS (default: a free port on loopback)")
 	flags.StringVar(&f.adminCert, "admin-cert", "", "a PEM `file` with its certificate (default: a self-signed one)")
@@ -92,13 +94,16 @@ func (f *jobFlags) check(cmd *cobra.Command) error {
 	case given("job"):
 		err = blame("job", wire.CheckName("job's name", f.name))
 	}
-	return cmp.Or(err, blame("stall-limit", (&driver.Config{Tasks: 1, StallLimit: f.stallLimit}).Check()))
+	return cmp.Or(err,
+		blame("stall-limit", (&driver.Config{Tasks: 1, StallLimit: f.stallLimit}).Check()),
+		blame("silence-limit", (&driver.Config{Tasks: 1, SilenceLimit: f.silenceLimit}).Check()),
+	)
 }
 
 func (f *jobFlags) config() driver.Config {
 	return driver.Config{
 		Job: f.name, Tasks: f.tasks, Min: f.min, Max: f.max, Patience: f.patience,
-		Network: f.Network, Ports: f.Ports, Advertise: f.Advertise, StallLimit: f.stallLimit,
+		Network: f.Network, Ports: f.Ports, Advertise: f.Advertise, StallLimit: f.stallLimit, SilenceLimit: f.silenceLimit,
 		Admin: f.admin, AdminCert: f.adminCert, AdminKey: f.adminKey, Dir: f.state, Keep: time.Duration(f.keep), KeepBytes: int64(f.keepSize),
 	}
 }
