@@ -47,7 +47,7 @@ func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
 }
 
 // RestartsLeft says how many more times the launcher would start a task if it failed.
-// Call it before each start, and with 0 when the task has ended for good. The driver
+// Call it after each TaskEnv, and with 0 when the task has ended for good. The driver
 // then knows whom a group may wait for, and whether expelling a task could help.
 func (d *Driver) RestartsLeft(id string, n int) {
 	d.tell(func(j *job) { j.restartsLeft[wire.Text(id)] = n })
@@ -110,6 +110,19 @@ func (d *Driver) Over() bool {
 	defer d.mu.Unlock()
 	d.act()
 	return d.job.over()
+}
+
+// A Standing is what a launcher needs to know of its job. Its fields Over and Guests
+// are the answers of those methods. Failure is the job's first cause of failure, once
+// it is certain to fail; the launcher should then stop the tasks that still run.
+type Standing = launch.Standing
+
+// Standing returns where the job stands.
+func (d *Driver) Standing() Standing {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.act()
+	return Standing{Over: d.job.over(), Failure: d.job.failure(), Guests: len(d.job.guests)}
 }
 
 func (d *Driver) standing() *wire.Standing {

@@ -32,7 +32,8 @@ type Driver interface {
 	// TaskRestarting follows the TaskExited of a task that will be started again.
 	TaskRestarting(id string, backoff time.Duration)
 	// RestartsLeft says how many more times the task would be started if it failed.
-	// It is called before each start, and with 0 when the task has ended for good.
+	// It is called between TaskEnv and each start, and with 0 when the task will not
+	// be started again.
 	RestartsLeft(id string, n int)
 	// Restartable is false, after TaskExited, if a restart would repeat the task's failure.
 	Restartable(id string) bool
@@ -50,11 +51,19 @@ type Driver interface {
 	Expendable() []string
 	// Silent lists the tasks that were expelled, and have not come back.
 	Silent() []string
-	// Guests counts the tasks that were started elsewhere and have not failed.
-	Guests() int
+	// Standing returns where the job stands. It is asked often, and does not block.
+	Standing() Standing
+}
+
+// A Standing is what a launcher needs to know of its job.
+type Standing struct {
 	// Over reports whether the job's groups have all ended, so that a restart
 	// would be pointless.
-	Over() bool
+	Over bool
+	// Failure is the job's first cause of failure, once it is certain to fail.
+	Failure error
+	// Guests counts the tasks that were started elsewhere and have not failed.
+	Guests int
 }
 
 // Config describes a job. Driver, IDs and Program are required.

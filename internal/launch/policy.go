@@ -34,6 +34,7 @@ type slot struct {
 	retiring bool          // it has been told to stop for good
 	restarts int           // spent so far
 	backoff  time.Duration // before the next restart
+	expected bool          // the driver has been told that it may be restarted
 }
 
 // A policy decides when tasks start and stop. It does no I/O and reads no
@@ -43,7 +44,8 @@ type policy struct {
 	restarts int
 	chaos    bool
 	slots    []*slot
-	guests   int // the answer of Driver.Guests
+	standing Standing // the driver's latest
+	removed  []string // the slots that are gone, until the driver is told
 
 	victim         *slot // killed by chaos, and not yet ended
 	stopping       bool  // doomed or interrupted: nothing starts any more
@@ -55,6 +57,7 @@ type policy struct {
 // orders are what a policy wants done, in the order of the fields.
 type orders struct {
 	start  []string
+	final  []string  // the tasks that will not be started again after all
 	kill   []string  // the retiring tasks that have not stopped
 	noMore bool      // call Driver.NoMoreTasks
 	signal os.Signal // for every running task, unless nil
@@ -74,22 +77,27 @@ func newPolicy(c Config) *policy {
 	return p
 }
 
-// advance returns what is to be done now. over is the answer of Driver.Over.
-func (p *policy) advance(now time.Time, over bool) orders {
-	if over {
+// advance returns what is to be done now.
+func (p *policy) advance(now time.Time) orders {
+	if p.standing.Over {
 		p.dropRestarts()
 	}
-	if doomed := len(p.slots)-p.count(failed)+p.guests < p.minimum; doomed && !p.stopping {
+	if p.doomed() && !p.stopping {
 		p.termAt = now.Add(doomGrace)
 		p.stop(p.termAt)
 	}
-	var o orders
+	o := orders{final: p.removed}
+	p.removed = nil
 	for _, s := range p.slots {
 		if s.phase == unstarted || s.phase == waiting && reached(s.due, now) {
 			s.phase, s.started = running, now
+			s.expected = p.restartsLeft(s.id) > 0
 			o.start = append(o.start, s.id)
 		} else if s.retiring && reached(s.due, now) {
 			s.due, o.kill = time.Time{}, append(o.kill, s.id)
+		}
+		if s.expected && (s.phase == succeeded || s.phase == failed || s.retiring || p.stopping) {
+			s.expected, o.final = false, append(o.final, s.id)
 		}
 	}
 	if !p.saidNoMore && !p.startCanHelp() {
@@ -104,10 +112,31 @@ func (p *policy) advance(now time.Time, over bool) orders {
 	return o
 }
 
-// ended records a task's exit, and reports whether it is to be restarted.
-func (p *policy) ended(id string, err error, now time.Time, over bool) (restart, bool) {
+// doomed reports whether the job can only fail.
+func (p *policy) doomed() bool {
+	return p.standing.Failure != nil || len(p.slots)-p.count(failed)+p.standing.Guests < p.minimum
+}
+
+// restartsLeft returns how many more times a running task may be started.
+func (p *policy) restartsLeft(id string) int {
+	left := p.restarts - p.slot(id).restarts
+	if p.chaos {
+		return max(left, 1)
+	}
+	return left
+}
+
+// wouldRestart reports whether a running task would be started again if it failed now.
+func (p *policy) wouldRestart(id string) bool {
 	s := p.slot(id)
-	free := s == p.victim
+	return !s.retiring && !p.standing.Over && !p.stopping && (s == p.victim || s.restarts < p.restarts)
+}
+
+// ended records a task's exit, and reports whether it is to be restarted. A
+// permanent failure is one that a restart would repeat.
+func (p *policy) ended(id string, err error, permanent bool, now time.Time) (restart, bool) {
+	s := p.slot(id)
+	free, again := s == p.victim, !permanent && p.wouldRestart(id)
 	if free {
 		p.victim = nil
 	}
@@ -122,7 +151,7 @@ func (p *policy) ended(id string, err error, now time.Time, over bool) (restart,
 	case err == nil:
 		s.phase = succeeded
 		return r, false
-	case over, p.stopping, !free && s.restarts >= p.restarts:
+	case !again:
 		s.phase = failed
 		return r, false
 	case !free:
@@ -153,6 +182,9 @@ func (p *policy) scale(start, stop []string, now time.Time) (told []string) {
 }
 
 func (p *policy) remove(gone *slot) {
+	if gone != nil && gone.expected {
+		p.removed = append(p.removed, gone.id)
+	}
 	p.slots = slices.DeleteFunc(p.slots, func(s *slot) bool { return s == gone })
 }
 
@@ -200,9 +232,9 @@ func (p *policy) pickVictim(candidates []string) (id string, ok bool) {
 
 // givesUpOn reports whether a silent task is to be killed: it can be replaced, or
 // there is nothing left for it to wake up to.
-func (p *policy) givesUpOn(id string, over bool) bool {
+func (p *policy) givesUpOn(id string) bool {
 	s := p.slot(id)
-	return s != nil && s.phase == running && (over || p.stopping || s.restarts < p.restarts)
+	return s != nil && s.phase == running && (p.standing.Over || p.stopping || s.restarts < p.restarts)
 }
 
 // wake returns when advance next has work without an event, if ever.
@@ -226,7 +258,7 @@ func (p *policy) live() int {
 
 // startCanHelp reports whether a group that lacks members may yet get them.
 func (p *policy) startCanHelp() bool {
-	if p.stopping || p.live()+p.guests < p.minimum {
+	if p.stopping || p.live()+p.standing.Guests < p.minimum {
 		return false
 	}
 	return slices.ContainsFunc(p.slots, func(s *slot) bool {

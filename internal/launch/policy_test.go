@@ -14,7 +14,6 @@ import (
 type rehearsal struct {
 	*policy
 	now     time.Time
-	over    bool
 	effects []string
 }
 
@@ -23,7 +22,7 @@ func (r *rehearsal) note(format string, args ...any) {
 }
 
 func (r *rehearsal) settle() {
-	o := r.advance(r.now, r.over)
+	o := r.advance(r.now)
 	if len(o.start) > 0 {
 		r.note("start %s", strings.Join(o.start, " "))
 	}
@@ -45,17 +44,19 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	switch verb, arg, _ := strings.Cut(event, " "); verb {
 	case "begin":
 	case "over":
-		r.over = true
+		r.standing.Over = true
+	case "lost":
+		r.standing.Failure = errors.New("lost")
 	case "guest":
-		r.guests++
+		r.standing.Guests++
 	case "silent":
-		if r.givesUpOn(arg, r.over) {
+		if r.givesUpOn(arg) {
 			r.note("kill %s", arg)
 		}
 	case "succeed":
-		r.ended(arg, nil, r.now, r.over)
+		r.ended(arg, nil, false, r.now)
 	case "fail":
-		r.ended(arg, errors.New("failed"), r.now, r.over)
+		r.ended(arg, errors.New("failed"), false, r.now)
 	case "interrupt":
 		r.note("%v", r.interrupt(syscall.SIGINT, r.now))
 	case "chaos":
@@ -80,12 +81,12 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 
 func TestRetiredTaskIsKilledIfItStaysAndNeverRestarted(t *testing.T) {
 	p, now := newPolicy(Config{IDs: []string{"a", "b"}, Restarts: 5}), time.Unix(1, 0)
-	p.advance(now, false)
+	p.advance(now)
 	told := p.scale([]string{"c"}, []string{"b"}, now)
-	started := p.advance(now, false).start
+	started := p.advance(now).start
 	at, _ := p.wake()
-	killed := p.advance(at, false).kill
-	_, restarted := p.ended("b", errors.New("signal: killed"), at, false)
+	killed := p.advance(at).kill
+	_, restarted := p.ended("b", errors.New("signal: killed"), false, at)
 	if got := fmt.Sprint(told, started, at.Sub(now), killed, restarted, p.live()); got != "[b] [c] 10s [b] false 2" {
 		t.Errorf("got %s", got)
 	}
@@ -114,6 +115,11 @@ func TestPolicy(t *testing.T) {
 			wake: 10s, killed
 			wake: never
 			fail c: done`},
+		{"a job that has failed is doomed, whatever its minimum", Config{Restarts: 1}, `
+			begin: start a b c
+			lost: no more
+			fail a:
+			wake: 3s, terminated`},
 		{"a guest makes up for a failure", Config{Min: 3, Restarts: 1}, `
 			begin: start a b c
 			guest:
@@ -227,8 +233,8 @@ func TestBackoffIsBounded(t *testing.T) {
 	p := newPolicy(Config{IDs: []string{"a"}, Restarts: 100})
 	var r restart
 	for now := time.Unix(0, 0); r.number < 100; now = now.Add(r.delay) {
-		p.advance(now, false)
-		r, _ = p.ended("a", errors.New("failed"), now, false)
+		p.advance(now)
+		r, _ = p.ended("a", errors.New("failed"), false, now)
 		if r.number == 0 {
 			t.Fatal("the restarts ended early")
 		}

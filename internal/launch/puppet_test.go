@@ -158,7 +158,9 @@ type fakeDriver struct {
 	mu         sync.Mutex
 	calls      []string
 	outcome    error
-	over       bool
+	standing   Standing
+	permanent  bool
+	left       []int    // from RestartsLeft
 	expendable []string // offered once
 	silent     []string // likewise
 }
@@ -205,11 +207,18 @@ func (d *fakeDriver) Silent() (ids []string) {
 	return ids
 }
 
-func (d *fakeDriver) Guests() int { return 0 }
+func (d *fakeDriver) Standing() (s Standing) {
+	d.locked(func() { s = d.standing })
+	return s
+}
 
-func (d *fakeDriver) Over() (over bool) {
-	d.locked(func() { over = d.over })
-	return over
+func (d *fakeDriver) RestartsLeft(_ string, n int) {
+	d.locked(func() { d.left = append(d.left, n) })
+}
+
+func (d *fakeDriver) Restartable(string) (ok bool) {
+	d.locked(func() { ok = !d.permanent })
+	return ok
 }
 
 func check(t *testing.T, err error) {
@@ -218,6 +227,3 @@ func check(t *testing.T, err error) {
 		t.Fatal(err)
 	}
 }
-
-func (*fakeDriver) RestartsLeft(string, int) {}
-func (*fakeDriver) Restartable(string) bool  { return true }

@@ -68,6 +68,8 @@ type job struct {
 	running map[string]*process
 	exits   chan exit
 	waiters sync.WaitGroup
+	// failure is why the job had failed when its tasks were stopped for that.
+	failure error
 }
 
 // A StoppedError is how a task ended that Run had told to stop. It follows from
@@ -89,9 +91,9 @@ func (j *job) supervise(ctx context.Context) {
 	chaos := time.Tick(j.Chaos) // nil without chaos
 	review := time.Tick(silenceReview)
 	for {
-		j.policy.guests = j.Driver.Guests()
+		j.policy.standing = j.Driver.Standing()
 		j.scale()
-		j.obey(j.policy.advance(time.Now(), j.Driver.Over()))
+		j.obey(j.policy.advance(time.Now()))
 		if j.policy.live() == 0 {
 			return
 		}
@@ -133,7 +135,7 @@ func (j *job) outcome(ctx context.Context) error {
 	for {
 		select {
 		case err := <-result:
-			return cmp.Or(context.Cause(ctx), err)
+			return cmp.Or(context.Cause(ctx), j.failure, err)
 		case sig := <-j.Signals:
 			if slices.Contains(stopSignals, sig) {
 				j.cancel(&InterruptError{Signal: sig})
@@ -146,6 +148,9 @@ func (j *job) obey(o orders) {
 	for _, id := range o.start {
 		j.start(id)
 	}
+	for _, id := range o.final {
+		j.Driver.RestartsLeft(id, 0)
+	}
 	for _, id := range o.kill {
 		j.kill(id, "it did not stop when the job was scaled down")
 	}
@@ -153,6 +158,8 @@ func (j *job) obey(o orders) {
 		j.Driver.NoMoreTasks()
 	}
 	if o.signal != nil {
+		// How the tasks take the signal must not replace the first cause.
+		j.failure = cmp.Or(j.failure, j.policy.standing.Failure)
 		j.signal(o.signal)
 	}
 }
@@ -169,6 +176,8 @@ func (j *job) start(id string) {
 	cmd := exec.Command(j.Program, j.Args...)
 	cmd.Dir = j.Dir
 	cmd.Env = slices.Concat(os.Environ(), j.Env, j.Driver.TaskEnv(id))
+	// Before TaskEnv, a 0 would say that the task is gone for good.
+	j.Driver.RestartsLeft(id, j.policy.restartsLeft(id))
 	stdout, stderr := prefixed(id), prefixed(id)
 	switch {
 	case j.Unlabelled:
@@ -196,7 +205,12 @@ func (j *job) start(id string) {
 
 func (j *job) ended(e exit) {
 	delete(j.running, e.id)
-	r, ok := j.policy.ended(e.id, e.err, time.Now(), j.Driver.Over())
+	j.policy.standing = j.Driver.Standing()
+	permanent := e.err != nil && j.policy.wouldRestart(e.id) && !j.Driver.Restartable(e.id)
+	if permanent {
+		j.Log.Warn().Str("task", e.id).Msg("not restarting a task that would fail again in the same way")
+	}
+	r, ok := j.policy.ended(e.id, e.err, permanent, time.Now())
 	if !ok {
 		return
 	}
@@ -211,7 +225,7 @@ func (j *job) ended(e exit) {
 }
 
 func (j *job) killOne() {
-	if j.Driver.Over() {
+	if j.Driver.Standing().Over {
 		return
 	}
 	ids := slices.Clone(j.Driver.Expendable())
@@ -228,7 +242,7 @@ const silenceReview = 250 * time.Millisecond
 
 func (j *job) killSilent() {
 	for _, id := range j.Driver.Silent() {
-		if j.running[id] != nil && j.policy.givesUpOn(id, j.Driver.Over()) {
+		if j.running[id] != nil && j.policy.givesUpOn(id) {
 			j.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
 			j.kill(id, "it was expelled")
 		}

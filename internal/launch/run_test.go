@@ -5,6 +5,7 @@ package launch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -120,10 +121,31 @@ func TestOnlyRestartsAreLogged(t *testing.T) {
 func TestNoRestartOnceOver(t *testing.T) {
 	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 2})
 	task := p.next()
-	p.driver.locked(func() { p.driver.over = true })
+	p.driver.locked(func() { p.driver.standing.Over = true })
 	task.do("exit 1")
 	want(t, "status", ExitStatus(p.wait()), 1)
 	want(t, "calls", p.driver.history(), "start a, exit a, no more, wait")
+}
+
+func TestPermanentFailureIsNotRestarted(t *testing.T) {
+	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 3})
+	p.next().do("exit 1")
+	task := p.next()
+	p.driver.locked(func() { p.driver.permanent = true })
+	task.do("exit 1")
+	want(t, "status", ExitStatus(p.wait()), 1)
+	want(t, "restarts left", fmt.Sprint(p.driver.left), "[3 2 0]")
+	want(t, "reasons logged", strings.Count(p.log.String(), "not restarting"), 1)
+}
+
+func TestFailedJobIsStoppedWithItsFirstCause(t *testing.T) {
+	p, cause := startPlay(t, Config{IDs: []string{"a"}, Restarts: 3}), errors.New("first cause")
+	task := p.next()
+	p.driver.locked(func() { p.driver.standing.Failure = cause })
+	task.wantSignal(syscall.SIGTERM)
+	task.do("exit 4")
+	want(t, "result", p.wait(), cause)
+	want(t, "restarts left", fmt.Sprint(p.driver.left), "[3 0]")
 }
 
 func TestDoomedJobIsStopped(t *testing.T) {

@@ -23,6 +23,7 @@ import (
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/handshake"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/registry"
 	"github.com/copse/copse/internal/wire"
@@ -333,8 +334,16 @@ func (d *Driver) Expendable() []string { return d.victims((*wire.Standing).GetEx
 // Silent lists the tasks that were expelled, and have not come back.
 func (d *Driver) Silent() []string { return d.victims((*wire.Standing).GetSilent) }
 
-// Guests is 0: this launcher has no minimum to count them towards.
-func (d *Driver) Guests() int { return 0 }
+// Standing returns the last that the driver sent. It counts no guests, since this
+// launcher has no minimum to count them towards.
+func (d *Driver) Standing() launch.Standing {
+	last := d.get()
+	standing := launch.Standing{Over: last.GetOver()}
+	if failure := last.GetFailure(); failure != "" {
+		standing.Failure = errors.New(failure)
+	}
+	return standing
+}
 
 // Over reports whether the job's groups have all ended.
 func (d *Driver) Over() bool { return d.get().GetOver() }
