@@ -176,5 +176,5 @@ func generate(path string, rows int, seed uint64) error {
 		}
 		fmt.Fprintf(w, "%s%.4f,%d\n", line, y, class)
 	}
-	return errors.Join(w.Flush(), file.Close(), os.WriteFile(path+".mtd", []byte(`{"privacy": "None"}`), 0o600))
+	return errors.Join(w.Flush(), file.Close())
 }

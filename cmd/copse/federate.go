@@ -51,8 +51,9 @@ func (a *app) federateCommand() *cobra.Command {
   l2svm    a linear classifier of --target on the other columns, standardised
 
 A SOURCE is SITE:PATH, a file in the folder of a copse site that this command waits for, or
-a plain file, for which it starts a site on this host. Either way a FILE.mtd beside the data
-says what may leave. By default only aggregates do, so kmeans needs {"privacy": "None"}.`,
+a plain file of your own, for which it starts a site on this host. A plain file is guarded only
+if it has a FILE.mtd. A site gives only aggregates by default: its owner must allow kmeans and
+l2svm with --allow, and the first K rows for kmeans with {"privacy": "None"} in FILE.mtd.`,
 		Example: `  copse federate lm --target progression north.csv south.csv
   copse federate pca -k 2 --exclude id --listen :7420 --secret-file job.secret north:trial.csv south:trial.csv`,
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
@@ -78,7 +79,7 @@ says what may leave. By default only aggregates do, so kmeans needs {"privacy": 
 				})
 			})
 			if err != nil {
-				return err
+				return f.sources.withLogHint(err)
 			}
 			return result.print(os.Stdout, f.json)
 		},
@@ -145,7 +146,8 @@ func clusterFromHead(ctx context.Context, data *federated.Matrix, k int) (*feder
 	}
 	start, err := data.Head(ctx, k)
 	if errors.Is(err, federated.ErrPrivacy) {
-		return nil, fmt.Errorf("%w\n"+`kmeans starts from the first %d rows; their owner can allow that with {"privacy": "None"} in FILE.mtd`, err, k)
+		return nil, fmt.Errorf("%w\n"+`kmeans starts from the first %d rows; their owner can allow that with {"privacy": "None"} in FILE.mtd, `+
+			"and a copse site also needs --allow kmeans", err, k)
 	} else if err != nil {
 		return nil, err
 	}

@@ -70,6 +70,15 @@ func parseSources(args []string) (s sources, err error) {
 	return s, nil
 }
 
+// withLogHint says where to find the log of a site that this command started, if an error refers to it.
+func (s sources) withLogHint(err error) error {
+	failure, ok := errors.AsType[*federated.SiteError](err)
+	if !ok || !slices.Contains(s.local, failure.Site) || !strings.Contains(failure.Cause, " log ") {
+		return err
+	}
+	return fmt.Errorf("%w\nthe site of a plain file shows its log with --log-level debug", err)
+}
+
 // resolve follows a link, so that the metadata beside the data counts. Metadata that stands
 // only beside the link would not, under its right name or a similar one.
 func resolve(file string) (string, error) {

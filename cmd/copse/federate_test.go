@@ -29,18 +29,24 @@ func TestFederateOnRealData(t *testing.T) {
 	if err := json.Unmarshal(read("expected.json"), &expected); err != nil {
 		t.Fatal(err)
 	}
+	const guarded = `{"privacy": "PrivateAggregation"}`
 	for _, tc := range []struct {
 		data, command, metadata string
-		tolerance               float64
+		// first is the number of rows in the first of three files.
+		first     int
+		tolerance float64
 	}{
-		{"diabetes", "lm --target progression", "", 1e-8},
-		{"breast_cancer", "pca --exclude benign", "", 1e-8},
-		{"breast_cancer", "l2svm --target benign", "", 1e-6},
-		{"digits", "kmeans -k 10", `{"privacy": "None"}`, 1e-8},
+		{"diabetes", "lm --target progression", "", 7, 1e-8},
+		{"diabetes", "lm --target progression", guarded, 38, 1e-8},
+		{"breast_cancer", "pca --exclude benign", "", 7, 1e-8},
+		{"breast_cancer", "pca --exclude benign", guarded, 64, 1e-8},
+		{"breast_cancer", "l2svm --target benign", "", 7, 1e-6},
+		{"breast_cancer", "l2svm --target benign", guarded, 64, 1e-6},
+		{"digits", "kmeans -k 10", "", 7, 1e-8},
 	} {
 		s, args := shelf(t.TempDir()), strings.Fields("federate "+tc.command+" --json")
 		lines := strings.SplitAfter(string(read(tc.data+".csv")), "\n")
-		for i, rows := range [][]string{lines[1:8], lines[8:120], lines[120:]} {
+		for i, rows := range [][]string{lines[1:][:tc.first], lines[1+tc.first:][:112], lines[1+tc.first+112:]} {
 			path := s.path(fmt.Sprintf("part-%d.csv", i))
 			err := os.WriteFile(path, []byte(lines[0]+strings.Join(rows, "")), 0o600)
 			if err == nil && tc.metadata != "" {

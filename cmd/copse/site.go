@@ -28,7 +28,7 @@ const federation = "federation"
 type siteFlags struct {
 	site                          federated.Site
 	name, job, driver, secretFile string
-	refuse                        []string
+	allow                         []string
 	patience                      time.Duration
 	network.Settings
 }
@@ -41,10 +41,17 @@ func (a *app) siteCommand() *cobra.Command {
 		Long: `Join the job of a copse federate that has a source NAME:PATH, answer its requests, and exit.
 Either command may be started first. Without --driver, the job is one of yours on this host.
 
-What may leave is set by the "privacy" in a FILE.mtd beside each file: "None", "Private", or
-by default "PrivateAggregation", which lets out only aggregates over at least --min-rows rows.
-Everything that leaves is logged.`,
-		Example:               "  copse site --data /srv/trial --name north --driver hub.example.org:7420 --secret-file job.secret",
+The site serves the files that you name with --file. If you name none, it serves those that
+have metadata in a FILE.mtd beside them. The "privacy" in that metadata says what may leave:
+"None", "Private", or by default "PrivateAggregation", which lets out the columns' names, the
+number of rows, and sums and sums of products that at least --min-rows rows decide.
+Everything that leaves is logged.
+
+That is enough for lm and pca. The models kmeans and l2svm need a function that takes the
+coordinator's arguments, and each is off until you name it with --allow. A coordinator that
+chooses those arguments dishonestly can work out single rows, so allow them only to one
+that you trust.`,
+		Example:               "  copse site --data /srv/trial --file trial.csv --name north --driver hub.example.org:7420 --secret-file job.secret",
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -64,8 +71,9 @@ Everything that leaves is logged.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.site.Data, "data", "", "the `folder` with the site's files")
 	flags.StringVar(&f.name, "name", os.Getenv(environ.TaskID), "the site's `name`, as in the source NAME:PATH")
-	flags.IntVar(&f.site.MinRows, "min-rows", federated.DefaultMinRows, "the fewest rows that an aggregate must cover")
-	flags.StringSliceVar(&f.refuse, "refuse", nil, "`functions` not to offer: kmeans, l2svm or both")
+	flags.IntVar(&f.site.MinRows, "min-rows", federated.DefaultMinRows, "the fewest rows that may decide an aggregate")
+	flags.StringArrayVar(&f.site.Only, "file", nil, "the `path` of a file to serve, within the folder; may be repeated (default: the files that have a FILE.mtd)")
+	flags.StringSliceVar(&f.allow, "allow", nil, "`functions` that the coordinator may call: kmeans, l2svm or both")
 	flags.StringVar(&f.driver, "driver", os.Getenv(environ.Driver), "the `address` at which copse federate listens")
 	flags.StringVar(&f.job, "job", cmp.Or(os.Getenv(environ.Job), federation), "the job's `name`")
 	flags.StringVar(&f.secretFile, "secret-file", "", "a `file` with the job's secret (default: $"+environ.Secret+")")
@@ -76,12 +84,11 @@ Everything that leaves is logged.`,
 }
 
 func (f *siteFlags) check() error {
-	f.site.Functions = federated.StandardFunctions()
-	for _, name := range f.refuse {
-		if _, ok := federated.StandardFunctions()[name]; !ok {
-			return fmt.Errorf("--refuse has %q, and the functions are kmeans and l2svm", name)
+	f.site.Functions = standardFunctions(f.allow...)
+	for _, name := range f.allow {
+		if _, ok := f.site.Functions[name]; !ok {
+			return fmt.Errorf("--allow has %q, and the functions are kmeans and l2svm; lm and pca need none", name)
 		}
-		delete(f.site.Functions, name)
 	}
 	switch info, err := os.Stat(f.site.Data); {
 	case f.site.Data == "":
@@ -97,7 +104,22 @@ func (f *siteFlags) check() error {
 	case f.patience <= 0:
 		return fmt.Errorf("--patience is %v, and must be more than 0", f.patience)
 	}
+	for _, name := range f.site.Only {
+		if !filepath.IsLocal(name) {
+			return fmt.Errorf("--file is %s, and must be a path within the folder %s", name, f.site.Data)
+		}
+		if _, err := os.Stat(filepath.Join(f.site.Data, name)); err != nil {
+			return fmt.Errorf("--file: %w", err)
+		}
+	}
 	return cmp.Or(checkSiteName(f.name), wire.CheckName("job's name", f.job), checkAddress(f.driver), checkNetwork(f.Settings))
+}
+
+// standardFunctions returns those that have one of the names.
+func standardFunctions(names ...string) map[string]federated.Function {
+	functions := federated.StandardFunctions()
+	maps.DeleteFunc(functions, func(name string, _ federated.Function) bool { return !slices.Contains(names, name) })
+	return functions
 }
 
 func checkSiteName(name string) error {
@@ -134,7 +156,8 @@ func serve(ctx context.Context, config task.Config, site federated.Site) task.Re
 		if err != nil {
 			return err
 		}
-		site.Log.Info().Str("data", site.Data).Int("min-rows", site.MinRows).Msg("serving")
+		site.Log.Info().Str("data", site.Data).Strs("files", site.Only).Strs("functions", slices.Sorted(maps.Keys(site.Functions))).
+			Int("min-rows", site.MinRows).Msg("serving")
 		return site.Serve(ctx, g)
 	})
 }
@@ -149,8 +172,7 @@ func (a *app) fileSiteCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			site := federated.Site{MinRows: federated.DefaultMinRows, Functions: federated.StandardFunctions()}
-			maps.DeleteFunc(site.Functions, func(name string, _ federated.Function) bool { return name != args[0] })
+			site := federated.Site{MinRows: federated.DefaultMinRows, Functions: standardFunctions(args[0]), OwnFiles: true}
 			for pair := range slices.Chunk(args[1:], 2) {
 				if file := pair[len(pair)-1]; pair[0] == config.ID {
 					site.Data, site.Only = filepath.Dir(file), []string{filepath.Base(file)}

@@ -10,8 +10,11 @@
 // What may leave is decided at the site, by the "privacy" in a FILE.mtd beside the data:
 //
 //	None                anything
-//	PrivateAggregation  aggregates over at least the site's minimum of rows; the default
+//	PrivateAggregation  aggregates that at least the site's minimum of rows decide; the default
 //	Private             nothing, not even the columns' names
 //
-// This is no differential privacy: docs/federated.md says what aggregates still reveal.
+// A site serves only the files that have such metadata or that its owner names, and runs only
+// the functions that its owner lists. Under PrivateAggregation it withholds the columns in
+// which a few rows stand out. Its answers are exact, so this is not differential privacy;
+// docs/federated.md says exactly what can leave.
 package federated

@@ -39,7 +39,7 @@ func Example() {
 	dir, err := os.MkdirTemp("", "trial")
 	if err == nil {
 		defer os.RemoveAll(dir)
-		err = os.WriteFile(filepath.Join(dir, "trial.csv"), []byte("dose,response\n1,3\n2,5\n3,8\n4,9\n5,11\n"), 0o600)
+		err = os.WriteFile(filepath.Join(dir, "trial.csv"), []byte("dose,response\n1,3.1\n2,4.7\n3,8\n4,9.3\n5,11.4\n"), 0o600)
 	}
 	if err != nil {
 		fmt.Println(err)
@@ -56,12 +56,12 @@ func Example() {
 		if g.IsLeader() {
 			return coordinate(ctx, g)
 		}
-		return federated.Site{Data: dir}.Serve(ctx, g)
+		return federated.Site{Data: dir, Only: []string{"trial.csv"}}.Serve(ctx, g)
 	})
 	if err != nil {
 		fmt.Println(err)
 	}
 	// Output:
-	// response = 1.20 + 2.00 dose
+	// response = 0.94 + 2.12 dose
 	// site north, request 2 (get 0): the result of execute "max" may not leave: it is made of single cells, and PrivateAggregation allows only aggregates over at least 5 rows
 }

@@ -83,7 +83,7 @@ func TestConcurrentAnalysesHaveTheirOwnVariables(t *testing.T) {
 
 func TestALostSiteIsAnErrorThatNamesIt(t *testing.T) {
 	l := newLab(t)
-	sources := l.split("x.csv", "", randomMatrix(30, 3))
+	sources := l.split("x.csv", "", randomMatrix(48, 3))
 	for _, step := range []int{1, 4, 7} {
 		var later error
 		err := l.try(func(c *Coordinator) error {
@@ -163,8 +163,8 @@ func TestColumnsAreMatchedByName(t *testing.T) {
 		l.wantError(errorOf(a.Read(l.ctx, []Source{second, wider})), `b:x.csv lacks a column of c:x.csv: there is no column "bmi"`)
 		l.wantError(errorOf(a.Read(l.ctx, []Source{second}, "agee")), `there is no column "agee"`)
 		l.wantError(errorOf(a.Read(l.ctx, []Source{second, first, {"b", "./x.csv"}})), "one file is listed twice, as b:x.csv and b:./x.csv")
-		huge := l.write("c", "huge.csv", "age,limit\n"+strings.Repeat("1,1.7e308\n", 5))
-		l.wantClose("beside an excluded overflow", cellsOf(must(must(a.Read(l.ctx, []Source{huge}, "limit")).Gram(l.ctx))), []float64{5}, 0)
+		huge := l.write("c", "huge.csv", "age,limit\n"+strings.Repeat("2,1.7e308\n", 5))
+		l.wantClose("beside an excluded overflow", cellsOf(must(must(a.Read(l.ctx, []Source{huge}, "limit")).Gram(l.ctx))), []float64{20}, 0)
 	})
 }
 

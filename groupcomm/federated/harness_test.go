@@ -43,7 +43,13 @@ func newLab(t *testing.T) *lab {
 	return l
 }
 
+// write gives a data file metadata that says nothing, so that the site serves it.
 func (l *lab) write(site, name, text string) Source {
+	l.writeBare(site, name+".mtd", "{}")
+	return l.writeBare(site, name, text)
+}
+
+func (l *lab) writeBare(site, name, text string) Source {
 	if err := os.WriteFile(filepath.Join(l.sites[site].Data, name), []byte(text), 0o600); err != nil {
 		panic(err)
 	}
@@ -64,16 +70,17 @@ func (l *lab) save(site, name, level string, x mat.Matrix) Source {
 		}
 		text.WriteByte('\n')
 	}
+	source := l.write(site, name, text.String())
 	if level != "" {
-		l.write(site, name+".mtd", fmt.Sprintf(`{"privacy": %q}`, level))
+		l.writeBare(site, name+".mtd", fmt.Sprintf(`{"privacy": %q}`, level))
 	}
-	return l.write(site, name, text.String())
+	return source
 }
 
-// split saves 6 rows at a, a third of the rest at b, and the others at c.
+// split saves 12 rows at a, a third of the rest at b, and the others at c.
 func (l *lab) split(name, level string, x *mat.Dense) (sources []Source) {
 	rows, cols := x.Dims()
-	bounds := []int{0, 6, 6 + (rows-6)/3, rows}
+	bounds := []int{0, 12, 12 + (rows-12)/3, rows}
 	for i, site := range siteNames {
 		sources = append(sources, l.save(site, name, level, x.Slice(bounds[i], bounds[i+1], 0, cols)))
 	}

@@ -73,7 +73,7 @@ func TestLMKeepsItsDigitsOnBadlyConditionedColumns(t *testing.T) {
 			},
 		} {
 			data := generate(90, row)
-			x := must(a.Read(l.ctx, l.split(name, "", data)))
+			x := must(a.Read(l.ctx, l.split(name, "None", data)))
 			model := must(LM(l.ctx, x, x.columns[len(x.columns)-1]))
 			got, want := append([]float64{model.Intercept}, model.Coefficients...), exactFit(data)
 			l.wantClose(name, got, want, 1e-7)
@@ -96,9 +96,9 @@ func TestLMNamesAColumnThatAddsNothing(t *testing.T) {
 				end := start + float64(r.IntN(100))
 				return []float64{start / 10, end / 10, third(start/10, end/10), r.Float64()}
 			})
-			l.wantError(errorOf(LM(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "", data))), "c3")), want)
+			l.wantError(errorOf(LM(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "None", data))), "c3")), want)
 		}
-		wide := must(a.Read(l.ctx, []Source{l.save("a", "wide.csv", "", randomMatrix(5, 6))}))
+		wide := must(a.Read(l.ctx, []Source{l.save("a", "wide.csv", "None", randomMatrix(5, 6))}))
 		l.wantError(errorOf(LM(l.ctx, wide, "c0")), "5 rows are too few")
 		l.wantError(errorOf(LM(l.ctx, wide, "y")), `no column "y"`)
 	})
@@ -140,10 +140,10 @@ func TestAConstantColumnHasNoSpread(t *testing.T) {
 
 func TestKMeansNeedsOnlyAggregatesOnceItHasAStart(t *testing.T) {
 	l := newLab(t)
-	data := generate(96, func(i int, _ *rand.Rand) []float64 { return []float64{float64(min(i/6, 1)*100 + i%2), 5} })
+	data := generate(96, func(i int, _ *rand.Rand) []float64 { return []float64{float64(min(i/12, 1)*100 + i%2), 5} })
 	l.run(func(a *Analysis) {
 		got := must(KMeans(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "", data))), mat.NewDense(3, 2, []float64{20, 0, 60, 0, -99, 0})))
-		if text := fmt.Sprint(got.Sizes, got.Centers, got.Inertia); text != "[6 90 0] [[0.5 5] [100.5 5] [-99 0]] 24" {
+		if text := fmt.Sprint(got.Sizes, got.Centers, got.Inertia); text != "[12 84 0] [[0.5 5] [100.5 5] [-99 0]] 24" {
 			t.Errorf("got %s", text)
 		}
 	})
@@ -191,7 +191,7 @@ func TestL2SVMReachesTheMinimum(t *testing.T) {
 		}
 		for want, target := range map[string][]float64{"must have two values": {0, 1, 2, 1}, "more than two values": {0, 0, 0, 2}} {
 			data := generate(40, func(i int, r *rand.Rand) []float64 { return []float64{target[i%4], r.Float64()} })
-			l.wantError(errorOf(L2SVM(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "", data))), "c0")), want)
+			l.wantError(errorOf(L2SVM(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "None", data))), "c0")), want)
 		}
 	})
 }

@@ -8,12 +8,12 @@ import (
 	"gonum.org/v1/gonum/mat"
 )
 
-// violating returns ten rows of x and y, of which n violate the margin when w is 1. Each
+// violating returns twenty rows of x and y, of which n violate the margin when w is 1. Each
 // of those adds -0.25 to the gradient, and 0.125 to the loss.
 func violating(n int) *mat.Dense {
-	x := mat.NewDense(10, 2, slices.Repeat([]float64{7, 1}, 10))
-	for i := range n {
-		x.Set(i, 0, 0.5)
+	x := mat.NewDense(20, 2, slices.Repeat([]float64{0.5, 1}, 20))
+	for i := n; i < 20; i++ {
+		x.Set(i, 0, float64(2+2*i)+float64(n)/8) // no such table is a version of another
 	}
 	return x
 }
@@ -30,7 +30,7 @@ func TestGradientOfTooFewRowsLeavesOnlyInALargerPool(t *testing.T) {
 		l.wantClose("five rows in all", cellsOf(must(x.Pool(l.ctx, "l2svm", w, 1, 2))), []float64{-1.25, 0.625}, 0)
 		l.wantDenial("a function that does not pool", errorOf(x.Pool(l.ctx, "kmeans", row([]float64{0, 0}), 1, 4)))
 		l.wantError(errorOf(x.Pool(l.ctx, "l2svm", w, 1, 3)), "shapes do not fit")
-		l.wantDenial("rows with weights", errorOf(must(x.Multiply(l.ctx, must(x.Spread(l.ctx, randomMatrix(20, 1))))).Pool(l.ctx, "l2svm", w, 1, 2)))
+		l.wantDenial("rows with weights", errorOf(must(x.Multiply(l.ctx, must(x.Spread(l.ctx, randomMatrix(40, 1))))).Pool(l.ctx, "l2svm", w, 1, 2)))
 
 		// Sites a and b have stakes, and c has only its masks.
 		answers := must(a.do(l.ctx, map[string][]Request{

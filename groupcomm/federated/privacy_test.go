@@ -28,7 +28,7 @@ const (
 )
 
 // operations is the specification, written apart from the site's rules. All inputs are one
-// file, whose last column is 1 or -1.
+// file, whose last column is 1.
 var operations = map[string]struct {
 	kind   Kind
 	inputs int
@@ -56,7 +56,7 @@ var operations = map[string]struct {
 func labelled(rows int) *mat.Dense {
 	x := randomMatrix(rows, 2)
 	for i := range rows {
-		x.Set(i, 1, float64(1-2*(i%2)))
+		x.Set(i, 1, 1)
 	}
 	return x
 }
@@ -70,7 +70,9 @@ func TestEveryOperationAtEveryLevel(t *testing.T) {
 	l.run(func(a *Analysis) {
 		for _, level := range []string{"None", "PrivateAggregation", "", "Private"} {
 			for _, rows := range []int{DefaultMinRows - 1, DefaultMinRows} {
-				file := l.save("a", fmt.Sprint(level, rows, ".csv"), level, labelled(rows))
+				data := labelled(rows)
+				data.Apply(func(_, j int, x float64) float64 { return x + float64((1-j)*len(level)) }, data) // no file is a version of another
+				file := l.save("a", fmt.Sprint(level, rows, ".csv"), level, data)
 				aggregates := level != "Private" && rows >= DefaultMinRows
 				check := func(what string, leaves bool, requests ...Request) {
 					answer, err := l.at(a, append([]Request{{Kind: Clear}, {Kind: ReadMatrix, ID: 1, Name: file.Path}}, requests...)...)
@@ -103,7 +105,7 @@ func TestEveryOperationAtEveryLevel(t *testing.T) {
 
 func TestRowsCannotBeLaundered(t *testing.T) {
 	l := newLab(t)
-	const rows = 30
+	const rows = 48
 	data, oneHot, identity := randomMatrix(rows, 2), mat.NewDense(rows, 1, nil), mat.NewDiagDense(rows, slices.Repeat([]float64{1}, rows))
 	oneHot.Set(7, 0, 1)
 	huge := mat.NewDense(rows, 1, slices.Repeat([]float64{1}, rows))
@@ -114,7 +116,7 @@ func TestRowsCannotBeLaundered(t *testing.T) {
 			"a one-hot":         must(x.Spread(l.ctx, oneHot)),
 			"one huge weight":   must(x.Spread(l.ctx, huge)),
 			"a public file":     must(a.Read(l.ctx, l.split("open.csv", "None", oneHot))),
-			"a protected file":  must(a.Read(l.ctx, l.split("other.csv", "", oneHot))),
+			"a protected file":  must(a.Read(l.ctx, l.split("other.csv", "", randomMatrix(rows, 1)))),
 			"a disguised value": must(must(must(x.Times(l.ctx, mat.NewVecDense(2, nil))).Add(l.ctx, must(x.Spread(l.ctx, oneHot)))).Scale(l.ctx, []float64{2})),
 			"a pole at a cell":  must(must(x.Select(l.ctx, "c0")).Divide(l.ctx, must(must(x.Select(l.ctx, "c0")).Shift(l.ctx, []float64{-data.At(7, 0)})))),
 		} {
@@ -131,7 +133,7 @@ func TestRowsCannotBeLaundered(t *testing.T) {
 // Row by row, each of these would round the column to 1 in one row and 0 in the others.
 func TestRoundingMakesNoMask(t *testing.T) {
 	l := newLab(t)
-	data := mat.NewDense(5, 2, []float64{0.1, 11, 0.2, 12, 0.9, 777, 0.3, 14, 0.4, 15})
+	data := mat.NewDense(5, 2, []float64{0.1, 11, 0.2, 13, 0.9, 777, 0.3, 18, 0.4, 12})
 	l.sites["a"].Functions["total"] = Function{Rule: Aggregates, Run: func(_ context.Context, in []*mat.Dense, _ *mat.Dense) (*mat.Dense, int, error) {
 		return row([]float64{mat.Sum(in[0])}), in[0].RawMatrix().Rows, nil
 	}}
@@ -203,22 +205,22 @@ func TestFunctionsAndErrorsKeepCellsAtTheSite(t *testing.T) {
 		file := []Source{l.write("a", "x.csv", text)}
 		x := must(a.Read(l.ctx, file, "y"))
 		for want, err := range map[string]error{
-			"x.csv: line 3, column 2: the cell is not a number": errorOf(a.Read(l.ctx, file)),
-			"it has no privacy rule":                            errorOf(x.Call(l.ctx, "unruly", nil, 5, 1)),
-			"not linear":                                        errorOf(x.Call(l.ctx, "copy", nil, 5, 1)),
-			`(call "fail"): it failed`:                          errorOf(x.Call(l.ctx, "fail", nil, 1, 1)),
-			`(call "panic"): it failed`:                         errorOf(x.Call(l.ctx, "panic", nil, 1, 1)),
-			"no such function":                                  errorOf(x.Call(l.ctx, "kmeans", nil, 1, 1)),
+			`x.csv: column "y" does not hold only numbers`: errorOf(a.Read(l.ctx, file)),
+			"it has no privacy rule":                       errorOf(x.Call(l.ctx, "unruly", nil, 5, 1)),
+			"not linear":                                   errorOf(x.Call(l.ctx, "copy", nil, 5, 1)),
+			`(call "fail"): it failed`:                     errorOf(x.Call(l.ctx, "fail", nil, 1, 1)),
+			`(call "panic"): it failed`:                    errorOf(x.Call(l.ctx, "panic", nil, 1, 1)),
+			"no such function":                             errorOf(x.Call(l.ctx, "kmeans", nil, 1, 1)),
 		} {
 			if l.wantError(err, want); strings.Contains(fmt.Sprint(err), "31337") {
 				t.Errorf("%v quotes a cell", err)
 			}
 		}
 		// Of a Private file, not even a failure tells.
-		l.write("a", "x.csv.mtd", `{"privacy": "Private"}`)
+		l.writeBare("a", "x.csv.mtd", `{"privacy": "Private"}`)
 		must(l.at(a, Request{Kind: ReadMatrix, ID: 1, Name: "x.csv"}, Request{Kind: Execute, Name: "select", Inputs: []ID{1}, Value: row([]float64{9})}))
 	})
-	for _, want := range []string{`"cell":"31337x"`, "failed at 31337", "panic: 31337"} {
+	for _, want := range []string{`"cell":"31337x"`, "line 3, column 2", "failed at 31337", "panic: 31337"} {
 		if !strings.Contains(log.String(), want) {
 			t.Errorf("the site's log lacks %s:\n%s", want, &log)
 		}

@@ -22,11 +22,17 @@ const DefaultMinRows = 5
 type Site struct {
 	// Data is the folder with the site's files. No path or link leads out of it.
 	Data string
-	// Only, unless empty, lists the files that may be read, by paths with slashes.
+	// Only, unless empty, lists the files that may be read, by paths with slashes. Those without
+	// metadata have the level PrivateAggregation. If Only is empty, the site serves the files
+	// that have a FILE.mtd, and no others.
 	Only []string
-	// MinRows is the fewest rows that an aggregate of PrivateAggregation data must cover.
+	// OwnFiles says that the files in Only belong to the coordinator's user, so that those
+	// without metadata have the level None.
+	OwnFiles bool
+	// MinRows is the fewest rows that may decide an aggregate of PrivateAggregation data.
 	MinRows int
-	// Functions holds what the coordinator may call; see [StandardFunctions].
+	// Functions holds what the coordinator may call, which by default is nothing. See
+	// [StandardFunctions].
 	Functions map[string]Function
 	// Log is told of every value that leaves, and of every failure with its details,
 	// which may quote a cell. The zero Logger logs nothing.
@@ -41,10 +47,11 @@ type Function struct {
 	// [Matrix.Pool] may add them up over the sites.
 	Pools bool
 	// TakesComputed lets an aggregate take columns that instructions have computed from
-	// PrivateAggregation data, and not only the file's own. A dishonest coordinator can
-	// compute one that rounds to 0 in all rows but one.
+	// PrivateAggregation data, and not only the file's own. Set it only for a trusted
+	// coordinator, which could compute a column that rounds to 0 in all rows but one.
 	TakesComputed bool
-	// Run must not change its inputs. The argument is the request's Value, and may be
+	// Run is not called on columns that the site withholds, or on a result of instructions that
+	// could never leave. It must not change its inputs. The argument is the request's Value, and may be
 	// nil. Under [Aggregates], rows is the fewest rows that any cell of the result is a
 	// sum over, not counting sums over none, and 0 if all are. The context carries the site's logger.
 	//
@@ -71,8 +78,9 @@ type Refusal string
 func (r Refusal) Error() string { return string(r) }
 
 // StandardFunctions returns the functions that [KMeans] and [L2SVM] call, under the names
-// "kmeans" and "l2svm". In both, the coordinator's argument decides which rows count, so
-// they protect less than instructions do; see docs/federated.md.
+// "kmeans" and "l2svm". In both, the coordinator's argument decides which rows count, and
+// two answers can differ by one row. So copy an entry into [Site.Functions] only for a
+// coordinator that is trusted to run the method as it stands.
 func StandardFunctions() map[string]Function {
 	return map[string]Function{
 		"kmeans": {Rule: Aggregates, TakesComputed: true, Run: tallyClusters},
@@ -99,7 +107,7 @@ func (s Site) Serve(ctx context.Context, g *groupcomm.Group) error {
 	}
 	defer root.Close()
 	s.MinRows = cmp.Or(s.MinRows, DefaultMinRows)
-	w := &worker{Site: s, folder: folder.Folder{Root: root, Only: s.Only}, analyses: map[int]variables{}}
+	w := &worker{Site: s, folder: folder.Folder{Root: root, Only: s.Only, Own: s.OwnFiles}, analyses: map[int]variables{}}
 
 	for last := false; !last; {
 		err := g.Step(ctx, func(ctx context.Context) error {

@@ -7,13 +7,13 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"runtime/debug"
 	"slices"
 
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/copse/copse/groupcomm/federated/internal/algebra"
+	"github.com/copse/copse/groupcomm/federated/internal/disclosure"
 	"github.com/copse/copse/groupcomm/federated/internal/folder"
 	"github.com/copse/copse/groupcomm/federated/internal/privacy"
 	"github.com/copse/copse/groupcomm/federated/table"
@@ -28,6 +28,8 @@ type worker struct {
 	readings int
 	// opened holds each file that was read, under whatever names. Its place here is its number.
 	opened []fs.FileInfo
+	// served holds the tables of which something may have left, in any analysis.
+	served []*servedTable
 
 	// These belong to the batch at hand.
 	variables variables
@@ -38,8 +40,11 @@ type worker struct {
 type variables map[ID]*variable
 
 type variable struct {
+	// View is nil if the value could never leave, and so was not computed.
 	*algebra.View
 	label privacy.Label
+	// verdict is that of the file, while the label is Aggregable.
+	verdict *disclosure.Verdict
 	// files and made say, for the log, where the value is from and what made it last.
 	files []string
 	made  string
@@ -114,7 +119,7 @@ func (w *worker) perform(ctx context.Context, index int, r Request) (Result, err
 	if err != nil && v.label.Sealed() && r.Kind != ReadFrame {
 		// Whether it fails depends on the data too. Nothing can come of the result anyway.
 		w.logFailure(r, err)
-		v.View, v.columns, err = algebra.Of(algebra.Row([]float64{0})), nil, nil
+		v.View, v.columns, err = nil, nil, nil
 	}
 	switch {
 	case err != nil:
@@ -146,57 +151,6 @@ func guard(f func() error) (err error) {
 	return f()
 }
 
-func (w *worker) read(ctx context.Context, v *variable, r Request) (*Schema, error) {
-	file, err := w.folder.Open(r.Name)
-	if err != nil {
-		return nil, quoteless{err}
-	}
-	defer file.Close()
-	defer context.AfterFunc(ctx, func() { file.Close() })() // a long read ends with the step
-	w.readings++
-	v.files, v.file, v.label = []string{r.Name}, w.number(file.Info), privacy.OfFile(file.Level(), w.readings, 0)
-	if r.Kind == ReadFrame && v.label.Sealed() {
-		return nil, w.release(v, v.label, "schema")
-	}
-	t, err := file.Table()
-	if err != nil {
-		return nil, quoteless{err}
-	}
-	v.label = privacy.OfFile(file.Level(), w.readings, t.Rows)
-	v.View, v.columns = algebra.Of(mat.NewDense(t.Rows, len(t.Columns), t.Cells)), t.Columns
-	if r.Kind == ReadMatrix {
-		return nil, v.checkNumeric()
-	}
-	schema := &Schema{File: v.file, Rows: t.Rows}
-	for _, c := range t.Columns {
-		schema.Columns = append(schema.Columns, Column{c.Name, c.Flaw == nil})
-	}
-	counted, err := privacy.Aggregates.Apply(v.label)
-	if err == nil {
-		err = w.release(v, counted, "schema")
-	}
-	return schema, err
-}
-
-// number returns a file's, from 1.
-func (w *worker) number(file fs.FileInfo) int {
-	if at := slices.IndexFunc(w.opened, func(other fs.FileInfo) bool { return os.SameFile(file, other) }); at >= 0 {
-		return at + 1
-	}
-	w.opened = append(w.opened, file)
-	return len(w.opened)
-}
-
-// checkNumeric reports the first flaw in some of a frame's columns, or in all if none is named.
-func (v *variable) checkNumeric(columns ...int) error {
-	for i, c := range v.columns {
-		if c.Flaw != nil && (len(columns) == 0 || slices.Contains(columns, i)) {
-			return quoteless{fmt.Errorf("%s: %w (the column is %q)", v.files[0], c.Flaw, c.Name)}
-		}
-	}
-	return nil
-}
-
 // derive labels v as the result of an operation, and returns the operation's inputs.
 func (w *worker) derive(v *variable, rule Rule, ids []ID) ([]*variable, error) {
 	inputs, err := w.lookUp(ids...)
@@ -215,7 +169,26 @@ func (w *worker) derive(v *variable, rule Rule, ids []ID) ([]*variable, error) {
 		return nil, denial{err}
 	}
 	v.label, v.files = label, slices.Sorted(maps.Keys(files))
+	if label.Aggregable() {
+		v.verdict = inputs[0].verdict
+	}
 	return inputs, nil
+}
+
+// checkDisclosure refuses to make v, an aggregate of the inputs, if a few rows would decide it.
+func checkDisclosure(v *variable, inputs []*variable) error {
+	// Unless v is sealed, one input with a verdict means that all are of one reading.
+	if v.label.Sealed() || inputs[0].verdict == nil {
+		return nil
+	}
+	views := make([]*algebra.View, len(inputs))
+	for i, input := range inputs {
+		views[i] = input.View
+	}
+	if err := inputs[0].verdict.Check(algebra.UsedColumns(views...)); err != nil {
+		return denial{fmt.Errorf("%s: %w", v.files[0], err)}
+	}
+	return nil
 }
 
 func (w *worker) execute(v *variable, r Request) error {
@@ -230,12 +203,20 @@ func (w *worker) execute(v *variable, r Request) error {
 	if err != nil {
 		return err
 	}
+	if v.label.Sealed() {
+		return nil // or the time that it takes to compute, or to fail, would tell of single cells
+	}
 	var used []int
 	if r.Name == "select" { // a frame's other columns may hold anything
 		used = indices(r.Value)
 	}
 	for _, input := range inputs {
 		if err := input.checkNumeric(used...); err != nil {
+			return err
+		}
+	}
+	if in.rule == Aggregates {
+		if err := checkDisclosure(v, inputs); err != nil {
 			return err
 		}
 	}
@@ -248,7 +229,7 @@ func (w *worker) call(ctx context.Context, v *variable, r Request) (rows int, er
 	f, ok := w.Functions[r.Name]
 	switch {
 	case !ok:
-		return 0, Refusal("the site offers no such function")
+		return 0, refusef("the site offers no such function; its owner can allow one with --allow %q, if they trust the coordinator with their rows", r.Name)
 	case len(r.Inputs) == 0:
 		return 0, Refusal("a function needs an input")
 	case f.Rule != Aggregates && f.Rule != RowWise || r.Kind == pool && (!f.Pools || f.Rule != Aggregates):
@@ -257,6 +238,9 @@ func (w *worker) call(ctx context.Context, v *variable, r Request) (rows int, er
 	inputs, err := w.derive(v, f.Rule, r.Inputs)
 	if err != nil {
 		return 0, err
+	}
+	if slices.ContainsFunc(inputs, func(input *variable) bool { return input.View == nil }) {
+		return 0, nil
 	}
 	cells := make([]*mat.Dense, len(inputs))
 	for i, input := range inputs {
@@ -267,6 +251,11 @@ func (w *worker) call(ctx context.Context, v *variable, r Request) (rows int, er
 			return 0, denial{errors.New("the function takes only a file's own columns, since rounding can make computed ones single out a row")}
 		}
 		cells[i] = input.Cells()
+	}
+	if f.Rule == Aggregates {
+		if err := checkDisclosure(v, inputs); err != nil {
+			return 0, err
+		}
 	}
 	log := w.Log.With().Strs("files", v.files).Stringer("privacy", v.label.Level()).Logger()
 	result, rows, err := f.Run(log.WithContext(ctx), cells, r.Value)
@@ -311,7 +300,10 @@ func (w *worker) get(id ID) (Result, error) {
 			return Result{}, err
 		}
 	}
-	rows, cols := v.Dims()
+	var rows, cols int
+	if v.View != nil {
+		rows, cols = v.Dims()
+	}
 	if err := w.release(v, v.label, fmt.Sprintf("%d×%d values", rows, cols)); err != nil {
 		return Result{}, err
 	}
@@ -337,38 +329,4 @@ func (w *worker) release(v *variable, label privacy.Label, what string) error {
 	}
 	event.Msg("released " + what)
 	return nil
-}
-
-func (w *worker) logFailure(r Request, err error) {
-	event := w.Log.Warn().Stringer("request", r).Err(err)
-	if flaw, ok := errors.AsType[*table.Error](err); ok && flaw.Cell != "" {
-		event.Str("cell", flaw.Cell)
-	}
-	event.Msg("refused")
-}
-
-// A denial is the privacy rules' refusal.
-type denial struct{ error }
-
-// quoteless marks an error of package folder or table, which promise to quote no file.
-type quoteless struct{ error }
-
-func (q quoteless) Unwrap() error { return q.error }
-
-const errShape = Refusal("the operands' shapes do not fit")
-
-func refusef(format string, args ...any) Refusal { return Refusal(fmt.Sprintf(format, args...)) }
-
-// explain returns what the coordinator may know of an error.
-func explain(err error) *SiteError {
-	if d, ok := errors.AsType[denial](err); ok {
-		return &SiteError{Cause: d.Error(), Privacy: true}
-	}
-	if q, ok := errors.AsType[quoteless](err); ok {
-		return &SiteError{Cause: q.Error()}
-	}
-	if r, ok := errors.AsType[Refusal](err); ok {
-		return &SiteError{Cause: r.Error()}
-	}
-	return &SiteError{Cause: "it failed; the site's log says why"}
 }

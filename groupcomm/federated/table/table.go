@@ -49,6 +49,8 @@ type Column struct {
 	// Flaw is nil for a column of numbers. Otherwise it is about the first cell that
 	// is none, which matters only to a caller that wants the column.
 	Flaw *Error
+	// NameRecurs says that a cell of the column is the same text as its name.
+	NameRecurs bool
 
 	// margin: the column has no name, and so far is empty or numbers the rows, as pandas and R do.
 	margin bool
@@ -136,6 +138,9 @@ func (t *Table) fill(s *scanner, l layout) error {
 				c.margin = c.margin && (r.cells[i] == "" || i == 0 && r.cells[i] == strconv.Itoa(firstNumber+t.Rows))
 			} else if x, err = l.notations[i].parse(r.cells[i]); err != nil {
 				c.Flaw = r.errorf(i, "%v", err)
+			}
+			if c := &t.Columns[i]; c.Flaw != nil && l.headerLine > 0 && r.cells[i] == c.Name {
+				c.NameRecurs = true
 			}
 			t.Cells = append(t.Cells, x)
 		}

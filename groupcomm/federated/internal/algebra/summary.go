@@ -2,6 +2,7 @@ package algebra
 
 import (
 	"math"
+	"slices"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
@@ -13,9 +14,9 @@ type summary struct {
 	// The means are center + rest. Apart, they keep the digits that a column such
 	// as a year's cube has beyond its large and uninteresting mean.
 	center, rest *mat.Dense
-	// rootᵀ·root is XᵀX of the centred columns. Unlike that product, it does not
+	// triangleᵀ·triangle is XᵀX of the centred columns. Unlike that product, it does not
 	// square their condition number.
-	root *mat.Dense
+	triangle *mat.Dense
 }
 
 // blockRows keeps a block in cache, and sums short.
@@ -45,7 +46,7 @@ func summarize(x *mat.Dense) summary {
 		}
 		Triangulate(work.Slice(0, cols+n, 0, cols).(*mat.Dense))
 	}
-	return summary{Row(sums), Row(center), Row(rest), canonical(work.Slice(0, cols, 0, cols).(*mat.Dense))}
+	return summary{Row(sums), Row(center), Row(rest), mat.DenseCopyOf(work.Slice(0, cols, 0, cols))}
 }
 
 func add(a, b float64) float64 { return a + b }
@@ -54,7 +55,7 @@ func add(a, b float64) float64 { return a + b }
 // itself does not: where a column repeats earlier ones, rounding errors decide which
 // rows of the data make up its row.
 func canonical(r *mat.Dense) *mat.Dense {
-	n, _ := r.Dims()
+	_, n := r.Dims()
 	norms := make([]float64, n)
 	for j := range norms {
 		norms[j] = mat.Norm(r.ColView(j), 2)
@@ -69,6 +70,29 @@ func canonical(r *mat.Dense) *mat.Dense {
 	}
 	svd.VTo(&v)
 	root.Mul(ScaleColumns(&v, svd.Values(nil)), ScaleColumns(v.T(), norms))
+	return root
+}
+
+// root returns a root of XᵀX of some centred columns, with zeros in the others. Every cell
+// of a root of all columns would tell something of those that were left out.
+func (b *base) root(columns []int) *mat.Dense {
+	if b.lastRoot != nil && slices.Equal(columns, b.lastColumns) {
+		return b.lastRoot
+	}
+	triangle := b.summary().triangle
+	_, cols := triangle.Dims()
+	root := mat.NewDense(max(len(columns), 1), cols, nil)
+	if len(columns) > 0 {
+		chosen := mat.NewDense(cols, len(columns), nil)
+		for to, from := range columns {
+			chosen.SetCol(to, mat.Col(nil, from, triangle))
+		}
+		narrow := canonical(chosen)
+		for from, to := range columns {
+			root.SetCol(to, mat.Col(nil, from, narrow))
+		}
+	}
+	b.lastColumns, b.lastRoot = columns, root
 	return root
 }
 
@@ -91,7 +115,7 @@ func (v *View) means() *mat.Dense {
 // Moments returns the columns' means, above a root of XᵀX of the centred columns.
 func (v *View) Moments() *View {
 	var moments mat.Dense
-	moments.Stack(v.means(), v.through(v.base.summary().root))
+	moments.Stack(v.means(), v.through(v.base.root(UsedColumns(v))))
 	return Of(&moments)
 }
 
@@ -101,7 +125,7 @@ func (v *View) Cross(w *View) *View {
 		return Of(product(v.Cells().T(), w.Cells()))
 	}
 	rows, _ := v.Dims()
-	root := v.base.summary().root
+	root := v.base.root(UsedColumns(v, w))
 	cross := product(v.means().T(), w.means())
 	cross.Scale(float64(rows), cross)
 	cross.Add(cross, product(v.through(root).T(), w.through(root)))

@@ -13,16 +13,20 @@
 package algebra
 
 import (
+	"slices"
 	"sync"
 
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 )
 
-// A base is a matrix that views are of.
+// A base is a matrix that views are of. It is not safe for concurrent use.
 type base struct {
 	cells   *mat.Dense
 	summary func() summary
+	// lastRoot is the latest result of root, for lastColumns.
+	lastRoot    *mat.Dense
+	lastColumns []int
 }
 
 // A View is the matrix base·linear + offset. It never changes.
@@ -38,7 +42,7 @@ type View struct {
 // Of returns a view of cells, which must not change afterwards.
 func Of(cells *mat.Dense) *View {
 	_, cols := cells.Dims()
-	b := &base{cells, sync.OnceValue(func() summary { return summarize(cells) })}
+	b := &base{cells: cells, summary: sync.OnceValue(func() summary { return summarize(cells) })}
 	return &View{base: b, offset: make([]float64, cols), Cells: func() *mat.Dense { return cells }}
 }
 
@@ -63,6 +67,20 @@ func Row(cells []float64) *mat.Dense { return mat.NewDense(1, len(cells), cells)
 
 // Dims returns the numbers of rows and columns.
 func (v *View) Dims() (rows, cols int) { return v.base.cells.RawMatrix().Rows, len(v.offset) }
+
+// UsedColumns returns, in order, the columns of their common base on which any of the views
+// depends. Their aggregates tell nothing of the other columns.
+func UsedColumns(views ...*View) (columns []int) {
+	for j := range views[0].base.cells.RawMatrix().Cols {
+		uses := func(v *View) bool {
+			return v.linear == nil || slices.ContainsFunc(v.linear.RawRowView(j), func(x float64) bool { return x != 0 })
+		}
+		if slices.ContainsFunc(views, uses) {
+			columns = append(columns, j)
+		}
+	}
+	return columns
+}
 
 // through returns m·linear, in memory of its own.
 func (v *View) through(m *mat.Dense) *mat.Dense {

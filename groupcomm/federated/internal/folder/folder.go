@@ -24,8 +24,11 @@ const suffix = ".mtd"
 // A Folder is a site's data folder.
 type Folder struct {
 	Root *os.Root
-	// Only, unless empty, lists the files that may be read.
+	// Only, unless empty, lists the files that may be read. Otherwise they are those with metadata.
 	Only []string
+	// Own says that the files in Only belong to whoever asks, so that one without metadata has
+	// the level None.
+	Own bool
 }
 
 // A File is an open data file. The caller closes it.
@@ -45,8 +48,9 @@ func (f Folder) Open(name string) (*File, error) {
 	switch {
 	case !fs.ValidPath(name):
 		return nil, errors.New("the path must be relative to the data folder, and stay inside it")
-	case len(f.Only) > 0 && !slices.Contains(f.Only, name):
-		return nil, errors.New("the site does not serve that file")
+	case !f.serves(name):
+		return nil, fmt.Errorf("the site does not serve that file; check its name, or ask the site's owner to name it with --file, "+
+			"or, at a site that names no files, to put its metadata in %q", name+suffix)
 	}
 	opened, info, err := f.open(name)
 	if err != nil {
@@ -59,6 +63,15 @@ func (f Folder) Open(name string) (*File, error) {
 		return nil, err
 	}
 	return file, nil
+}
+
+// serves does not look at the data, so a refusal does not tell whether such a file exists.
+func (f Folder) serves(name string) bool {
+	if len(f.Only) > 0 {
+		return slices.ContainsFunc(f.Only, func(named string) bool { return path.Clean(filepath.ToSlash(named)) == name })
+	}
+	_, err := f.Root.Lstat(name + suffix)
+	return err == nil
 }
 
 func (f Folder) open(name string) (*os.File, fs.FileInfo, error) {
@@ -90,7 +103,11 @@ func withoutPath(err error) error {
 
 func (f Folder) metadataOf(name string) (m metadata, err error) {
 	if _, err := f.Root.Lstat(name + suffix); errors.Is(err, fs.ErrNotExist) {
-		return defaults, f.refuseMisnamed(name)
+		m = defaults
+		if f.Own {
+			m.level = privacy.None
+		}
+		return m, f.refuseMisnamed(name)
 	}
 	file, _, err := f.open(name + suffix)
 	if err == nil {
@@ -132,7 +149,7 @@ func (f Folder) heedOtherNames(file *File) error {
 		case err != nil && name == ".":
 			return withoutPath(err)
 		case err != nil: // such as lost+found
-		case entry.IsDir() && name != "." && len(f.Only) > 0 && !strings.HasPrefix(file.name, name+"/"):
+		case entry.IsDir() && name != "." && f.Own && !strings.HasPrefix(file.name, name+"/"):
 			return fs.SkipDir // the folder may be anything, such as a home
 		case !strings.EqualFold(path.Ext(name), suffix):
 		case isFile(name):
@@ -161,9 +178,14 @@ func (f *File) Table() (*table.Table, error) {
 	case m.cols >= 0 && m.cols != len(t.Columns):
 		return nil, fmt.Errorf(`it does not have the number of "cols" that its %s file states`, suffix)
 	}
-	// Names leave the site, so a mistaken "header": true must not turn a row into names.
-	if i := slices.IndexFunc(t.Columns, func(c table.Column) bool { return table.LooksLikeData(c.Name) }); i >= 0 && m.level != privacy.None {
+	// Names leave the site, so neither a mistaken "header": true nor a guess may turn a row into names.
+	looksLikeData := func(c table.Column) bool { return table.LooksLikeData(c.Name) }
+	if i := slices.IndexFunc(t.Columns, looksLikeData); i >= 0 && m.level != privacy.None {
 		return nil, fmt.Errorf(`the name of column %d looks like data; put a letter in it, or set "header" to false`, i+1)
+	}
+	recurs := func(c table.Column) bool { return c.NameRecurs }
+	if i := slices.IndexFunc(t.Columns, recurs); i >= 0 && m.level != privacy.None && m.options.Header == nil {
+		return nil, fmt.Errorf(`the name of column %d is also one of its cells, so the first line may be a row; set "header" to true or false`, i+1)
 	}
 	return t, nil
 }

@@ -82,14 +82,50 @@ func TestPathsAndLinks(t *testing.T) {
 		{"a.csv", tree{"a.csv": rows, "a.mtd": private}, "rename that to a.csv.mtd"},
 		{"a.csv", tree{"a.csv": rows, "a.csv.mtd.txt": private}, "rename that to a.csv.mtd"},
 		{"a.csv", tree{"a.csv": "Ann,61\nBo,45\n", "a.csv.mtd": `{"header": true}`}, "column 2 looks like data"},
+		{"a.csv", tree{"a.csv": "Ann,unknown\nBo,45\nCy,unknown\nDi,3\n"}, "column 2 is also one of its cells"},
+		{"a.csv", tree{"a.csv": "name,age\nBo,45\nname,3\n", "a.csv.mtd": `{"header": true}`}, "level PrivateAggregation."},
 	} {
-		if got := outcome(tc.files.open(t), tc.name); !strings.Contains(got, tc.want) || strings.Contains(got, os.TempDir()) {
+		f := tc.files.open(t)
+		f.Only = []string{tc.name}
+		if got := outcome(f, tc.name); !strings.Contains(got, tc.want) || strings.Contains(got, os.TempDir()) {
 			t.Errorf("%s in %v: got %q, want %q", tc.name, tc.files, got, tc.want)
 		}
 	}
-	f := tree{"a.csv": rows, "b.csv": rows}.open(t)
-	if f.Only = []string{"a.csv"}; !strings.Contains(outcome(f, "b.csv"), "does not serve") || !strings.Contains(outcome(f, "a.csv"), "level") {
-		t.Error("Only does not limit the files")
+}
+
+func TestOnlyFilesThatAreNamedOrHaveMetadataAreServed(t *testing.T) {
+	f := tree{
+		"bare.csv": rows, "sub/bare.csv": rows, "misnamed.csv": rows, "misnamed.mtd": none,
+		"described.csv": rows, "described.csv.mtd": "{}", "link.csv": "-> described.csv",
+	}.open(t)
+	const refused, protected, open = "does not serve", "level PrivateAggregation.", "level None."
+	for _, tc := range []struct {
+		only []string
+		own  bool
+		want map[string]string
+	}{
+		{nil, false, map[string]string{"described.csv": protected, "bare.csv": refused, "sub/bare.csv": refused, "link.csv": refused, "misnamed.csv": refused}},
+		{nil, true, map[string]string{"described.csv": protected, "bare.csv": refused}},
+		{[]string{"./bare.csv"}, false, map[string]string{"bare.csv": protected, "sub/bare.csv": refused, "described.csv": refused}},
+		{[]string{"bare.csv", "described.csv", "link.csv", "misnamed.csv"}, true, map[string]string{
+			"bare.csv": open, "described.csv": protected, "link.csv": protected, "misnamed.csv": "rename that", "sub/bare.csv": refused,
+		}},
+	} {
+		f.Only, f.Own = tc.only, tc.own
+		for name, want := range tc.want {
+			if got := outcome(f, name); !strings.Contains(got, want) {
+				t.Errorf("%s, with only %q and own %v: got %q, want %q", name, tc.only, tc.own, got, want)
+			}
+		}
+	}
+}
+
+func TestARefusalDoesNotTellWhatExists(t *testing.T) {
+	empty, full := tree{}.open(t), tree{"Ann.csv": rows, "sub/Bo.csv": "-> ../../outside.csv"}
+	for _, name := range []string{"Ann.csv", "Ann.csv/a.csv", "sub/Bo.csv"} {
+		if got, want := outcome(full.open(t), name), outcome(empty, name); got != want {
+			t.Errorf("%s gives %q, and in an empty folder %q", name, got, want)
+		}
 	}
 }
 

@@ -94,10 +94,24 @@ func (l Label) Over(count int) Label {
 	return l
 }
 
+// Requiring returns the label of a file at a site with that minimum of rows.
+func (l Label) Requiring(minRows int) Label {
+	if l.Aggregable() && l.count < minRows {
+		return expose(tooFewRows)
+	}
+	return l
+}
+
+const tooFewRows = "it covers too few rows"
+
 // Sealed reports whether nothing that is made from the value can ever leave.
 func (l Label) Sealed() bool {
 	return l.level == Private || l.level == PrivateAggregation && l.form == exposed
 }
+
+// Aggregable reports whether the value is one file's rows, or a linear function of them, of
+// which only aggregates may leave.
+func (l Label) Aggregable() bool { return l.level == PrivateAggregation && l.form == rows }
 
 // Computed reports whether the value is a linear function of rows that may leave only as an
 // aggregate. Worked out cell by cell, its rounding errors can single out a row.
@@ -162,7 +176,7 @@ func (l Label) Check(minRows int) error {
 	case l.form == rows:
 		why = "it has a value for each row"
 	case l.count < minRows:
-		why = "it covers too few rows"
+		why = tooFewRows
 	default:
 		return nil
 	}
