@@ -15,7 +15,7 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// MaxGroups is the most groups that a job can have.
+// MaxGroups is the most groups that a job can have at a time. Those that have ended do not count.
 const MaxGroups = 1024
 
 // minStallLimit is more than the second for which a member that waits itself may seem to be the cause.

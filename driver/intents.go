@@ -29,6 +29,14 @@ func (j *job) hearIntent(intent *wire.Intent) {
 		}
 	}
 	j.launchers[intent.Name] = launcher{Intent: intent}
+	for id, left := range intent.Restarts {
+		j.restartsLeft[wire.Text(id)] = int(left)
+	}
+	if j.isPredecessor(intent.Job) {
+		for name, entry := range intent.Stateful {
+			j.inherit(name, entry)
+		}
+	}
 	for _, exit := range intent.Exits {
 		// Of a task that said hello, the driver knows at first hand.
 		if d := wire.NewDeparture(wire.Text(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {

@@ -1,10 +1,7 @@
 package driver
 
 import (
-	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -13,6 +10,7 @@ import (
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/store"
 	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
 )
 
 // A job is all that a driver knows and decides. Apart from logging it does no
@@ -24,7 +22,12 @@ type job struct {
 
 	groups map[string]*group
 	names  []string // of the groups, sorted
-	runs   map[uint64]*run
+	// endedGroups names those of them that have ended, oldest first. archive has the
+	// rest that have, and resumed the names of those that ran under an earlier driver.
+	endedGroups []string
+	archive     map[string]*wire.GroupState
+	resumed     map[string]bool
+	runs        map[uint64]*run
 	// starts holds, oldest first, each id's processes that a launcher has
 	// announced and not yet seen exit.
 	starts  map[string][]*start
@@ -59,23 +62,6 @@ type job struct {
 	additions store.Additions
 }
 
-// A group is a coordinator, with what the job notes about it.
-type group struct {
-	*commit.Coordinator
-	rules *wire.Rules
-	// outsiders holds the runs that were there when the group began, and have
-	// not asked to join it.
-	outsiders map[*run]bool
-	// stallLogged is how long the current wait had lasted when last logged.
-	stallLogged time.Duration
-	// awaitedSince is kept only under a stall limit.
-	awaitedSince map[*run]time.Duration
-	// For the history: the current version, its members' records, and why the last cut came.
-	version uint64
-	seated  map[string]wire.Process
-	cause   string
-}
-
 // effects is what a driver must do, storing first.
 type effects struct {
 	store store.State
@@ -98,6 +84,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	j := &job{
 		charter: c, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
+		archive: map[string]*wire.GroupState{}, resumed: map[string]bool{},
 		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
 		launchers: map[string]launcher{}, effects: effects{store: store.NewState()},
 		scaling: scaling{due: map[string]bool{}, retired: map[string]bool{}},
@@ -105,10 +92,14 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	}
 	j.effects.store.Job = j.state
 	for incarnation, r := range stored.Runs {
-		j.runs[incarnation] = &run{Run: r, asked: map[string]bool{}}
+		j.runs[incarnation] = newRun(r)
 	}
 	for _, state := range stored.Groups {
-		j.addGroup(state)
+		if state.Archived {
+			j.archive[state.Name] = state
+		} else {
+			j.addGroup(state)
+		}
 	}
 	started := &wire.Event{Text: "the driver started"}
 	if len(j.runs)+len(j.groups) > 0 {
@@ -122,14 +113,6 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 		}
 	}
 	return j
-}
-
-func (j *job) addGroup(state *wire.GroupState) *group {
-	g := &group{Coordinator: commit.NewCoordinator(state), rules: state.Rules, cause: state.Decision.GetCause().GetText()}
-	j.seat(g, state.Version)
-	j.groups[state.Name] = g
-	j.names = slices.Sorted(maps.Keys(j.groups))
-	return g
 }
 
 // hear takes in a message from a run that has said hello.
@@ -158,8 +141,10 @@ func (j *job) hear(r *run, message *wire.TaskMessage) {
 }
 
 func (j *job) hearStatus(r *run, status *wire.Status) {
-	g, id := j.groups[status.Group], r.Peer.Id
-	var refusal string
+	id := r.Peer.Id
+	if j.isPredecessor(r.Peer.Job) && status.Version > 0 && !r.asked[status.Group] {
+		j.inherit(status.Group, status.Entry)
+	}
 	switch {
 	case r.Outcome != nil:
 		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%v", r.Outcome.Departure.Public()))
@@ -167,22 +152,27 @@ func (j *job) hearStatus(r *run, status *wire.Status) {
 	case r.ousted != nil && r.ousted.evicted:
 		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%s was expelled (%s)", id, r.ousted.why))
 		return
-	case g != nil:
-	case j.charter.common == nil:
-		refusal = "the driver declares only " + strings.Join(j.names, ", ")
-	case len(j.groups) >= MaxGroups:
-		refusal = fmt.Sprintf("the job has %d groups, which is the limit", MaxGroups)
-	case wire.CheckName("name", status.Group) != nil:
-		refusal = "no group can have that name"
-	default:
-		g = j.addGroup(&wire.GroupState{Name: status.Group, Rules: j.charter.common})
 	}
+	g, refusal := j.group(status.Group)
 	if refusal != "" {
 		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_REFUSED, []string{id}, "%s cannot join: %s", id, refusal))
 		return
 	}
-	if r.asked[status.Group] = true; status.Version == 0 && status.Departure == nil {
+	joins := status.Version == 0 && status.Departure == nil
+	if joins {
 		r.ousted, r.outlived = nil, false // it has come back
+		j.noteJoin(r, status.Group)
+	}
+	if joins || status.Wait != nil {
+		for name := range r.asked {
+			if name != status.Group {
+				j.groups[name].GoesOn(r.Peer.Incarnation)
+			}
+		}
+	}
+	r.asked[status.Group] = true
+	if status.Departure.Why() == topology.Left {
+		r.left[status.Group], r.between = true, true
 	}
 	j.noteDeparture(r, status.Departure)
 	g.Hear(r.seatPeer(), status)
@@ -219,9 +209,22 @@ func (j *job) tick(missed []uint64) {
 
 // ready moves every group on, and returns what follows from the events so far.
 func (j *job) ready() effects {
+	j.advanceGroups()
+	if j.abandonGroups() {
+		j.advanceGroups()
+	}
+	j.archiveGroups()
+	j.bidFarewells()
+	j.recordEnd()
+	done := j.effects
+	j.effects = effects{store: store.NewState()}
+	return done
+}
+
+func (j *job) advanceGroups() {
 	for _, name := range j.names {
 		g := j.groups[name]
-		if g.Forming() {
+		if g.Forming() && !g.Idle() {
 			g.Expect(j.outlook(name))
 		}
 		ready := g.Ready()
@@ -235,11 +238,6 @@ func (j *job) ready() effects {
 			j.note(name, e)
 		}
 	}
-	j.bidFarewells()
-	j.recordEnd()
-	done := j.effects
-	j.effects = effects{store: store.NewState()}
-	return done
 }
 
 // note acts on what happened in a group.
@@ -260,35 +258,9 @@ func (j *job) note(name string, e commit.Event) {
 	case e.Decision != nil:
 		j.log.Debug().Str("group", name).Msg("cut: " + e.Decision.Cause.GetText())
 	case e.Ending != nil:
+		if !slices.Contains(j.endedGroups, name) {
+			j.endedGroups = append(j.endedGroups, name)
+		}
 		j.log.Debug().Str("group", name).Msg("ended: " + e.Ending.Text)
 	}
-}
-
-// outlook tells a group which tasks it may still hope for.
-func (j *job) outlook(name string) commit.Outlook {
-	g, o := j.groups[name], commit.Outlook{Closed: j.closed()}
-	live := map[string]bool{}
-	consider := func(id string, coming bool) {
-		live[id] = true
-		if allowed := g.rules.Members; coming && (len(allowed) == 0 || slices.Contains(allowed, id)) {
-			o.Coming = append(o.Coming, id)
-		}
-	}
-	for _, r := range j.runs {
-		if r.Outcome == nil && !r.away() {
-			// A task that saw the group begin, and is in another, is not for this one.
-			consider(r.Peer.Id, !r.asked[name] && (!g.outsiders[r] || len(r.asked) == 0))
-		}
-	}
-	for _, id := range j.starting() {
-		consider(id, true)
-	}
-	for id, ending := range j.endings {
-		if !live[id] {
-			o.Ended = append(o.Ended, ending)
-		}
-	}
-	slices.Sort(o.Coming)
-	slices.SortFunc(o.Ended, func(a, b *wire.Departure) int { return strings.Compare(a.Id, b.Id) })
-	return o
 }

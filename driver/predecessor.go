@@ -12,3 +12,25 @@ func (j *job) statefulGroups() map[string]*wire.Entry {
 	}
 	return entries
 }
+
+// isPredecessor reports whether a task or launcher that last heard of this job id
+// has outlived another driver, whose state this one does not have.
+func (j *job) isPredecessor(id uint64) bool { return id != 0 && id != j.state.Id }
+
+// inherit deals with a group that ran under such a driver. Its members cannot be taken
+// back, since only that driver knew how their last step ended. To start it anew would
+// silently lose its progress, so it resumes from its checkpoint, or the job fails.
+func (j *job) inherit(name string, entry *wire.Entry) {
+	if entry.GetStateless() || j.resumed[name] || wire.CheckName("name", name) != nil {
+		return
+	}
+	j.resumed[name] = true
+	if entry.GetCheckpoint() {
+		j.log.Warn().Str("group", name).Msg("the group ran under an earlier driver, whose state is lost; it goes on from its checkpoint")
+		return
+	}
+	if g, refusal := j.group(name); refusal == "" {
+		g.Abandon(wire.NewCause(wire.Kind_KIND_STATE_LOST, nil, "the group ran under an earlier driver, and this one cannot take its members back; "+
+			"to outlive the driver's node, use task.Checkpoint, or copse driver with a --state folder"))
+	}
+}

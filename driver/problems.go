@@ -26,9 +26,10 @@ const (
 	stallProblem    = "stall"
 	lostProblem     = "lost"
 	expelledProblem = "expelled"
+	saveProblem     = "checkpoint"
 )
 
-var problemKinds = []string{failedProblem, mismatchProblem, abortedProblem, tooFewProblem, silentProblem, stallProblem, lostProblem, expelledProblem}
+var problemKinds = []string{failedProblem, mismatchProblem, abortedProblem, tooFewProblem, silentProblem, stallProblem, lostProblem, expelledProblem, saveProblem}
 
 const (
 	// quietTime is how long a task may go without a report before it is called silent.
@@ -75,6 +76,7 @@ func (j *job) problems() (problems []*wire.Problem) {
 		if problem := j.describeAbsentee(r); problem != nil && !named[r.Peer.Id] {
 			problems = append(problems, problem)
 		}
+		problems = append(problems, describeFailedSaves(r)...)
 	}
 	problems = append(problems, j.describeLosses(named)...)
 	if len(j.runs)+len(j.endings)+len(j.starting()) == 0 {
@@ -135,6 +137,16 @@ func (j *job) describeFailedStep(name string) *wire.Problem {
 	return nil
 }
 
+func describeFailedSaves(r *run) (problems []*wire.Problem) {
+	for _, p := range r.progress().GetPositions() {
+		if p.SaveFailure != "" && r.Outcome == nil {
+			text := fmt.Sprintf("%s: %s; it will try again", r.place(), wire.Text(firstLine(p.SaveFailure)))
+			problems = append(problems, &wire.Problem{Kind: saveProblem, Text: text})
+		}
+	}
+	return problems
+}
+
 func (j *job) describeAbsentee(r *run) *wire.Problem {
 	problem := &wire.Problem{Kind: silentProblem, Tasks: []string{r.Peer.Id}}
 	switch {
@@ -192,7 +204,7 @@ func (j *job) describeStall(name string, stalls map[string]commit.Stall) *wire.P
 		for _, r := range alike {
 			places = append(places, r.place())
 		}
-		problem.Text = fmt.Sprintf("%s%s, which are alive and have not called it", text, commit.List(places))
+		problem.Text = fmt.Sprintf("%s%s, which are alive and have not called it", text, wire.List(places))
 	}
 	if others := len(problem.Tasks) - len(alike); others > 0 {
 		problem.Text += fmt.Sprintf("; and for %d more", others)
@@ -247,7 +259,7 @@ func (j *job) condition(r *run, group string, stalls map[string]commit.Stall) st
 	}
 	for _, other := range j.names {
 		if further := stalls[other]; other != group && slices.Contains(further.Waiting, r.Peer.Id) {
-			return fmt.Sprintf("waits in group %q, in %s for %s", other, further.Where, cmp.Or(commit.List(further.Awaited), "others"))
+			return fmt.Sprintf("waits in group %q, in %s for %s", other, further.Where, cmp.Or(wire.List(further.Awaited), "others"))
 		}
 	}
 	// A report from before the wait began may show a call that is long over.

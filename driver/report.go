@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/copse/copse/internal/commit"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -35,11 +34,11 @@ func describeChanges(v *wire.Version) string {
 	}
 	switch {
 	case v.Origin != wire.Origin_ORIGIN_CHECKPOINT:
-		return commit.List(clauses)
+		return wire.List(clauses)
 	case len(clauses) == 0:
 		return "going on from the checkpoint"
 	}
-	return commit.List(clauses) + ", going on from the checkpoint"
+	return wire.List(clauses) + ", going on from the checkpoint"
 }
 
 func (j *job) logVersion(group string, v *wire.Version) {

@@ -23,7 +23,10 @@ type run struct {
 	*wire.Run
 	start *start // nil unless a launcher announced it
 	// asked holds the groups that it has asked to join.
-	asked     map[string]bool
+	asked map[string]bool
+	// left holds those that it has left with Leave. between says that it has joined none since.
+	left      map[string]bool
+	between   bool
 	connected bool
 	probing   bool
 	// parting: it waits for a farewell. parted: it has been sent one.
@@ -32,8 +35,10 @@ type run struct {
 	silent bool
 	// unwitnessed: it is missed with nobody to confirm that, which has been logged.
 	unwitnessed bool
-	inquiry     *inquiry
-	peer        *wire.Peer
+	// awaited: its silence is confirmed but within its limit, which has been logged.
+	awaited bool
+	inquiry *inquiry
+	peer    *wire.Peer
 	// ousted is set from an expulsion for another reason than silence, until it asks to join again.
 	ousted *ousting
 	// outlived: a group has gone on without it, and it has not asked to join again.
@@ -47,6 +52,8 @@ type run struct {
 	stacks       *wire.Stacks
 	stackReaders int
 }
+
+func newRun(r *wire.Run) *run { return &run{Run: r, asked: map[string]bool{}, left: map[string]bool{}} }
 
 // A start is a process that a launcher has announced.
 type start struct {
@@ -148,7 +155,7 @@ func (j *job) greet(peer *wire.Peer) *run {
 			peer.Record = 0 // one process may connect twice, and each time is a run
 		}
 		j.claimed[peer.Id] = cmp.Or(peer.Record, j.claimed[peer.Id])
-		r = &run{Run: &wire.Run{Peer: peer}, asked: map[string]bool{}}
+		r = newRun(&wire.Run{Peer: peer})
 		if starts := j.starts[peer.Id]; len(starts) > 0 {
 			r.start = starts[len(starts)-1]
 			r.start.runs = append(r.start.runs, r)
@@ -156,6 +163,7 @@ func (j *job) greet(peer *wire.Peer) *run {
 			j.guests[peer.Id] = true
 		}
 		j.runs[peer.Incarnation], j.effects.store.Runs[peer.Incarnation] = r, r.Run
+		delete(j.unrestartable, peer.Id)
 		j.claimNumber(peer.Id)
 		j.recordGreeting(r)
 	} else {
@@ -199,6 +207,9 @@ func (j *job) conclude(r *run, outcome *wire.Outcome) {
 	incarnation := r.Peer.Incarnation
 	r.Outcome, j.effects.store.Runs[incarnation] = outcome, r.Run
 	j.effects.forget = append(j.effects.forget, incarnation)
+	if outcome.Permanent {
+		j.unrestartable[r.Peer.Id] = true
+	}
 	j.noteDeparture(r, outcome.Departure)
 	j.remove(r, outcome.Departure)
 	j.recordOutcome(r)
@@ -241,6 +252,11 @@ func (j *job) bidFarewells() {
 		farewell := &wire.Farewell{}
 		for _, name := range j.names {
 			if j.groups[name].Retired() {
+				farewell.Retired = append(farewell.Retired, name)
+			}
+		}
+		for name, state := range j.archive {
+			if state.Entry.GetCheckpoint() {
 				farewell.Retired = append(farewell.Retired, name)
 			}
 		}

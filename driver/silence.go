@@ -10,7 +10,7 @@ import (
 	"github.com/copse/copse/internal/wire"
 )
 
-// Gossip is only evidence. A task that it misses is expelled if the task does not
+// Gossip and missing reports are only evidence. A suspect is expelled if it does not
 // answer the driver either, and another task that does answer misses it too. So a
 // driver that is itself cut off expels nobody.
 const (
@@ -38,7 +38,7 @@ func (j *job) noteLag(r *run) {
 	}
 }
 
-// An inquiry asks after a run that gossip misses.
+// An inquiry asks after a suspect.
 type inquiry struct {
 	since time.Duration
 	// witness is a task that misses it too.
@@ -48,8 +48,53 @@ type inquiry struct {
 	alone bool
 }
 
-// inquire starts and judges inquiries. missed is sorted.
+// neededSilenceLimit is how long a task may be silent if the job would fail without it.
+const neededSilenceLimit = time.Minute
+
+// silenceLimit returns how long a run may be silent before it is expelled. With zero,
+// that happens as soon as an inquiry confirms the silence.
+func (j *job) silenceLimit(r *run) time.Duration {
+	if j.charter.silenceLimit == 0 && r != nil && j.needs(r) {
+		return neededSilenceLimit
+	}
+	return j.charter.silenceLimit
+}
+
+// needs reports whether expelling a run could only fail the job.
+func (j *job) needs(r *run) bool {
+	restartable := commit.Outlook{RestartsLeft: j.restartsLeft, Closed: j.closed()}.MayRestart(r.Peer.Id)
+	for _, g := range j.groups {
+		if g.Needs(r.Peer.Incarnation, restartable) {
+			return true
+		}
+	}
+	// It may be in no group yet, or no longer, and still count towards the job's minimum.
+	others := j.finished() + len(j.starting())
+	for _, other := range j.runs {
+		if other != r && other.Outcome == nil && !other.away() {
+			others++
+		}
+	}
+	least, _ := j.charter.bounds()
+	return others < least && !restartable
+}
+
+// suspects adds to the runs that gossip misses those whose reports have stopped, which
+// gossip may not watch at all. The result is sorted.
+func (j *job) suspects(missed []uint64) []uint64 {
+	suspects := slices.Clone(missed)
+	for incarnation, r := range j.runs {
+		if r.Outcome == nil && !r.silent && j.now-r.heard >= quietTime+lagWeight*j.lag {
+			suspects = append(suspects, incarnation)
+		}
+	}
+	slices.Sort(suspects)
+	return suspects
+}
+
+// inquire starts and judges inquiries. missed holds the runs that gossip misses.
 func (j *job) inquire(missed []uint64) {
+	missed = j.suspects(missed)
 	memberships := sync.OnceValue(j.memberships) // on a busy host, most tasks may be missed at once
 	j.lag = max(j.lag-lagDecay, 0)
 	outlasted := func(q *inquiry, limit time.Duration) bool { return j.now-q.since >= limit+lagWeight*j.lag }
@@ -57,11 +102,11 @@ func (j *job) inquire(missed []uint64) {
 		_, suspect := slices.BinarySearch(missed, incarnation)
 		switch q := r.inquiry; {
 		case !suspect || r.silent || r.Outcome != nil:
-			r.inquiry, r.unwitnessed = nil, false
+			r.inquiry, r.unwitnessed, r.awaited = nil, false, false
 		case q != nil && q.alone && !q.seen && outlasted(q, answerTime) && j.hasSucceeded():
 			j.expelSilent(r, "it does not answer the driver, and the others have finished")
 		case q != nil && q.witness != "" && !q.seen && outlasted(q, answerTime):
-			j.expelSilent(r, "it answers neither the driver nor "+q.witness)
+			j.judgeSilent(r)
 		case q == nil || outlasted(q, inquiryTime):
 			if q != nil && q.alone && !q.seen && !r.unwitnessed {
 				r.unwitnessed = true
@@ -118,6 +163,29 @@ func (j *job) hearSighting(from *run, s *wire.Sighting) {
 	default:
 		suspect.inquiry.witness = from.Peer.Id
 	}
+}
+
+// judgeSilent expels a run whose silence is confirmed, once that has lasted for its limit.
+func (j *job) judgeSilent(r *run) {
+	limit := j.silenceLimit(r)
+	if j.now-r.heard >= limit {
+		j.expelSilent(r, "it answers neither the driver nor "+r.inquiry.witness)
+		return
+	}
+	if !r.awaited {
+		r.awaited = true
+		j.log.Warn().Msgf("%s %s; %s", r.place(), j.quietness(r), j.describeSilenceLimit(limit))
+	}
+	if j.now-r.inquiry.since >= inquiryTime {
+		r.inquiry = nil // so that the next tick asks afresh
+	}
+}
+
+func (j *job) describeSilenceLimit(limit time.Duration) string {
+	if j.charter.silenceLimit == 0 {
+		return "the job cannot go on without it, and so waits up to " + seconds(limit)
+	}
+	return "it is expelled after " + seconds(limit)
 }
 
 func (j *job) expelSilent(r *run, why string) {

@@ -93,10 +93,18 @@ func describeFailure(f *wire.Failure) error {
 	return errors.New(d.String())
 }
 
-// over reports whether every group has ended.
+// over reports whether every group has ended, and no other is to follow.
 func (j *job) over() bool {
 	for _, g := range j.groups {
 		if !g.Over() {
+			return false
+		}
+	}
+	if _, failure := j.failedGroup(); failure != nil {
+		return true
+	}
+	for _, r := range j.runs {
+		if r.between && r.Outcome == nil && !r.away() {
 			return false
 		}
 	}
@@ -131,6 +139,9 @@ func (j *job) finished() (n int) {
 
 // shortfall says what the job lacks for success, or returns nil.
 func (j *job) shortfall() error {
+	if name, failure := j.failedGroup(); failure != nil {
+		return fault.New(name, failure)
+	}
 	for _, name := range j.names {
 		if cause := j.groups[name].Shortfall(); cause != nil {
 			return fault.New(name, cause)
@@ -176,16 +187,8 @@ func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
 
 // failure returns why the job has failed, once that is certain.
 func (j *job) failure() error {
-	if !j.ended() {
+	if _, failure := j.failedGroup(); failure == nil && !j.done() {
 		return nil
 	}
-	for _, name := range j.names {
-		if cause := j.groups[name].Shortfall(); cause != nil {
-			return j.explain(fault.New(name, cause))
-		}
-	}
-	if j.done() {
-		return j.explain(j.shortfall())
-	}
-	return nil
+	return j.explain(j.shortfall())
 }

@@ -85,6 +85,9 @@ const (
 	IOError Outcome = "I/O error"
 	// DataSourceError: an input could not be read.
 	DataSourceError Outcome = "data source error"
+	// GroupFailure: the work returned an error of one of its groups that was not this
+	// task's doing, such as another member's abort or too few tasks.
+	GroupFailure Outcome = "group failure"
 	// ComputationError: any other error, or a panic.
 	ComputationError Outcome = "computation error"
 )

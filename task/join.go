@@ -5,6 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
+	"sync"
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/internal/member"
@@ -16,7 +19,8 @@ import (
 // [Stateless], and waits until the members reach UpdateTopology and there is room
 // for it. Join stands in for an UpdateTopology that is the task's very next call.
 //
-// A task that has left a group, or was expelled, may join it again.
+// A task that has left a group, or was expelled, may join it again. If all members
+// leave with [groupcomm.Group.Leave] and join again, a new group of that name starts.
 func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupcomm.Group, error) {
 	g, err := t.seat(group, o)
 	if err != nil {
@@ -46,16 +50,57 @@ func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 	case t.finished:
 		return nil, errFinished
 	}
+	t.forgetFormerGroups()
 	if earlier := t.groups[group]; earlier != nil {
 		if !earlier.Out() {
 			return nil, fmt.Errorf("it is in group %q already", group)
 		}
-		earlier.Close()
-		t.tally.left = t.tally.left.plus(earlier.Progress())
+		t.forget(earlier)
 	}
+	c.LeftIn = t.leftIn[group]
+	delete(t.leftIn, group)
 	if c.Checkpoint != nil {
 		t.checkpoints[group] = c.Checkpoint.File
 	}
 	t.groups[group] = member.New(c)
 	return t.groups[group], nil
+}
+
+// forgetFormerGroups frees the groups that the program has left. The caller holds mu.
+func (t *Task) forgetFormerGroups() {
+	for _, g := range t.groups {
+		if g.LeftIn() > 0 {
+			t.forget(g)
+		}
+	}
+}
+
+// forget keeps only the totals of a group that the task is out of. The caller holds mu.
+func (t *Task) forget(g *member.Group) {
+	g.Close()
+	t.tally.left.add(g.Progress())
+	if version := g.LeftIn(); version > 0 {
+		t.leftIn[g.Name()] = version
+	}
+	delete(t.groups, g.Name())
+}
+
+// standBy takes a task that has completed out of its groups, and offers their final
+// states to restarted members until stop is called. The driver delays its farewell
+// for as long as it may need them.
+func (t *Task) standBy(ctx context.Context) (stop func()) {
+	t.mu.Lock()
+	groups := slices.Collect(maps.Values(t.groups))
+	t.mu.Unlock()
+	ctx, cancel := context.WithCancel(ctx)
+	var servers sync.WaitGroup
+	for _, g := range groups {
+		if serve := g.StandBy(); serve != nil {
+			servers.Go(func() { serve(ctx) })
+		}
+	}
+	return func() {
+		cancel()
+		servers.Wait()
+	}
 }

@@ -24,9 +24,9 @@ import (
 )
 
 const (
-	// maxInputs bounds the inputs that a record lists. The rest share otherInputs.
-	maxInputs   = 256
-	otherInputs = "(others)"
+	// maxNames bounds the inputs, and the groups, that a record lists. The rest share otherNames.
+	maxNames   = 256
+	otherNames = "(others)"
 	// maxStacks bounds the text of the goroutines' stacks.
 	maxStacks = 4 << 20
 )
@@ -74,11 +74,13 @@ type tally struct {
 	began  time.Time
 	events []*wire.RunEvent
 	inputs map[string]*inputCount
-	// left sums up the memberships that later ones have replaced.
+	// left sums up the groups that the task has forgotten.
 	left spent
 }
 
-func newTally() tally { return tally{began: time.Now(), inputs: map[string]*inputCount{}} }
+func newTally() tally {
+	return tally{began: time.Now(), inputs: map[string]*inputCount{}, left: spent{work: map[string]*wire.Contribution{}}}
+}
 
 type inputCount struct{ examples, bytes atomic.Uint64 }
 
@@ -88,26 +90,26 @@ type spent struct {
 	work map[string]*wire.Contribution // by group
 }
 
-// plus leaves s as it is. p must be later than any other of its group.
-func (s spent) plus(all ...member.Progress) spent {
-	sum := spent{s.Totals, map[string]*wire.Contribution{}}
-	maps.Copy(sum.work, s.work)
-	for _, p := range all {
-		sum.Sent, sum.Received, sum.Time = sum.Sent+p.Sent, sum.Received+p.Received, sum.Time+p.Time
-		if w := p.Work; w != nil {
-			w.Steps += sum.work[w.Group].GetSteps()
-			sum.work[w.Group] = w
-		}
+// add takes in a member's progress, which must be later than any other of its group.
+func (s *spent) add(p member.Progress) {
+	s.Sent, s.Received, s.Time = s.Sent+p.Sent, s.Received+p.Received, s.Time+p.Time
+	w := p.Work
+	if w == nil {
+		return
 	}
-	return sum
+	if s.work[w.Group] == nil && len(s.work) >= maxNames {
+		w.Group = otherNames
+	}
+	w.Steps += s.work[w.Group].GetSteps()
+	s.work[w.Group] = w
 }
 
 func (t *Task) countOf(input string) *inputCount {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	counts := t.tally.inputs
-	if counts[input] == nil && len(counts) >= maxInputs {
-		input = otherInputs
+	if counts[input] == nil && len(counts) >= maxNames {
+		input = otherNames
 	}
 	if counts[input] == nil {
 		counts[input] = &inputCount{}
@@ -128,14 +130,14 @@ func (t *Task) report() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := &wire.Progress{Events: t.tally.events, UptimeNs: int64(time.Since(t.tally.began))}
-	var members []member.Progress
+	sum := spent{t.tally.left.Totals, maps.Clone(t.tally.left.work)}
 	for _, g := range t.groups {
 		progress := g.Progress()
-		if members = append(members, progress); progress.Position != nil {
+		sum.add(progress)
+		if progress.Position != nil {
 			p.Positions = append(p.Positions, progress.Position)
 		}
 	}
-	sum := t.tally.left.plus(members...)
 	p.Usage = &wire.Usage{
 		BytesSent: sum.Sent, BytesReceived: sum.Received, CollectiveTime: durationpb.New(sum.Time),
 		Contributions: slices.Collect(maps.Values(sum.work)),

@@ -47,6 +47,7 @@ type Result struct {
 //	1    computation error
 //	64   invalid argument
 //	65   data source error
+//	69   group failure
 //	74   I/O error
 //	75   not started
 //	143  interrupted, or 130 if that was by SIGINT
@@ -58,6 +59,8 @@ func (r Result) ExitStatus() int {
 		return 64
 	case history.DataSourceError:
 		return 65
+	case history.GroupFailure:
+		return 69
 	case history.IOError:
 		return 74
 	case history.NotStarted:
@@ -85,8 +88,17 @@ func resultOf(ctx context.Context, err error) Result {
 	case errors.Is(err, ErrIO) || errors.Is(err, groupcomm.ErrDriverLost) || errors.Is(err, groupcomm.ErrExpelled) ||
 		has[*fs.PathError](err) || has[*os.LinkError](err) || has[*os.SyscallError](err) || has[*net.OpError](err):
 		return Result{history.IOError, err}
+	case isBystanders(err):
+		return Result{history.GroupFailure, err}
 	}
 	return Result{history.ComputationError, err}
+}
+
+// isBystanders reports whether an error only tells of what befell a group. A mismatch
+// is a fault of the program that all members run.
+func isBystanders(err error) bool {
+	_, echo := fault.Echo(err)
+	return echo != nil && !has[fault.Both](err) && !errors.Is(err, groupcomm.ErrMismatch) && echo.Kind != wire.Kind_KIND_REFUSED
 }
 
 func has[E error](err error) bool { return errors.As(err, new(E)) }
@@ -102,6 +114,7 @@ func (r Result) message(id string) *wire.Outcome {
 	default:
 		outcome.Departure = wire.NewDeparture(id, topology.Failed, r.Err.Error())
 		outcome.Group, outcome.Echo = fault.Echo(r.Err)
+		outcome.Permanent = fault.IsPermanent(r.Err)
 	}
 	return outcome
 }

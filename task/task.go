@@ -41,8 +41,8 @@ type Task struct {
 	mu          sync.Mutex
 	groups      map[string]*member.Group
 	checkpoints map[string]*checkpoint.File // by group
-	// left holds the names of the groups that the program has left with Leave.
-	left     map[string]bool
+	// leftIn holds, by name, the version in which the program left each former group with Leave.
+	leftIn   map[string]uint64
 	finished bool
 	// stopped is the work's context, once that has been told to stop.
 	stopped context.Context
@@ -74,7 +74,7 @@ func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*T
 	}
 	t := &Task{
 		config: c, observer: member.ObserverIn(ctx), dismiss: dismiss, reporter: newReporter(),
-		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, left: map[string]bool{}, tally: newTally(),
+		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, leftIn: map[string]uint64{}, tally: newTally(),
 	}
 	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
 	if c.Driver == "" {

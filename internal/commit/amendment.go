@@ -48,7 +48,7 @@ func amend(previous *wire.Version, a *wire.Amendment) *wire.Version {
 			continue
 		}
 		if a.Promoted && !s.Holder {
-			s = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: true}
+			s = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: true, Since: s.Since}
 		}
 		seats = append(seats, s)
 		admit()

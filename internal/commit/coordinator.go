@@ -41,8 +41,8 @@ type Coordinator struct {
 	// still on its way does not pass for a new task's.
 	former      map[uint64]*wire.Cause
 	formerOrder []uint64
-	// breaks holds when each pair's link last broke.
-	breaks map[route]time.Duration
+	breaks      breaks
+	epilogue
 
 	now   time.Duration
 	ready Ready
@@ -77,7 +77,7 @@ type Event struct {
 func NewCoordinator(state *wire.GroupState) *Coordinator {
 	c := &Coordinator{
 		state: state, roster: newRoster(state.Version.GetNumber()), declared: map[string]int{},
-		former: map[uint64]*wire.Cause{}, breaks: map[route]time.Duration{},
+		former: map[uint64]*wire.Cause{},
 	}
 	for rank, id := range state.Rules.GetMembers() {
 		c.declared[id] = rank
@@ -118,12 +118,13 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 	c.update(s, status, true)
 	s.since = c.now
 	if c.current(s) {
-		if status.Entered {
+		if status.Entered && c.state.Decision == nil {
 			c.noteEntry()
 		}
 		c.takeReport(s)
 	}
 	if d := status.Departure; d != nil {
+		c.considerStandby(s)
 		c.remove(s, wire.NewDeparture(s.Peer.Id, d.Why(), d.Detail), nil)
 	}
 }
@@ -138,7 +139,7 @@ func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause 
 	case status.Version > 0 || status.Departure != nil:
 		return wire.NewCause(wire.Kind_KIND_EXPELLED, id, "%s is no longer a member", from.Id)
 	case len(allowed) > 0 && !declared:
-		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s is not among the declared members: %s", from.Id, List(allowed))
+		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s is not among the declared members: %s", from.Id, wire.List(allowed))
 	case len(c.waiters) >= topology.MaxMembers:
 		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s cannot join: %d tasks wait already", from.Id, len(c.waiters))
 	}
@@ -150,13 +151,16 @@ func (c *Coordinator) Disconnect(incarnation uint64) {
 	for _, s := range c.seatsOf(incarnation) {
 		c.update(s, s.status, false)
 	}
+	if c.isStandby(incarnation) {
+		c.releaseStandby()
+	}
 }
 
 // Remove takes an incarnation out of the group: it has ended, or is expelled.
 func (c *Coordinator) Remove(incarnation uint64, d *wire.Departure) {
 	// A task that left earlier has finished, or not, only now.
 	for _, a := range c.state.Absences {
-		if a.Incarnation != incarnation || d.Why() == topology.Expelled {
+		if a.Incarnation != incarnation || a.MovedOn || d.Why() == topology.Expelled {
 			continue
 		}
 		if why := a.Departure.Why(); why == topology.Left || why == topology.Interrupted {
@@ -171,6 +175,9 @@ func (c *Coordinator) Remove(incarnation uint64, d *wire.Departure) {
 
 // remove ends a seat. Its task is told out or, by default, the departure.
 func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
+	if c.isAhead(s) {
+		d = wire.NewDeparture(d.Id, topology.Expelled, committedAlone)
+	}
 	if out == nil {
 		out = wire.NewCause(wire.Kind_KIND_EXPELLED, []string{d.Id}, "%v", d.Public())
 	}
@@ -210,6 +217,7 @@ func (c *Coordinator) Tick() {
 	if c.lacking {
 		c.waited += TickInterval
 	}
+	c.tickCut()
 	c.compareWaits()
 	c.expelOverdue()
 }
@@ -218,7 +226,9 @@ func (c *Coordinator) Tick() {
 // follows from them. It walks the members only when it has news for them all.
 func (c *Coordinator) Ready() Ready {
 	c.decide()
+	c.finalize()
 	c.regroup()
+	c.reviewStandby()
 	c.forgetValue()
 	for _, s := range c.stale {
 		if s.stale = false; s.member && s.connected {
@@ -247,7 +257,7 @@ func (c *Coordinator) directive(s *seat) *wire.Directive {
 }
 
 func (c *Coordinator) answer(incarnation, seat uint64, out *wire.Cause) {
-	c.ready.Send = append(c.ready.Send, Envelope{incarnation, &wire.Directive{Group: c.state.Name, Seat: seat, Out: out}})
+	c.ready.Send = append(c.ready.Send, Envelope{incarnation, &wire.Directive{Group: c.state.Name, Seat: seat, Out: out, Standby: c.standby != nil && c.standby.Number == seat}})
 }
 
 func (c *Coordinator) announce() {

@@ -2,9 +2,7 @@ package commit
 
 import (
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,9 +10,6 @@ import (
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
-
-// breakMemory is how soon a link must break again to count as staying broken.
-const breakMemory = time.Minute
 
 // cut is what a coordinator knows of the current version's end. None of it is
 // stored: members report again after a restart.
@@ -29,6 +24,13 @@ type cut struct {
 	broken *wire.Cause
 	// newWaits: some member has begun a long wait since they were compared.
 	newWaits bool
+	// urgent: some member's deadline has passed.
+	urgent bool
+	// urgentFor and returnedFor are how long ago a deadline passed, and a member
+	// returned its error under a provisional decision.
+	urgentFor, returnedFor time.Duration
+	// goesOn: such a member has gone on to something outside this group.
+	goesOn bool
 }
 
 func (c *Coordinator) takeReport(s *seat) {
@@ -37,10 +39,10 @@ func (c *Coordinator) takeReport(s *seat) {
 	if report == nil {
 		return
 	}
-	if cause := report.Cause; !c.revoked && cause.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(cause.Tasks) == 2 {
+	if cause := report.Cause; !c.revoked && cause.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(cause.Tasks) >= 2 {
 		c.broken = cause
 	}
-	c.reported = true
+	c.reported, c.urgent = true, c.urgent || report.Urgent
 	c.revoke()
 }
 
@@ -51,9 +53,9 @@ func (c *Coordinator) revoke() {
 	}
 }
 
-// decide ends a revoked version once every survivor has reported.
+// decide ends a revoked version once every survivor has reported, or a deadline allows no more waiting.
 func (c *Coordinator) decide() {
-	if !c.revoked || c.state.Decision != nil || c.reports < len(c.members) {
+	if !c.revoked || c.state.Decision != nil || c.reports < len(c.members) && !c.mustHurry() {
 		return
 	}
 	var (
@@ -80,19 +82,30 @@ func (c *Coordinator) decide() {
 	}
 	c.entered = highest.Steps > 0
 	cause := findMismatch(witnesses)
+	if cause != nil && c.blameNewcomers(witnesses) {
+		cause, reports = nil, slices.DeleteFunc(reports, func(r *wire.Report) bool { return r.GetCause().GetKind() == wire.Kind_KIND_MISMATCH })
+	}
 	if cause == nil {
 		cause = c.chooseCause(reports, highest.Steps)
 	}
-
-	changes := &wire.Changes{Joined: c.state.Arrivals}
 	for _, a := range c.state.Absences {
 		a.Report = nil
-		changes.Left = append(changes.Left, a.Departure)
 	}
-	c.state.Decision = &wire.Decision{Commit: highest, Cause: cause, Changes: changes}
+	c.publish(&wire.Decision{Commit: highest, Cause: cause, Changes: c.changes(), Provisional: c.isProvisional(cause)})
+}
+
+// publish stores and announces a decision. Only a final one is an event.
+func (c *Coordinator) publish(d *wire.Decision) {
+	c.state.Decision = d
 	c.store()
 	c.announce()
-	c.emit(Event{Decision: c.state.Decision})
+	if !d.Provisional {
+		c.emit(Event{Decision: d})
+	}
+}
+
+func (c *Coordinator) changes() *wire.Changes {
+	return &wire.Changes{Joined: c.state.Arrivals, Left: c.departures()}
 }
 
 // forgetValue takes the kept value, which is the user's data, out of the stored
@@ -134,7 +147,7 @@ func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Ca
 		switch kind := cause.GetKind(); {
 		case cause == nil || kind == wire.Kind_KIND_LINK_BROKEN:
 		case kind != wire.Kind_KIND_TOPOLOGY_CHANGED && r.Commit.GetSteps() == steps:
-			return cause
+			return c.withAwaited(r)
 		case kind != wire.Kind_KIND_TOPOLOGY_CHANGED:
 			changed = wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, cause.Tasks, "an abort came too late for its step: %s", cause.Text)
 		default:
@@ -142,51 +155,13 @@ func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Ca
 		}
 	}
 	if len(c.state.Absences) == 0 && c.broken != nil {
-		c.strike(c.broken)
-		changed = wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, c.broken.Tasks, "%s", c.broken.Text)
+		c.blameLink(c.broken)
+		changed = wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, c.broken.Tasks[:2], "%s", c.broken.Text)
 	}
 	if len(c.state.Absences) > 0 {
 		return departed(wire.Kind_KIND_TOPOLOGY_CHANGED, "", c.departures())
 	}
 	return changed
-}
-
-// strike notes a broken link between two live members. The first break costs
-// only a new version; on the second, one end goes. If they are on two hosts, the
-// next link between those would fare no better, and gets no second chance.
-func (c *Coordinator) strike(broken *wire.Cause) {
-	maps.DeleteFunc(c.breaks, func(_ route, at time.Duration) bool { return c.now-at > breakMemory })
-	// The end to keep is the leader, then a holder, then the lower rank.
-	var end *seat
-	var hosts []string
-	for _, s := range c.members {
-		if !slices.Contains(broken.Tasks, s.Peer.Id) {
-			continue
-		}
-		if hosts = append(hosts, s.Peer.Host); s.Peer.Id != c.state.Version.Leader && (end == nil || end.Holder || !s.Holder) {
-			end = s
-		}
-	}
-	if end == nil {
-		return
-	}
-	tasksRoute, hostsRoute := route{slices.Min(broken.Tasks), slices.Max(broken.Tasks), false}, route{slices.Min(hosts), slices.Max(hosts), true}
-	_, again := c.breaks[tasksRoute]
-	if _, parted := c.breaks[hostsRoute]; !again && !parted {
-		c.breaks[tasksRoute] = c.now
-		return
-	}
-	delete(c.breaks, tasksRoute)
-	if hostsRoute.a != hostsRoute.b {
-		c.breaks[hostsRoute] = c.now
-	}
-	c.remove(end, wire.NewDeparture(end.Peer.Id, topology.Expelled, "again, "+broken.Text), nil)
-}
-
-// A route joins two tasks, or two hosts.
-type route struct {
-	a, b  string
-	hosts bool
 }
 
 // expelOverdue expels the members that have kept a cut waiting for the Grace.
@@ -201,7 +176,7 @@ func (c *Coordinator) expelOverdue() {
 	for _, s := range slices.Clone(c.members) {
 		var fault string
 		switch {
-		case present && c.reported && c.state.Decision == nil && c.report(s) == nil:
+		case present && c.reported && c.report(s) == nil:
 			fault = "it did not answer the driver"
 		case !s.connected && (present && !c.entered && !c.current(s) || asking && !c.wantsNext(s)):
 			fault = "it has had no connection to the driver"
@@ -209,8 +184,9 @@ func (c *Coordinator) expelOverdue() {
 			s.overdue = 0
 			continue
 		}
-		if s.overdue += TickInterval; s.overdue >= Grace {
-			c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, fmt.Sprintf("%s for %v", fault, Grace)), nil)
+		s.overdue += TickInterval
+		if s.overdue >= Grace && s.overdue >= c.outlook.silenceLimit(s.Peer.Incarnation) {
+			c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, fmt.Sprintf("%s for %v", fault, s.overdue)), nil)
 		}
 	}
 }
@@ -247,14 +223,5 @@ func departed(kind wire.Kind, prefix string, departures []*wire.Departure) *wire
 	if prefix != "" && len(departures) > 0 {
 		prefix += ": "
 	}
-	return wire.NewCause(kind, ids, "%s%s", prefix, List(clauses))
-}
-
-// List joins the first few items.
-func List(items []string) string {
-	const most = 5
-	if len(items) <= most {
-		return strings.Join(items, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	return wire.NewCause(kind, ids, "%s%s", prefix, wire.List(clauses))
 }

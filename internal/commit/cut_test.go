@@ -60,6 +60,7 @@ func TestAbortIsNotHiddenByADeath(t *testing.T) {
 	s := trio(t)
 	s.abort("b")
 	s.kill("c")
+	s.seeThrough(s.task("b"))
 	s.wantStep("a", "ABORTED: b gave up")
 }
 

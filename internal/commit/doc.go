@@ -12,6 +12,7 @@
 //  2. Each member stops committing, and reports how many steps it committed.
 //  3. Once every survivor has reported, the coordinator stores its decision and
 //     announces it: the highest step reported is committed, and later ones fail.
+//     If the cause is an abort, it is provisional until the aborting members leave or go on.
 //  4. Once every survivor asks for it, the next version follows. Survivors get only
 //     an amendment to the version that they have.
 //

@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/copse/copse/internal/wire"
@@ -33,35 +32,16 @@ func (c *Coordinator) Waiters() (ids []string) {
 	return ids
 }
 
-// Shortfall says why a group that everyone has left did not succeed, or returns
-// nil. Its last leader must have finished, and the minimum of its last members.
-func (c *Coordinator) Shortfall() *wire.Cause {
-	if c.state.Version == nil {
-		return c.state.Ending
-	}
-	others := slices.DeleteFunc(c.departures(), func(d *wire.Departure) bool { return d.Why() == topology.Finished })
-	finished, needed := len(c.state.Absences)-len(others), int(c.state.Rules.Min)
-	switch {
-	case c.state.Ending.GetKind() == wire.Kind_KIND_TOO_FEW_TASKS:
-		return c.state.Ending
-	case finished < needed:
-		return departed(wire.Kind_KIND_TOO_FEW_TASKS, fmt.Sprintf("%d members had to finish and %d did", needed, finished), others)
-	case !c.leaderWent(topology.Finished):
-		return departed(wire.Kind_KIND_UNSPECIFIED, fmt.Sprintf("its last leader, %s, did not finish", c.state.Version.Leader), others)
-	}
-	return nil
-}
-
 // Retired reports whether the group has succeeded and has a checkpoint, which a
 // later job must not resume from.
 func (c *Coordinator) Retired() bool {
 	return c.state.Entry.GetCheckpoint() && len(c.members) == 0 && c.Shortfall() == nil
 }
 
-// Detains reports whether the incarnation led the group, and has finished before
-// it is known whether the group will be Retired. Someone must be left to act on that.
+// Detains reports whether an incarnation that has finished must not exit yet. It is
+// the standby, or led the group and must learn whether that will be Retired.
 func (c *Coordinator) Detains(incarnation uint64) bool {
-	return c.state.Entry.GetCheckpoint() && len(c.members) > 0 && c.state.Ending == nil &&
+	return c.isStandby(incarnation) || c.state.Entry.GetCheckpoint() && len(c.members) > 0 && c.state.Ending == nil &&
 		slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool {
 			return a.Incarnation == incarnation && a.Departure.Id == c.state.Version.Leader && a.Departure.Why() == topology.Finished
 		})
@@ -80,3 +60,39 @@ func (c *Coordinator) Indispensable() (incarnations []uint64) {
 	}
 	return incarnations
 }
+
+// Needs reports whether the group would fail without a member. restartable says whether
+// another task would be started under its id.
+func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
+	i := slices.IndexFunc(c.byIncarnation[incarnation], func(s *seat) bool { return s.member })
+	if i < 0 {
+		return false
+	}
+	s := c.byIncarnation[incarnation][i]
+	others, finished := len(c.members)-1, c.countAbsences(mayFinish)
+	if finished > 0 && c.asking == 0 { // the group may be ending
+		needed := s.Peer.Id == c.state.Version.Leader || others+finished < int(c.state.Rules.Min)
+		return needed && (!restartable || c.standby == nil)
+	}
+	isOtherHolder := func(other *seat) bool { return other != s && c.holds(other) }
+	canReturn := restartable && c.admitsNewcomers()
+	switch {
+	case !slices.ContainsFunc(c.members, isOtherHolder) && !c.state.Entry.GetCheckpoint():
+		return true
+	case slices.Contains(c.required(), s.Peer.Id):
+		return !canReturn
+	}
+	return others+len(c.waiters) < int(c.state.Rules.Min) && !canReturn
+}
+
+func (c *Coordinator) countAbsences(match func(*wire.Absence) bool) (n int) {
+	for _, a := range c.state.Absences {
+		if match(a) {
+			n++
+		}
+	}
+	return n
+}
+
+// Idle reports whether the group has ended and nobody is in it, so that no outlook matters.
+func (c *Coordinator) Idle() bool { return c.Over() && len(c.seats) == 0 }

@@ -1,7 +1,10 @@
 package commit
 
 import (
+	"cmp"
 	"slices"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
@@ -22,6 +25,9 @@ type Member struct {
 	out       *wire.Cause
 	// acknowledged: the coordinator knows that the member is out.
 	acknowledged bool
+	// standby is the seat number at which a member that has finished offers its state.
+	standby  uint64
+	handover *wire.Handover
 	// unsent: the status has changed since it was last taken.
 	unsent bool
 }
@@ -45,9 +51,12 @@ type inVersion struct {
 	voted  bool
 	wait   *wire.Wait
 
-	revoked   bool
-	report    *wire.Report
-	decision  *wire.Decision
+	revoked  bool
+	report   *wire.Report
+	decision *wire.Decision
+	// own is the cause that this member's own error would give the step.
+	own       *wire.Cause
+	reaction  wire.Reaction
 	failed    bool
 	wantsNext bool
 }
@@ -66,14 +75,14 @@ func (m *Member) Status() *wire.Status {
 	m.unsent = false
 	return &wire.Status{
 		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
-		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait,
+		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, Standby: m.standby,
 	}
 }
 
 // Hear takes in a directive.
 func (m *Member) Hear(d *wire.Directive) {
 	if d.Out != nil {
-		m.acknowledged = true
+		m.acknowledged, m.handover = !d.Standby, cmp.Or(d.Handover, m.handover)
 		if m.out == nil {
 			m.out = d.Out
 		}
@@ -94,11 +103,19 @@ func (m *Member) Hear(d *wire.Directive) {
 		m.revoked = true
 		m.Stop(nil)
 	}
-	if d.Decision != nil && m.decision == nil {
-		m.decision = d.Decision
-		if decided := d.Decision.Commit.GetSteps(); decided != m.steps && (decided != m.steps+1 || !m.voted) {
-			m.Expel(wire.Kind_KIND_EXPELLED, "it cannot honour a step that the others committed")
-		}
+	if d.Decision != nil && (m.decision == nil || m.decision.Provisional) {
+		m.accept(d.Decision)
+	}
+}
+
+// accept takes in a decision, unless that contradicts what the member has done.
+func (m *Member) accept(d *wire.Decision) {
+	m.decision = d
+	switch decided := d.Commit.GetSteps(); {
+	case decided < m.steps:
+		m.Expel(wire.Kind_KIND_EXPELLED, committedAlone)
+	case decided > m.steps+1 || decided > m.steps && !m.voted:
+		m.Expel(wire.Kind_KIND_EXPELLED, "it cannot honour a step that the others committed")
 	}
 }
 
@@ -160,6 +177,7 @@ func (m *Member) commit(value []byte, notice uint32) {
 	m.steps++
 	m.kept, m.notice, m.voted = value, min(notice, uint32(len(m.arrivals))), false
 	m.trace.reset()
+	m.own = nil
 	if m.steps == 1 {
 		m.unsent = true
 	}
@@ -172,14 +190,50 @@ func (m *Member) Stop(cause *wire.Cause) {
 		return
 	}
 	m.report = &wire.Report{
-		Commit: &wire.Commit{Steps: m.steps, Value: slices.Clone(m.kept), Notice: m.notice},
-		Cause:  cause,
-		Trace:  m.trace.message(m.steps),
+		Commit:  &wire.Commit{Steps: m.steps, Value: slices.Clone(m.kept), Notice: m.notice},
+		Cause:   cause,
+		Trace:   m.trace.message(m.steps),
+		Unvoted: !m.voted,
 	}
 	if m.work.Version == m.version.Number {
 		m.report.Commit.LastWork = m.work.Step
 	}
 	m.unsent = true
+}
+
+// Abort stops the member for an error of its own. If it has stopped already, the
+// error may only follow from that, and so counts only if another member had the same.
+func (m *Member) Abort(cause *wire.Cause) {
+	m.own = cmp.Or(m.own, cause)
+	m.Stop(cause)
+}
+
+// Expire stops the member because its call's deadline has passed, and asks for a
+// decision that does not wait for members which do not answer.
+func (m *Member) Expire(cause *wire.Cause) {
+	m.Abort(cause)
+	if m.report == nil || m.report.Urgent {
+		return
+	}
+	m.report, m.unsent = proto.CloneOf(m.report), true // the old one may be on its way
+	m.report.Urgent = true
+	if m.report.Cause == nil && m.decision == nil {
+		m.report.Cause = cause
+	}
+}
+
+// AwaitsFinal reports whether the member waits for a provisional decision to become final.
+func (m *Member) AwaitsFinal() bool { return m.reaction == wire.Reaction_REACTION_WAITING }
+
+// FailUnvoted fails the step in doubt without a decision, if the member has not voted
+// for it: nobody can then have committed it. It returns the cause, or nil if it cannot.
+func (m *Member) FailUnvoted() *wire.Cause {
+	if m.voted || m.own == nil {
+		return nil
+	}
+	m.failed = true
+	m.react(wire.Reaction_REACTION_RETURNED)
+	return m.own
 }
 
 // Resolve says how the step in doubt ended, once that is known. With no cause,
@@ -194,8 +248,30 @@ func (m *Member) Resolve() (value []byte, cause *wire.Cause, known bool) {
 		m.commit(m.decision.Commit.Value, m.decision.Commit.Notice)
 		return m.kept, nil, true
 	}
+	if m.decision.Provisional {
+		if !m.ownsFailure() {
+			m.react(wire.Reaction_REACTION_WAITING)
+			return nil, nil, false
+		}
+		m.react(wire.Reaction_REACTION_RETURNED)
+	}
 	m.failed = true
 	return nil, m.decision.Cause, true
+}
+
+// ownsFailure reports whether the member has an error for its program, whatever a
+// provisional decision comes to. One that has begun to wait must go on waiting,
+// unless its deadline passes: the final decision may rest on that.
+func (m *Member) ownsFailure() bool {
+	if m.report.Urgent || m.reaction == wire.Reaction_REACTION_RETURNED {
+		return true
+	}
+	return m.reaction != wire.Reaction_REACTION_WAITING && m.own != nil &&
+		(m.own == m.report.Cause || SameError(m.own, m.decision.Cause))
+}
+
+func (m *Member) react(r wire.Reaction) {
+	m.reaction, m.unsent = r, m.unsent || r != m.reaction
 }
 
 // WantNext asks for the next version. A step must have Failed.
@@ -217,6 +293,17 @@ func (m *Member) Wait(peers []string) {
 func (m *Member) Leave(reason topology.Reason, detail string) {
 	m.depart(wire.Kind_KIND_LEFT, reason, detail)
 }
+
+// StandBy takes out a member that has finished, and offers its final state at a seat number.
+func (m *Member) StandBy(seat uint64) {
+	if m.out == nil {
+		m.standby = seat
+		m.Leave(topology.Finished, "")
+	}
+}
+
+// Handover returns the latest that this member is to give or take, or nil.
+func (m *Member) Handover() *wire.Handover { return m.handover }
 
 // Expel takes the member out because it cannot go on with the others.
 func (m *Member) Expel(kind wire.Kind, detail string) { m.depart(kind, topology.Expelled, detail) }
@@ -265,7 +352,7 @@ func (m *Member) Done() bool { return m.acknowledged }
 // Changes returns those known at the last commit or failed step. They do not
 // depend on when news reached this member, so all members have the same.
 func (m *Member) Changes() *wire.Changes {
-	if m.failed {
+	if m.failed && m.decision != nil {
 		return m.decision.Changes
 	}
 	if m.notice == 0 {

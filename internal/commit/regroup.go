@@ -12,37 +12,26 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// An Outlook is what the driver knows of the tasks that have yet to join.
-type Outlook struct {
-	// Coming holds the ids of tasks that are running and may still ask to join.
-	Coming []string
-	// Closed says that no others will start.
-	Closed bool
-	// Ended holds how the tasks ended that are not running now.
-	Ended []*wire.Departure
-}
-
 // shortage is a group's wait for more tasks.
 type shortage struct {
 	lacking bool
 	waited  time.Duration
 }
 
-// Expect gives the coordinator the outlook. It matters only while Forming.
-func (c *Coordinator) Expect(o Outlook) { c.outlook = o }
-
-// Forming reports whether the next Ready may have to choose a version's members.
-func (c *Coordinator) Forming() bool { return c.state.Version == nil || c.revoked }
-
 // regroup issues the next version when it is due, or says that there is none.
 func (c *Coordinator) regroup() {
-	if c.state.Version != nil && c.state.Decision == nil {
+	if c.state.Version != nil && (c.state.Decision == nil || c.state.Decision.Provisional) {
 		c.refuseWaiters()
 		c.giveNotice()
 		return
 	}
+	if c.awaitsSubstitutes() {
+		c.admitSubstitutes()
+		return
+	}
 	founding := !slices.ContainsFunc(c.members, c.holds)
 	c.reviewEnding(founding)
+	c.renew()
 	if c.state.Ending == nil {
 		c.refuseWaiters()
 		c.form(founding)
@@ -60,45 +49,18 @@ func (c *Coordinator) regroup() {
 // holds reports whether a seat has the shared state, or will once it has the decision.
 func (c *Coordinator) holds(s *seat) bool { return s.member && (s.Holder || c.entered) }
 
-// reviewEnding ends a group that has lost its last holder, unless a checkpoint
-// stands in for one. It reopens one that only ever lacked tasks.
-func (c *Coordinator) reviewEnding(founding bool) {
-	state := c.state
-	resumable := state.Version == nil || state.Entry.GetCheckpoint()
-	if state.Ending.GetKind() == wire.Kind_KIND_TOO_FEW_TASKS && resumable && len(c.members) == 0 && len(c.waiters) > 0 && !c.outlook.Closed {
-		state.Ending = nil
-		c.store()
-	}
-	switch {
-	case state.Ending != nil || !founding || state.Version == nil:
-	case c.leaderWent(topology.Finished) || c.leaderWent(topology.Left):
-		c.end(wire.NewCause(wire.Kind_KIND_FINISHED, []string{state.Version.Leader}, "its last leader, %s, is done", state.Version.Leader))
-	case !resumable:
-		c.end(departed(wire.Kind_KIND_STATE_LOST, "no member is left that held it", c.departures()))
-	}
-}
-
-func (c *Coordinator) leaderWent(how topology.Reason) bool {
-	return slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool {
-		return a.Departure.Id == c.state.Version.Leader && a.Departure.Why() == how
-	})
-}
-
-func (c *Coordinator) end(cause *wire.Cause) {
-	c.state.Ending, c.shortage = cause, shortage{}
-	c.store()
-	c.emit(Event{Ending: cause})
-}
-
 // refuseWaiters turns away those that can never enter a group that has begun.
 func (c *Coordinator) refuseWaiters() {
 	if c.state.Version == nil {
 		return
 	}
+	var deferred []*seat
 	for _, w := range c.unvetted {
 		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
 		switch {
 		case w.member || c.seats[w.Number] != w: // a founder, or gone
+		case c.isReturning(w) && c.asking == 0: // the others may be about to leave too, and start anew with it
+			deferred = append(deferred, w)
 		case entry.GetState() == "" && !entry.GetStateless():
 			c.dismiss(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
 				"the group has begun without %s, which can enter only with task.Share or task.Stateless", id))
@@ -107,7 +69,12 @@ func (c *Coordinator) refuseWaiters() {
 				"the shared state is %s at %s and %s at %s", cmp.Or(entry.State, "none"), id, cmp.Or(want, "none"), c.state.Version.Leader))
 		}
 	}
-	c.unvetted = nil
+	c.unvetted = deferred
+}
+
+// admitsNewcomers reports whether a task that joins as the first leader did can enter late.
+func (c *Coordinator) admitsNewcomers() bool {
+	return c.state.Entry.GetState() != "" || c.state.Entry.GetStateless()
 }
 
 // giveNotice tells the members of waiters for whom there is room.
@@ -182,25 +149,26 @@ func (c *Coordinator) missing() (ids []string) {
 
 // form issues a version if someone asks for one and there are tasks enough.
 func (c *Coordinator) form(founding bool) {
-	if c.asking == 0 && (len(c.members) > 0 || len(c.waiters) == 0) {
+	wanted, impossible := c.asking > 0 || len(c.members) == 0 && len(c.waiters) > 0, c.isImpossible()
+	if !wanted && (c.Begun() || !impossible) {
 		c.shortage = shortage{}
 		return
 	}
-	rules, outlook := c.state.Rules, c.outlook
+	rules, outlook, coming := c.state.Rules, c.outlook, c.coming()
 	size, missing := c.nextSize(), c.missing()
 	impatient := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
 
 	c.lacking = size < int(rules.Min) || len(missing) > 0
 	if c.lacking {
-		hopeless := size+len(outlook.Coming) < int(rules.Min) ||
-			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(outlook.Coming, id) })
-		if impatient || hopeless && outlook.Closed {
+		hopeless := size+len(coming) < int(rules.Min) ||
+			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(coming, id) })
+		if impatient || impossible || hopeless && outlook.Closed {
 			c.end(c.tooFew(size, missing))
 		}
 		return
 	}
 	// A group starts at its full size unless there is no point in waiting.
-	complete := size >= int(rules.Size) || impatient || len(outlook.Coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
+	complete := size >= int(rules.Size) || impatient || len(coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
 	c.lacking = founding && !complete
 	if c.asking == len(c.members) && !c.lacking {
 		c.issue(c.candidates(), founding)
@@ -209,12 +177,12 @@ func (c *Coordinator) form(founding bool) {
 
 func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
 	lack := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
-	if coming := len(c.outlook.Coming); coming > 0 {
+	if coming := len(c.coming()); coming > 0 {
 		lack += fmt.Sprintf(", with %d more to come", coming)
 	}
 	lack += c.neverCame()
 	if len(missing) > 0 {
-		lack = "it needs " + List(missing) + ", declared as a root or leader"
+		lack = "it needs " + wire.List(missing) + ", declared as a root or leader"
 	}
 	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, lack, c.gone())
 	if len(missing) > 0 {
@@ -227,12 +195,12 @@ func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
 func (c *Coordinator) neverCame() string {
 	ids := slices.DeleteFunc(slices.Clone(c.state.Rules.Members), func(id string) bool {
 		ended := slices.ContainsFunc(c.outlook.Ended, func(d *wire.Departure) bool { return d.Id == id })
-		return ended || c.available[id] > 0 || slices.Contains(c.outlook.Coming, id)
+		return ended || c.available[id] > 0 || slices.Contains(c.coming(), id)
 	})
 	if len(ids) == 0 || c.state.Version != nil {
 		return ""
 	}
-	return ", with no word from " + List(ids)
+	return ", with no word from " + wire.List(ids)
 }
 
 // gone returns the departures that have left the group short of tasks.
@@ -266,10 +234,16 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 			cmp.Compare(a.Peer.Position-1, b.Peer.Position-1), cmp.Compare(a.Peer.Id, b.Peer.Id))
 	})
 
-	next := &wire.Version{Number: previous.GetNumber() + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
+	next := &wire.Version{Number: cmp.Or(previous.GetNumber(), state.BaseVersion) + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
+	// Every founder could lead, since each can make the state from nothing. In a group
+	// that starts anew, those that were in the last one have a better state than that.
+	anyReturns := founding && slices.ContainsFunc(seats, c.isReturning)
 	for _, s := range seats {
-		// Every founder could lead: each can make the state from nothing.
-		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: founding || c.holds(s)}
+		holder, since := c.holds(s) || founding && (!anyReturns || c.isReturning(s)), s.Since
+		if !s.member && !founding {
+			since = next.Number
+		}
+		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: holder, Since: since}
 		next.Seats = append(next.Seats, s.Seat)
 		if !s.Holder {
 			next.Changes.Joined = append(next.Changes.Joined, s.Peer.Id)
@@ -280,6 +254,9 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	switch {
 	case previous == nil:
 		next.Origin, state.Entry = wire.Origin_ORIGIN_START, proto.CloneOf(leader.status.Entry)
+		if c.outlook.Resumed {
+			next.Origin = wire.Origin_ORIGIN_CHECKPOINT
+		}
 	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
 		next.Origin = previous.Origin // the state has yet to be made
 	case founding:
@@ -287,6 +264,7 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	}
 	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
 
+	c.amendment = nil
 	if previous != nil {
 		c.amendment = amendment(previous, next)
 	}

@@ -19,7 +19,7 @@ func TestReportMadeWhileTheDriverWasDownStartsACut(t *testing.T) {
 	s.abort("b")
 	s.task("b").Status() // lost with the stream
 	s.restart()
-	s.wantStep("a", "ABORTED: b gave up")
+	s.wantStep("b", "ABORTED: b gave up")
 }
 
 func TestLeaversCommitOutlastsARestart(t *testing.T) {

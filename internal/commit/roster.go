@@ -33,6 +33,8 @@ type roster struct {
 	// reports and asking count the members that have reported on the version,
 	// and those that want the next.
 	reports, asking int
+	// waiting counts those that wait for a provisional decision to become final.
+	waiting int
 	// available counts the members and the connected waiters under each id.
 	available map[string]int
 	// waitersChanged is set here, and cleared by whoever acts on it.
@@ -100,6 +102,9 @@ func (r *roster) count(s *seat, delta int) {
 	}
 	if r.wantsNext(s) {
 		r.asking += delta
+	}
+	if r.current(s) && s.status.Reaction == wire.Reaction_REACTION_WAITING {
+		r.waiting += delta
 	}
 	if id := s.Peer.Id; s.member || s.connected {
 		if r.available[id] += delta; r.available[id] == 0 {

@@ -129,7 +129,7 @@ func (s *scene) leave(reason topology.Reason, ids ...string) {
 }
 
 func (s *scene) abort(id string) {
-	s.task(id).Stop(wire.NewCause(wire.Kind_KIND_ABORTED, []string{id}, "%s gave up", id))
+	s.task(id).Abort(wire.NewCause(wire.Kind_KIND_ABORTED, []string{id}, "%s gave up", id))
 }
 
 // blame has one task report that its link to another broke.
@@ -141,14 +141,22 @@ func (s *scene) blame(id, peer string) {
 func (s *scene) update() {
 	s.Helper()
 	s.settle()
-	for _, a := range s.members() {
-		for !a.Failed() {
-			if _, _, known := a.Resolve(); !known {
-				s.Fatalf("%s has no decision", a.id)
-			}
-		}
-		a.WantNext()
+	members := s.members()
+	// Those with an error of their own go on first, which ends a provisional decision.
+	slices.SortStableFunc(members, func(a, b *actor) int { return len(b.own.GetTasks()) - len(a.own.GetTasks()) })
+	for _, a := range members {
+		s.seeThrough(a)
 	}
+}
+
+func (s *scene) seeThrough(a *actor) {
+	s.Helper()
+	for !a.Failed() {
+		if _, _, known := a.Resolve(); !known {
+			s.Fatalf("%s has no decision", a.id)
+		}
+	}
+	a.WantNext()
 	s.settle()
 }
 

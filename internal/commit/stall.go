@@ -23,7 +23,7 @@ func (c *Coordinator) WaitOf(seat uint64) (w Wait, ok bool) {
 	switch calls := s.status.GetWait().GetTrace().GetCalls(); {
 	case c.wantsNext(s):
 		return Wait{"UpdateTopology", c.state.Decision.GetCommit().GetSteps(), c.now - s.since}, true
-	case c.report(s) != nil && c.state.Decision == nil:
+	case c.report(s) != nil && (c.state.Decision == nil || c.state.Decision.Provisional && s.status.Reaction == wire.Reaction_REACTION_WAITING):
 		return Wait{"a change of members", s.status.Report.Commit.GetSteps(), c.now - s.since}, true
 	case c.current(s) && len(calls) > 0:
 		// A member tells of a wait after a second of it.
@@ -88,17 +88,17 @@ func (c *Coordinator) Stall() (stall Stall, ok bool) {
 
 // lack says which tasks a group that has so many still waits for.
 func (c *Coordinator) lack(have int) *wire.Cause {
-	rules, missing, coming := c.state.Rules, c.missing(), c.outlook.Coming
+	rules, missing, coming := c.state.Rules, c.missing(), c.coming()
 	text := fmt.Sprintf("the group has %d, below its minimum of %d", have, rules.Min)
 	switch {
 	case len(missing) > 0:
-		return wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, missing, "the group needs %s, declared as a root or leader", List(missing))
+		return wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, missing, "the group needs %s, declared as a root or leader", wire.List(missing))
 	case have >= int(rules.Min):
 		text = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
 	}
 	lack := departed(wire.Kind_KIND_TOO_FEW_TASKS, text+c.neverCame(), c.gone())
 	if len(coming) > 0 {
-		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+List(coming), append(lack.Tasks, coming...)
+		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+wire.List(coming), append(lack.Tasks, coming...)
 	}
 	return lack
 }

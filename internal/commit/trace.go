@@ -98,35 +98,59 @@ type witness struct {
 	trace *wire.Trace
 }
 
-// findMismatch returns the earliest call on which two witnesses differ, or nil.
-func findMismatch(witnesses []witness) *wire.Cause {
-	type position struct{ step, call uint64 }
-	type claim struct {
-		id   string
-		call *wire.Call
-	}
-	var (
-		claims   = map[position]claim{}
-		found    *wire.Cause
-		earliest position
-	)
-	for _, w := range witnesses {
-		for i, call := range w.trace.GetCalls() {
-			at := position{w.trace.Step, w.trace.First + uint64(i)}
-			first, seen := claims[at]
-			if seen {
-				if text := difference(first.id, first.call, w.id, call); text != "" {
-					if found == nil || at.step < earliest.step || at.step == earliest.step && at.call < earliest.call {
-						earliest = at
-						found = wire.NewCause(wire.Kind_KIND_MISMATCH, []string{first.id, w.id}, "in step %d, %s", at.step, text)
-					}
-					break
-				}
-			}
-			if !seen || first.call.Length == AnyLength && call.Length != AnyLength {
-				claims[at] = claim{w.id, call}
-			}
+// A position is a call's place in a version.
+type position struct{ step, call uint64 }
+
+func (p position) before(q position) bool {
+	return p.step < q.step || p.step == q.step && p.call < q.call
+}
+
+// A claim is what one witness called at a position.
+type claim struct {
+	id   string
+	call *wire.Call
+}
+
+// claims holds the first that is known for each position.
+type claims map[position]claim
+
+// compare returns the first call in which a witness differs from the claims, or nil.
+func (all claims) compare(w witness) (*wire.Cause, position) {
+	for i, call := range w.trace.GetCalls() {
+		at := position{w.trace.Step, w.trace.First + uint64(i)}
+		first, seen := all[at]
+		if !seen {
+			continue
 		}
+		if text := difference(first.id, first.call, w.id, call); text != "" {
+			return wire.NewCause(wire.Kind_KIND_MISMATCH, []string{first.id, w.id}, "in step %d, %s", at.step, text), at
+		}
+	}
+	return nil, position{}
+}
+
+// add takes in a witness's calls. A claim with a length replaces one without.
+func (all claims) add(w witness) {
+	for i, call := range w.trace.GetCalls() {
+		at := position{w.trace.Step, w.trace.First + uint64(i)}
+		first, seen := all[at]
+		if seen && difference(first.id, first.call, w.id, call) != "" {
+			return
+		}
+		if !seen || first.call.Length == AnyLength && call.Length != AnyLength {
+			all[at] = claim{w.id, call}
+		}
+	}
+}
+
+// findMismatch returns the earliest call on which two witnesses differ, or nil.
+func findMismatch(witnesses []witness) (found *wire.Cause) {
+	known, earliest := claims{}, position{}
+	for _, w := range witnesses {
+		if mismatch, at := known.compare(w); mismatch != nil && (found == nil || at.before(earliest)) {
+			found, earliest = mismatch, at
+		}
+		known.add(w)
 	}
 	return found
 }

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -217,12 +218,17 @@ func (p *process) wantExit(status int) {
 // The sentinel may be nil.
 func (p *process) wantError(sentinel error, mentions ...string) string {
 	p.t.Helper()
-	status := 1
-	if errors.Is(sentinel, groupcomm.ErrDriverLost) || errors.Is(sentinel, groupcomm.ErrExpelled) {
-		status = task.Result{Outcome: history.IOError}.ExitStatus()
-	}
-	p.wantExit(status)
 	e := p.awaitAny(ended)
+	outcome := history.ComputationError
+	switch {
+	case errors.Is(sentinel, groupcomm.ErrDriverLost) || errors.Is(sentinel, groupcomm.ErrExpelled):
+		outcome = history.IOError
+	case p.id == "the driver":
+	case errors.Is(sentinel, groupcomm.ErrTooFewTasks) || slices.Contains(e.Is, groupcomm.ErrAborted.Error()) ||
+		errors.Is(sentinel, groupcomm.ErrStateLost) && !strings.Contains(e.Text, p.id+" finds"):
+		outcome = history.GroupFailure
+	}
+	p.wantExit(task.Result{Outcome: outcome}.ExitStatus())
 	if sentinel != nil && !slices.Contains(e.Is, sentinel.Error()) {
 		p.t.Errorf("%s's error is not %q: %s", p.id, sentinel, e.Text)
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"time"
 
 	"github.com/copse/copse/internal/kernel"
 	"github.com/copse/copse/internal/link"
@@ -54,9 +55,21 @@ var ErrStopped = errors.New("the links are shut")
 type LinkError struct {
 	Peer int
 	Err  error
+	// Others holds further ranks whose links failed to open together with that one.
+	Others []int
 }
 
 func (e *LinkError) Error() string { return fmt.Sprintf("link to rank %d: %v", e.Peer, e.Err) }
+func (e *LinkError) Unwrap() error { return e.Err }
+
+// A WaitError says that a call's context ended while it waited for some ranks.
+type WaitError struct {
+	Peers []int
+	Err   error
+}
+
+func (e *WaitError) Error() string { return e.Err.Error() }
+func (e *WaitError) Unwrap() error { return e.Err }
 
 // A MismatchError says that a rank sent a frame of another call.
 type MismatchError struct{ Peer int }
@@ -129,7 +142,7 @@ func (e *Executor) open(ctx context.Context, peers []int) error {
 		for _, peer := range peers {
 			open, err := e.mesh.Open(peer)
 			if err != nil {
-				return e.broken(peer, err)
+				return e.failedToOpen(peer, err, peers)
 			}
 			if !open {
 				missing = append(missing, peer)
@@ -143,6 +156,27 @@ func (e *Executor) open(ctx context.Context, peers []int) error {
 			return err
 		}
 	}
+}
+
+// siblingTime is for the other links of a call to fail, once one has.
+const siblingTime = 20 * time.Millisecond
+
+// failedToOpen explains a link that did not open. If those to other peers fail as
+// well, that tells the driver which end is at fault.
+func (e *Executor) failedToOpen(peer int, cause error, peers []int) error {
+	if len(peers) > 1 && !link.IsExhausted(cause) {
+		time.Sleep(siblingTime)
+	}
+	failure := &LinkError{Peer: peer, Err: cause}
+	for _, other := range peers {
+		if _, err := e.mesh.Open(other); err != nil && other != peer {
+			failure.Others = append(failure.Others, other)
+		}
+	}
+	if e.mesh.Stopped() && !link.IsExhausted(cause) {
+		return ErrStopped
+	}
+	return failure
 }
 
 // pass runs the plan over one window. Sends go first, since others wait on them.

@@ -89,7 +89,7 @@ func (e *Executor) startFrame(l link.Link, op *plan.Op) (ok bool, err error) {
 		return false, err
 	}
 	if e.dst = e.bytes(op.Dst); len(e.dst) != got.Length {
-		return false, &LinkError{op.Peer, fmt.Errorf("a frame has %d bytes where %d are due", got.Length, len(e.dst))}
+		return false, &LinkError{Peer: op.Peer, Err: fmt.Errorf("a frame has %d bytes where %d are due", got.Length, len(e.dst))}
 	}
 	if op.Kind == plan.Reduce {
 		e.src = e.bytes(op.Src)
@@ -118,7 +118,7 @@ func (e *Executor) broken(peer int, err error) error {
 	if e.mesh.Stopped() {
 		return ErrStopped
 	}
-	return &LinkError{peer, err}
+	return &LinkError{Peer: peer, Err: err}
 }
 
 // size gives a value its size, and its memory, if it has none yet.

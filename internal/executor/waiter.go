@@ -65,11 +65,20 @@ func (w *waiter) wake() {
 	w.since, w.reported = 0, false
 }
 
-func (w *waiter) interrupted(ctx context.Context) error {
+// interrupted returns why a wait for some ranks must end, if it must.
+func (w *waiter) interrupted(ctx context.Context, ranks ...int) error {
 	if w.mesh.Stopped() {
 		return ErrStopped
 	}
-	return ctx.Err()
+	if err := ctx.Err(); err != nil {
+		return &WaitError{distinct(ranks...), err}
+	}
+	return nil
+}
+
+// distinct returns a copy of ranks that has nobody, and neighbouring repeats, taken out.
+func distinct(ranks ...int) []int {
+	return slices.Compact(slices.DeleteFunc(append([]int(nil), ranks...), func(rank int) bool { return rank == nobody }))
 }
 
 // idle waits a little for data from one rank, or room towards another.
@@ -80,14 +89,14 @@ func (w *waiter) idle(ctx context.Context, from, to int) error {
 		return nil
 	}
 	w.meter.slow()
-	if err := w.interrupted(ctx); err != nil {
+	if err := w.interrupted(ctx, from, to); err != nil {
 		return err
 	}
 	if early := w.polls <= crowdedYields || w.polls <= spins+yields && !crowded; early && w.yield(crowded) {
 		return nil
 	}
 	if w.overdue() {
-		w.held(slices.Compact(slices.DeleteFunc([]int{from, to}, func(rank int) bool { return rank == nobody })))
+		w.held(distinct(from, to))
 	}
 	sleep := shortSleep
 	if deadline, has := ctx.Deadline(); w.reported && (!has || time.Until(deadline) > longSleep) {
@@ -137,7 +146,7 @@ func (w *waiter) link(rank int) link.Link {
 func (w *waiter) awaitLinks(ctx context.Context, peers []int) error {
 	w.meter.slow()
 	// The signal of a shut may have gone to an earlier call.
-	if err := w.interrupted(ctx); err != nil {
+	if err := w.interrupted(ctx, peers...); err != nil {
 		return err
 	}
 	if w.overdue() {
@@ -148,7 +157,7 @@ func (w *waiter) awaitLinks(ctx context.Context, peers []int) error {
 	case <-ctx.Done():
 	case <-time.After(LongWait):
 	}
-	return w.interrupted(ctx)
+	return w.interrupted(ctx, peers...)
 }
 
 // overdue is true once in each wait, when it has become a long one.

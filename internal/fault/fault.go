@@ -49,12 +49,24 @@ type Error struct {
 
 	kind, also wire.Kind
 	// own: the error is this task's alone, or the driver may not know of it.
-	own bool
+	own       bool
+	permanent bool
 }
 
 // New returns the error for a cause.
 func New(group string, c *wire.Cause) *Error {
-	return &Error{Group: group, Tasks: slices.Clone(c.GetTasks()), Cause: c.GetText(), kind: c.GetKind(), also: c.GetAlso()}
+	return &Error{
+		Group: group, Tasks: slices.Concat(c.GetTasks(), c.GetAwaited()), Cause: c.GetText() + Awaited(c),
+		kind: c.GetKind(), also: c.GetAlso(), permanent: c.GetPermanent(),
+	}
+}
+
+// Awaited returns a clause that names whom a call waited for until its deadline, or "".
+func Awaited(c *wire.Cause) string {
+	if len(c.GetAwaited()) == 0 {
+		return ""
+	}
+	return ", while waiting for " + wire.List(c.Awaited)
 }
 
 // Own returns the error for a cause that is one task's alone, and so is no echo.
@@ -89,6 +101,7 @@ func Abort(id string, err error) *wire.Cause {
 			cause.Also = kind
 		}
 	}
+	cause.Permanent = IsPermanent(err)
 	return cause
 }
 
@@ -99,7 +112,7 @@ func Echo(err error) (group string, cause *wire.Cause) {
 	if !errors.As(err, &e) || e.own {
 		return "", nil
 	}
-	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: wire.Text(e.Cause)}
+	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: wire.Text(e.Cause), Permanent: e.permanent}
 }
 
 // Recover turns a panic into an error that carries its stack. It must be deferred.
@@ -119,3 +132,27 @@ func (e permanentError) Unwrap() error { return e.error }
 
 // Permanent marks an error that would recur on any member, and after any restart.
 func Permanent(err error) error { return permanentError{err} }
+
+// IsPermanent reports whether starting a task again would only repeat its error.
+func IsPermanent(err error) bool {
+	if e, ok := errors.AsType[*Error](err); ok && (e.permanent || e.kind == wire.Kind_KIND_REFUSED) {
+		return true
+	}
+	return errors.As(err, new(permanentError)) || errors.Is(err, ErrMismatch) || errors.Is(err, ErrWrongRole) || errors.Is(err, ErrStateLost)
+}
+
+// Both is a member's own error in a step that failed for another's. It matches both.
+type Both struct {
+	Own, Group error
+	// Same says that the two are one fault, as when all run the same faulty line.
+	Same bool
+}
+
+func (e Both) Error() string {
+	if e.Same {
+		return e.Own.Error()
+	}
+	return fmt.Sprintf("%v; meanwhile, %v", e.Own, e.Group)
+}
+
+func (e Both) Unwrap() []error { return []error{e.Own, e.Group} }

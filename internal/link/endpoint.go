@@ -86,7 +86,7 @@ func Listen(c Config) (*Endpoint, error) {
 		Address:   c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
 		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == TLS,
 	}
-	e.servers = append(e.servers, handshake.Serve(remote, c.Key, c.Log, e.acceptor(adoptTCP)))
+	e.servers = append(e.servers, handshake.Serve(watchedListener{remote, e}, c.Key, c.Log, e.acceptor(adoptTCP)))
 	endpoints.Add(1)
 	if c.Kind == TCP || c.Kind == TLS {
 		return e, nil
@@ -94,7 +94,7 @@ func Listen(c Config) (*Endpoint, error) {
 	local, err := listenLocal(c.Incarnation)
 	if err == nil {
 		e.peer.LocalAddress = local.Addr().String()
-		e.servers = append(e.servers, handshake.Serve(local, c.Key, c.Log, e.acceptor(acceptMemory)))
+		e.servers = append(e.servers, handshake.Serve(watchedListener{local, e}, c.Key, c.Log, e.acceptor(acceptMemory)))
 	} else if c.Kind == SHM {
 		e.Close()
 		return nil, err
@@ -166,8 +166,11 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 			return errors.New("a link for no known seat")
 		}
 		l, err := adopt(conn)
-		if err == nil {
+		switch {
+		case err == nil:
 			mesh.deliver(int(request.Rank), arrival{version: request.Version, link: l})
+		case IsExhausted(err):
+			mesh.deliver(int(request.Rank), arrival{version: request.Version, err: err})
 		}
 		return err
 	}

@@ -38,9 +38,12 @@ func offerMemory(conn net.Conn, bulk int) (Link, error) {
 // acceptMemory is the other side of offerMemory.
 func acceptMemory(conn net.Conn) (Link, error) {
 	control := make([]byte, unix.CmsgSpace(4))
-	_, n, _, _, err := conn.(*net.UnixConn).ReadMsgUnix(make([]byte, 1), control)
+	_, n, flags, _, err := conn.(*net.UnixConn).ReadMsgUnix(make([]byte, 1), control)
 	if err != nil {
 		return nil, err
+	}
+	if flags&unix.MSG_CTRUNC != 0 && n == 0 { // the kernel had no descriptor to give it
+		return nil, os.NewSyscallError("recvmsg", unix.EMFILE)
 	}
 	messages, err := unix.ParseSocketControlMessage(control[:n])
 	if err != nil || len(messages) != 1 {

@@ -21,8 +21,8 @@ type Mesh struct {
 	mu        sync.Mutex
 	version   *wire.Version
 	rank      int
-	links     []Link // by rank; only the calling goroutine changes it
-	dialed    map[int]bool
+	links     []Link       // by rank; only the calling goroutine changes it
+	wanted    map[int]bool // the ranks whose links a call has asked for, until they are open
 	dials     context.Context
 	stopDials context.CancelFunc
 	// arrivals holds the links that no call has needed yet, the newest for each
@@ -58,7 +58,7 @@ func (m *Mesh) Begin(version *wire.Version, rank int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.version, m.rank = version, rank
-	m.links, m.dialed = make([]Link, len(version.Seats)), map[int]bool{}
+	m.links, m.wanted = make([]Link, len(version.Seats)), map[int]bool{}
 	m.dials, m.stopDials = context.WithCancel(context.Background())
 	m.stopped.Store(version.Number <= m.shutUpTo)
 }
@@ -79,11 +79,13 @@ func (m *Mesh) Open(rank int) (open bool, err error) {
 			return false, a.err // it stays, since nobody will dial again
 		}
 		delete(m.arrivals, rank)
+		delete(m.wanted, rank)
 		m.links[rank] = a.link
 		return true, nil
 	}
-	if rank > m.rank && !m.dialed[rank] && !m.stopped.Load() {
-		m.dialed[rank] = true
+	first := !m.wanted[rank]
+	m.wanted[rank] = true
+	if rank > m.rank && first && !m.stopped.Load() {
 		ctx, seats := m.dials, m.version.Seats
 		request := &wire.LinkRequest{Seat: seats[rank].Number, Version: m.version.Number, Rank: uint32(m.rank)}
 		m.dialers.Go(func() {

@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/executor"
 	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
@@ -36,12 +37,12 @@ func (g *Group) abort(err error) {
 	if g.own == nil {
 		g.own = err
 	}
-	g.core.Stop(g.abortCause(g.id, err))
+	g.core.Abort(g.abortCause(err))
 }
 
 // abortCause leaves out the group's name, with which the others' errors begin.
-func (g *Group) abortCause(id string, err error) *wire.Cause {
-	cause := fault.Abort(id, err)
+func (g *Group) abortCause(err error) *wire.Cause {
+	cause := fault.Abort(g.id, err)
 	cause.Text = strings.Replace(cause.Text, fmt.Sprintf(": group %q:", g.config.Name), ":", 1)
 	return cause
 }
@@ -49,28 +50,69 @@ func (g *Group) abortCause(id string, err error) *wire.Cause {
 // stop reports the error that has ended this member's part in the step. where
 // names the call, and is nil for an error that is the program's own.
 func (g *Group) stop(ctx context.Context, where any, err error) {
-	_, described := errors.AsType[*fault.Error](err)
-	own := err
-	if where != nil && !described {
-		own = fmt.Errorf("group %q: %v: %w", g.config.Name, where, err)
-	}
-	cause := g.diagnose(err)
+	stepCtx := g.stepContext(ctx)
+	cause, own := g.diagnose(err), g.describe(ctx, where, err)
 	g.update(func() {
 		switch {
 		case g.core.Stopped() && (errors.Is(err, executor.ErrStopped) || errors.Is(err, context.Canceled)):
 			// The step was lost already, which is what ended the call or the body.
+		case errors.As(err, new(*executor.LinkError)) && link.IsExhausted(err):
+			// Another version would only need more links.
+			g.failAlone(own)
 		case cause != nil:
 			g.core.Stop(cause)
-		case errors.Is(ctx.Err(), context.Canceled) && !g.core.Stopped():
-			g.interrupt(ctx)
+		case errors.Is(stepCtx.Err(), context.Canceled) && !g.core.Stopped():
+			g.interrupt(stepCtx)
 		case g.View() == nil && !g.view.version.Seats[g.view.Rank].Holder:
 			// A newcomer's trouble is no reason for the others to fail.
-			g.own = own
-			g.core.Leave(topology.Failed, FirstLine(own.Error()))
+			g.failAlone(own)
+		case errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil:
+			g.expire(own)
 		default:
 			g.abort(own)
 		}
 	})
+}
+
+// stepContext returns the context whose cancellation takes the member out. Inside a
+// Step that is the Step's, so that cancelling one which the body derived only aborts.
+func (g *Group) stepContext(ctx context.Context) context.Context {
+	if g.step.open {
+		return g.step.outer
+	}
+	return ctx
+}
+
+// describe adds to a call's error the call's name, and the cause of its context's end.
+func (g *Group) describe(ctx context.Context, where any, err error) error {
+	if _, described := errors.AsType[*fault.Error](err); where == nil || described {
+		return err
+	}
+	return fmt.Errorf("group %q: %v: %w", g.config.Name, where, withCause(ctx, err))
+}
+
+// withCause adds the reason for which ctx ended to an error that only says that it did.
+func withCause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil && errors.Is(err, ctx.Err()) && !errors.Is(err, cause) {
+		return fmt.Errorf("%w: %w", err, cause)
+	}
+	return err
+}
+
+// failAlone takes the member out with an error that is its own. The caller is in update.
+func (g *Group) failAlone(err error) {
+	g.own = err
+	g.core.Leave(topology.Failed, FirstLine(err.Error()))
+}
+
+// expire gives up the step because a deadline has passed. The caller is in update.
+func (g *Group) expire(err error) {
+	g.own = cmp.Or(g.own, err)
+	cause := g.abortCause(g.own)
+	if wait, ok := errors.AsType[*executor.WaitError](err); ok {
+		cause.Awaited = g.view.ids(wait.Peers)
+	}
+	g.core.Expire(cause)
 }
 
 // diagnose returns the cause for an error that is not this member's own.
@@ -81,7 +123,8 @@ func (g *Group) diagnose(err error) *wire.Cause {
 	}
 	if broken, ok := errors.AsType[*executor.LinkError](err); ok {
 		peer := members[broken.Peer].ID
-		return wire.NewCause(wire.Kind_KIND_LINK_BROKEN, []string{g.id, peer}, "the link from %s to %s broke: %v", g.id, peer, broken.Err)
+		ends := append([]string{g.id, peer}, g.view.ids(broken.Others)...)
+		return wire.NewCause(wire.Kind_KIND_LINK_BROKEN, ends, "the link from %s to %s broke: %v", g.id, peer, broken.Err)
 	}
 	if mismatch, ok := errors.AsType[*executor.MismatchError](err); ok {
 		// The driver finds out how, from the members' traces.
@@ -94,64 +137,9 @@ func (g *Group) diagnose(err error) *wire.Cause {
 // interrupt leaves the group because ctx was cancelled. The caller is in update.
 func (g *Group) interrupt(ctx context.Context) {
 	if g.core.Out() == nil {
-		g.own = fmt.Errorf("group %q: %s left: %w", g.config.Name, g.id, ctx.Err())
+		g.own = fmt.Errorf("group %q: %s left: %w", g.config.Name, g.id, withCause(ctx, ctx.Err()))
 		g.core.Leave(topology.Interrupted, FirstLine(context.Cause(ctx).Error()))
 	}
-}
-
-// await waits for word from the driver. A cancelled context or a lost driver
-// takes the member out, which ready must accept. It fails only on a deadline.
-func (g *Group) await(ctx context.Context, ready func() bool) error {
-	defer g.timeCut()()
-	err := g.wait(ctx, ready)
-	if err == nil || errors.Is(err, context.DeadlineExceeded) {
-		return err
-	}
-	g.update(func() {
-		if lost, ok := errors.AsType[*control.LostError](err); ok {
-			g.core.Expel(wire.Kind_KIND_DRIVER_LOST, lost.Error())
-		} else {
-			g.interrupt(ctx)
-		}
-		ready()
-	})
-	return nil
-}
-
-// resolve waits for the decision on a step that this member has stopped in. If
-// the step was committed after all, the value that rode in it goes to landing.
-func (g *Group) resolve(ctx context.Context, landing []byte) error {
-	if g.step.open {
-		ctx = g.step.outer // the body's context has just been cancelled
-	}
-	var (
-		value []byte
-		cause *wire.Cause
-		known bool
-	)
-	decided := func() bool {
-		value, cause, known = g.core.Resolve()
-		return known
-	}
-	// A member that has given up waits for no longer than the grace.
-	_ = g.await(ctx, func() bool { return decided() || g.own != nil })
-	if !known {
-		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), commit.Grace)
-		defer cancel()
-		if g.await(grace, decided) != nil {
-			g.update(func() {
-				g.core.Expel(wire.Kind_KIND_EXPELLED, fmt.Sprintf("it gave up, and had no decision after %v", commit.Grace))
-				decided()
-			})
-		}
-	}
-	if cause != nil {
-		return g.fail(cause)
-	}
-	copy(landing, value)
-	g.committed()
-	g.update(func() { g.own = nil })
-	return nil
 }
 
 // fail makes a cause the answer to every call, until the topology is updated.
@@ -176,20 +164,18 @@ func (g *Group) explain(cause *wire.Cause) error {
 	switch {
 	case g.own == nil || kind == wire.Kind_KIND_TOPOLOGY_CHANGED:
 		return err
-	case mine && (kind == wire.Kind_KIND_ABORTED || kind == wire.Kind_KIND_LEFT):
+	case kind == wire.Kind_KIND_FINISHED: // which would pass for success
 		return g.own
-	case len(cause.Tasks) > 0 && FirstLine(cause.Text) == FirstLine(g.abortCause(cause.Tasks[0], g.own).Text):
-		return repeated{g.own, err}
 	}
-	return fmt.Errorf("%w; meanwhile, %w", g.own, err)
+	own, same := g.own, commit.SameError(cause, g.abortCause(g.own))
+	if awaited := fault.Awaited(cause); awaited != "" && (mine || same) {
+		own = fmt.Errorf("%w%s", own, awaited)
+	}
+	if mine && (kind == wire.Kind_KIND_ABORTED || kind == wire.Kind_KIND_LEFT) {
+		return own
+	}
+	return fault.Both{Own: own, Group: err, Same: same}
 }
-
-// A repeated error is one that another member met first, as when all run the
-// same faulty line. It matches both, and says it once.
-type repeated struct{ own, first error }
-
-func (e repeated) Error() string   { return e.own.Error() }
-func (e repeated) Unwrap() []error { return []error{e.own, e.first} }
 
 // FirstLine cuts the stack from the text of a panic.
 func FirstLine(text string) string {

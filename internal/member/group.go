@@ -32,6 +32,8 @@ type Config struct {
 	Stateless bool
 	// Checkpoint is nil without one.
 	Checkpoint *Checkpoint
+	// LeftIn is the version in which the task last left a group of this name, if it has.
+	LeftIn uint64
 	// Patience holds until the group's own is known.
 	Patience time.Duration
 	Observer Observer
@@ -74,6 +76,12 @@ type Group struct {
 	// own is the error with which this member gave up the current step.
 	own        error
 	cancelBody context.CancelFunc
+	// substitute: it stands in for a member that was lost after the last commit. It is
+	// out, but may run steps that make no call. Only the holder of the turn sets it.
+	substitute bool
+	// cancelHandover, unless nil, ends the giving of the state to a substitute.
+	cancelHandover context.CancelFunc
+	leftIn         uint64
 }
 
 // New asks for a seat in a group. Join must follow.
@@ -82,7 +90,7 @@ func New(c Config) *Group {
 	g.mesh = c.Endpoint.NewMesh(g.seat)
 	g.executor = executor.New(g.mesh, g.reportWait)
 	g.wave.init()
-	entry := &wire.Entry{Stateless: c.Stateless}
+	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn}
 	if c.Shared != nil {
 		entry.State, entry.Checkpoint = wire.Text(c.Shared.Type), c.Checkpoint != nil
 	}
@@ -112,6 +120,13 @@ func (g *Group) Out() bool {
 	return g.core.Out() != nil
 }
 
+// LeftIn returns the version in which the member left with Leave, or 0.
+func (g *Group) LeftIn() uint64 {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.leftIn
+}
+
 // Quit takes the member out, ends a call that is under way, and frees the links.
 // The driver hears of it in the background.
 func (g *Group) Quit(reason topology.Reason, detail string) {
@@ -132,6 +147,11 @@ func (g *Group) Close() {
 
 // Leave quits, and waits until the driver has stored that.
 func (g *Group) Leave(ctx context.Context) error {
+	g.update(func() {
+		if g.core.Out() == nil {
+			g.leftIn = g.core.Version().GetNumber()
+		}
+	})
 	g.Quit(topology.Left, "")
 	g.turn.Lock()
 	defer g.turn.Unlock()
@@ -148,7 +168,7 @@ func (g *Group) update(change func()) {
 	defer g.mu.Unlock()
 	change()
 	g.publish()
-	if g.core.Stopped() {
+	if g.core.Stopped() && !g.substitute {
 		g.cancelBody()
 	}
 	// Links stay open until the driver revokes the version, so that the first
@@ -197,10 +217,7 @@ func (g *Group) wait(ctx context.Context, ready func() bool) error {
 
 // reportWait is how the executor tells of a long wait, and of its end.
 func (g *Group) reportWait(ranks []int) {
-	var ids []string
-	for _, rank := range ranks {
-		ids = append(ids, g.view.Topology.Members[rank].ID)
-	}
+	ids := g.view.ids(ranks)
 	g.update(func() {
 		g.core.Wait(ids)
 		if g.activity.waitingSince = (time.Time{}); len(ids) > 0 {
@@ -212,5 +229,13 @@ func (g *Group) reportWait(ranks []int) {
 // A listener is a Group as the control client's goroutine sees it.
 type listener Group
 
-func (l *listener) Hear(d *wire.Directive) { (*Group)(l).update(func() { l.core.Hear(d) }) }
-func (l *listener) Disconnected()          { (*Group)(l).update(func() {}) }
+func (l *listener) Hear(d *wire.Directive) {
+	(*Group)(l).update(func() {
+		l.core.Hear(d)
+		if l.cancelHandover != nil && (d.Handover != nil || l.core.Done()) {
+			l.cancelHandover()
+		}
+	})
+}
+
+func (l *listener) Disconnected() { (*Group)(l).update(func() {}) }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/copse/copse/internal/fault"
 	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
+
+var errBadVersion = errors.New("the driver sent a version that makes no sense")
 
 // Join waits until the member is in a version and holds the shared state. If
 // that fails, the member is out.
@@ -16,6 +19,9 @@ func (g *Group) Join(ctx context.Context) error {
 	g.config.Observer.Joining(g)
 	g.turn.Lock()
 	err := g.regroup(ctx)
+	if errors.Is(err, fault.ErrFinished) {
+		err = g.takeHandover(ctx, err)
+	}
 	g.joined = true
 	g.turn.Unlock()
 	if err != nil {
@@ -45,6 +51,9 @@ func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
 func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 	if g.step.open {
 		return false, g.refuseNested(ctx)
+	}
+	if g.substitute {
+		return false, g.failure
 	}
 	if g.joined && g.failure == nil {
 		g.joined = false
@@ -144,7 +153,7 @@ func (g *Group) nextVersion(ctx context.Context) error {
 	view := newView(g.config.Name, version, g.seat)
 	if view == nil {
 		g.update(func() {
-			g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
+			g.core.Expel(wire.Kind_KIND_EXPELLED, errBadVersion.Error())
 			out = g.core.Out()
 		})
 		return g.fail(out)

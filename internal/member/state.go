@@ -3,11 +3,10 @@ package member
 import (
 	"context"
 	"errors"
+	"reflect"
 
 	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/replica"
-	"github.com/copse/copse/internal/undo"
 )
 
 // Shared is a program's shared state.
@@ -15,44 +14,26 @@ type Shared struct {
 	// Pointer points to it, and Type describes its type and codec.
 	Pointer any
 	Type    string
-	// Encode returns the codec's bytes and a layout, which package replica reads.
-	Encode func() ([]byte, error)
+	Encode  func() ([]byte, error)
 	// Decode returns a pointer to a new state, and leaves this one as it is.
 	Decode func(data []byte) (any, error)
-	// Prepare does all that can fail in adopting an encoded state.
-	Prepare func(data []byte, joining bool) (*replica.Adoption, error)
 }
 
-// state is what a member knows about the memory that a repeated step starts from.
+// state is what a member knows about the shared state.
 type state struct {
-	// spans holds the shared state's variable, and then the memory that it refers to.
+	// spans holds the state's variable, and then the memory that it refers to.
 	spans []footprint.Span
-	// whole: the last survey missed none of that memory.
-	whole bool
-	// overwritten has the old values of the step's destinations.
-	overwritten undo.Log
-	// read holds the memory of the step's inputs so far.
-	read footprint.Ranges
 }
 
 func (s *state) survey(shared *Shared) {
 	if shared != nil {
-		s.spans, s.whole = footprint.Walk(s.spans[:0], shared.Pointer)
+		s.spans = footprint.Walk(s.spans[:0], shared.Pointer)
 	}
 }
 
 // committed forgets what the state refers to, which the program may now change.
 func (s *state) committed() {
 	footprint.Truncate(&s.spans, 1)
-	s.whole = false
-	s.overwritten.Forget()
-	s.read.Reset()
-}
-
-// failed gives the step's destinations their old values.
-func (s *state) failed() {
-	s.overwritten.Restore()
-	s.read.Reset()
 }
 
 // shareState is step 0: every member adopts the leader's state.
@@ -65,7 +46,7 @@ func (g *Group) shareState(ctx context.Context) error {
 		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader,
 		Type: shared.Type, Store: freshMemory{}, builtIn: true,
 	}
-	var adoption *replica.Adoption
+	var adopted any
 	err := broadcast.makeCall(ctx, Alike, func() error {
 		broadcast.Plan(AnyLength)
 		var data []byte
@@ -84,12 +65,12 @@ func (g *Group) shareState(ctx context.Context) error {
 			data = broadcast.Result(0)
 		}
 		if err == nil && adopt {
-			adoption, err = shared.Prepare(data, g.View() == nil)
+			adopted, err = shared.Decode(data)
 		}
 		return err
 	})
-	if err == nil && adoption != nil {
-		adoption.Install()
+	if err == nil && adopted != nil {
+		reflect.ValueOf(shared.Pointer).Elem().Set(reflect.ValueOf(adopted).Elem())
 	}
 	return err
 }

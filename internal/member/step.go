@@ -11,9 +11,7 @@ import (
 // step is the state of a Step.
 type step struct {
 	// open: its body is running.
-	open bool
-	// inRound: that body is a Round's.
-	inRound     bool
+	open        bool
 	unconfirmed int
 	// A body's context is made from the Step's, and serves for as long as that
 	// and the version stay the same, so that a round allocates nothing.
@@ -28,7 +26,7 @@ func (g *Group) Step(ctx context.Context, body func(context.Context) error) erro
 		return g.refuseOverlap()
 	}
 	defer g.turn.Unlock()
-	return g.runStep(ctx, body, false)
+	return g.runStep(ctx, body)
 }
 
 // Round runs a Step on the newest topology, until no change gets in its way.
@@ -49,29 +47,19 @@ func (g *Group) runRound(ctx context.Context, body func(context.Context) error) 
 		if _, err := g.updateTopology(ctx); err != nil {
 			return err
 		}
-		if err := g.runStep(ctx, body, true); err == nil || !g.changed {
+		if err := g.runStep(ctx, body); err == nil || !g.changed {
 			return err
 		}
 	}
 }
 
-func (g *Group) runStep(ctx context.Context, body func(context.Context) error, inRound bool) error {
+func (g *Group) runStep(ctx context.Context, body func(context.Context) error) error {
 	switch {
 	case g.failure != nil:
 		return g.failure
 	case g.step.open:
 		return g.refuseNested(ctx)
 	}
-	g.step.inRound = inRound
-	err := g.attempt(ctx, body)
-	g.step.inRound = false
-	if err != nil {
-		g.state.failed()
-	}
-	return err
-}
-
-func (g *Group) attempt(ctx context.Context, body func(context.Context) error) error {
 	inner := g.bodyContext(ctx)
 	err := inner.Err()
 	if err == nil {

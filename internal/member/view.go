@@ -64,3 +64,10 @@ func (v *View) planFor(spec plan.Spec) *plan.Plan {
 	}
 	return p
 }
+
+func (v *View) ids(ranks []int) (ids []string) {
+	for _, rank := range ranks {
+		ids = append(ids, v.Topology.Members[rank].ID)
+	}
+	return ids
+}

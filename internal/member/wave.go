@@ -156,6 +156,9 @@ func (g *Group) Barrier(ctx context.Context) error {
 
 // conclude commits the step, or learns from the driver how it ended.
 func (g *Group) conclude(ctx context.Context, as *commit.Signature) error {
+	if g.substitute && as == endOfStep {
+		return ctx.Err() // the body has needed no other member
+	}
 	err := g.commit(ctx, as)
 	if err == nil {
 		return nil

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/internal/wire"
 )
 
 // A History is the whole answer to a query.
@@ -112,7 +112,7 @@ func (h History) topologyRows() [][]cell {
 			changes = append(changes, id+" joined")
 		}
 		rows = append(rows, cells(plain, local(t.Time), fmt.Sprint(t.Execution), t.Group, fmt.Sprint(t.Version), fmt.Sprint(len(t.Members)), t.Leader,
-			cmp.Or(commit.List(changes), firstLine(t.Cause), "the group began")))
+			cmp.Or(wire.List(changes), firstLine(t.Cause), "the group began")))
 	}
 	return rows
 }

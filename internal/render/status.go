@@ -10,7 +10,6 @@ import (
 	"github.com/charmbracelet/x/ansi"
 	"github.com/dustin/go-humanize"
 
-	"github.com/copse/copse/internal/commit"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -63,11 +62,11 @@ func (s Status) groups() (text string) {
 		text += "\ngroup " + bold.Render(Line(g.Name)) + ": " + stateStyle(g.State).Render(Line(g.State)) + Line(summary(g)) + "\n"
 		text += table("  ", newTree(g).rows(s.Rows))
 		if len(g.Spares) > 0 {
-			text += "  waiting to join: " + Line(commit.List(g.Spares)) + "\n"
+			text += "  waiting to join: " + Line(wire.List(g.Spares)) + "\n"
 		}
 	}
 	if len(s.Unattached) > 0 {
-		text += "\nin no group yet: " + Line(commit.List(s.Unattached)) + "\n"
+		text += "\nin no group yet: " + Line(wire.List(s.Unattached)) + "\n"
 	}
 	return text
 }

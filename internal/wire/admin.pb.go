@@ -174,7 +174,7 @@ func (x *JobStatus) GetLastEvent() uint64 {
 
 type Problem struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "failed", "mismatch", "aborted", "too few", "silent", "stall", "lost" or "expelled".
+	// "failed", "mismatch", "aborted", "too few", "silent", "stall", "lost", "expelled" or "checkpoint".
 	Kind  string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// The tasks at fault.

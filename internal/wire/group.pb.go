@@ -21,6 +21,57 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Reaction int32
+
+const (
+	Reaction_REACTION_UNSPECIFIED Reaction = 0
+	// It waits for the final decision.
+	Reaction_REACTION_WAITING Reaction = 1
+	// It had an error of its own, and has returned that to its program.
+	Reaction_REACTION_RETURNED Reaction = 2
+)
+
+// Enum value maps for Reaction.
+var (
+	Reaction_name = map[int32]string{
+		0: "REACTION_UNSPECIFIED",
+		1: "REACTION_WAITING",
+		2: "REACTION_RETURNED",
+	}
+	Reaction_value = map[string]int32{
+		"REACTION_UNSPECIFIED": 0,
+		"REACTION_WAITING":     1,
+		"REACTION_RETURNED":    2,
+	}
+)
+
+func (x Reaction) Enum() *Reaction {
+	p := new(Reaction)
+	*p = x
+	return p
+}
+
+func (x Reaction) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Reaction) Descriptor() protoreflect.EnumDescriptor {
+	return file_group_proto_enumTypes[0].Descriptor()
+}
+
+func (Reaction) Type() protoreflect.EnumType {
+	return &file_group_proto_enumTypes[0]
+}
+
+func (x Reaction) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Reaction.Descriptor instead.
+func (Reaction) EnumDescriptor() ([]byte, []int) {
+	return file_group_proto_rawDescGZIP(), []int{0}
+}
+
 // Origin is where a version's leader has the shared state from.
 type Origin int32
 
@@ -58,11 +109,11 @@ func (x Origin) String() string {
 }
 
 func (Origin) Descriptor() protoreflect.EnumDescriptor {
-	return file_group_proto_enumTypes[0].Descriptor()
+	return file_group_proto_enumTypes[1].Descriptor()
 }
 
 func (Origin) Type() protoreflect.EnumType {
-	return &file_group_proto_enumTypes[0]
+	return &file_group_proto_enumTypes[1]
 }
 
 func (x Origin) Number() protoreflect.EnumNumber {
@@ -71,7 +122,7 @@ func (x Origin) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Origin.Descriptor instead.
 func (Origin) EnumDescriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{0}
+	return file_group_proto_rawDescGZIP(), []int{1}
 }
 
 // Reason has the numbers of a topology.Reason.
@@ -120,11 +171,11 @@ func (x Reason) String() string {
 }
 
 func (Reason) Descriptor() protoreflect.EnumDescriptor {
-	return file_group_proto_enumTypes[1].Descriptor()
+	return file_group_proto_enumTypes[2].Descriptor()
 }
 
 func (Reason) Type() protoreflect.EnumType {
-	return &file_group_proto_enumTypes[1]
+	return &file_group_proto_enumTypes[2]
 }
 
 func (x Reason) Number() protoreflect.EnumNumber {
@@ -133,7 +184,7 @@ func (x Reason) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Reason.Descriptor instead.
 func (Reason) EnumDescriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{1}
+	return file_group_proto_rawDescGZIP(), []int{2}
 }
 
 type Kind int32
@@ -156,6 +207,8 @@ const (
 	Kind_KIND_LEFT Kind = 12
 	// The group's rules do not allow it.
 	Kind_KIND_REFUSED Kind = 13
+	// The job has failed for a reason outside this group.
+	Kind_KIND_JOB_FAILED Kind = 14
 )
 
 // Enum value maps for Kind.
@@ -175,6 +228,7 @@ var (
 		11: "KIND_LINK_BROKEN",
 		12: "KIND_LEFT",
 		13: "KIND_REFUSED",
+		14: "KIND_JOB_FAILED",
 	}
 	Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED":      0,
@@ -191,6 +245,7 @@ var (
 		"KIND_LINK_BROKEN":      11,
 		"KIND_LEFT":             12,
 		"KIND_REFUSED":          13,
+		"KIND_JOB_FAILED":       14,
 	}
 )
 
@@ -205,11 +260,11 @@ func (x Kind) String() string {
 }
 
 func (Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_group_proto_enumTypes[2].Descriptor()
+	return file_group_proto_enumTypes[3].Descriptor()
 }
 
 func (Kind) Type() protoreflect.EnumType {
-	return &file_group_proto_enumTypes[2]
+	return &file_group_proto_enumTypes[3]
 }
 
 func (x Kind) Number() protoreflect.EnumNumber {
@@ -218,7 +273,7 @@ func (x Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Kind.Descriptor instead.
 func (Kind) EnumDescriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
+	return file_group_proto_rawDescGZIP(), []int{3}
 }
 
 // Status is a member's position.
@@ -239,7 +294,12 @@ type Status struct {
 	// Set while the member has been waiting in a call for over a second.
 	Wait *Wait `protobuf:"bytes,8,opt,name=wait,proto3" json:"wait,omitempty"`
 	// The member has committed the version's step 0, so it holds the state.
-	Entered       bool `protobuf:"varint,9,opt,name=entered,proto3" json:"entered,omitempty"`
+	Entered bool `protobuf:"varint,9,opt,name=entered,proto3" json:"entered,omitempty"`
+	// What the member has made of a provisional decision.
+	Reaction Reaction `protobuf:"varint,10,opt,name=reaction,proto3,enum=copse.v1.Reaction" json:"reaction,omitempty"`
+	// Set by a member that has finished, and offers its final state to any that is
+	// restarted: the seat number at which it accepts a link for that.
+	Standby       uint64 `protobuf:"fixed64,11,opt,name=standby,proto3" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -337,6 +397,20 @@ func (x *Status) GetEntered() bool {
 	return false
 }
 
+func (x *Status) GetReaction() Reaction {
+	if x != nil {
+		return x.Reaction
+	}
+	return Reaction_REACTION_UNSPECIFIED
+}
+
+func (x *Status) GetStandby() uint64 {
+	if x != nil {
+		return x.Standby
+	}
+	return 0
+}
+
 // Directive is the coordinator's position, as it concerns one seat.
 type Directive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -354,7 +428,10 @@ type Directive struct {
 	Revoked  bool      `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	Decision *Decision `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
 	// Set when the seat is no more. It also answers a departure.
-	Out           *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
+	Out *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
+	// The member, although out, is to stay as the group's standby.
+	Standby       bool      `protobuf:"varint,10,opt,name=standby,proto3" json:"standby,omitempty"`
+	Handover      *Handover `protobuf:"bytes,11,opt,name=handover,proto3" json:"handover,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -452,20 +529,92 @@ func (x *Directive) GetOut() *Cause {
 	return nil
 }
 
+func (x *Directive) GetStandby() bool {
+	if x != nil {
+		return x.Standby
+	}
+	return false
+}
+
+func (x *Directive) GetHandover() *Handover {
+	if x != nil {
+		return x.Handover
+	}
+	return nil
+}
+
+// Handover passes the final state from the standby to a substitute: a task that
+// was restarted after the group's last commit. Both get it.
+type Handover struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The two of them, the substitute first. Its number counts the handovers.
+	Pair *Version `protobuf:"bytes,1,opt,name=pair,proto3" json:"pair,omitempty"`
+	// The group's last version. Only the substitute gets it.
+	Last          *Version `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Handover) Reset() {
+	*x = Handover{}
+	mi := &file_group_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Handover) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Handover) ProtoMessage() {}
+
+func (x *Handover) ProtoReflect() protoreflect.Message {
+	mi := &file_group_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
+func (*Handover) Descriptor() ([]byte, []int) {
+	return file_group_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Handover) GetPair() *Version {
+	if x != nil {
+		return x.Pair
+	}
+	return nil
+}
+
+func (x *Handover) GetLast() *Version {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
 // Entry is how a task joins a group.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The type and codec of the shared state; empty without one.
-	State         string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
-	Stateless     bool   `protobuf:"varint,2,opt,name=stateless,proto3" json:"stateless,omitempty"`
-	Checkpoint    bool   `protobuf:"varint,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	State      string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	Stateless  bool   `protobuf:"varint,2,opt,name=stateless,proto3" json:"stateless,omitempty"`
+	Checkpoint bool   `protobuf:"varint,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// The version in which this task last left a group of this name with Leave.
+	LeftIn        uint64 `protobuf:"varint,4,opt,name=left_in,json=leftIn,proto3" json:"left_in,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -477,7 +626,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -490,7 +639,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
+	return file_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Entry) GetState() string {
@@ -512,6 +661,13 @@ func (x *Entry) GetCheckpoint() bool {
 		return x.Checkpoint
 	}
 	return false
+}
+
+func (x *Entry) GetLeftIn() uint64 {
+	if x != nil {
+		return x.LeftIn
+	}
+	return 0
 }
 
 // Peer is one incarnation of a task, and the ways to reach it.
@@ -547,7 +703,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -559,7 +715,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -572,7 +728,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{3}
+	return file_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Peer) GetId() string {
@@ -679,14 +835,16 @@ type Seat struct {
 	Number uint64                 `protobuf:"fixed64,1,opt,name=number,proto3" json:"number,omitempty"`
 	Peer   *Peer                  `protobuf:"bytes,2,opt,name=peer,proto3" json:"peer,omitempty"`
 	// It held the shared state when the version began.
-	Holder        bool `protobuf:"varint,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	Holder bool `protobuf:"varint,3,opt,name=holder,proto3" json:"holder,omitempty"`
+	// The version in which it entered; 0 for one that the group started with.
+	Since         uint64 `protobuf:"varint,4,opt,name=since,proto3" json:"since,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -698,7 +856,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -711,7 +869,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{4}
+	return file_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Seat) GetNumber() uint64 {
@@ -735,6 +893,13 @@ func (x *Seat) GetHolder() bool {
 	return false
 }
 
+func (x *Seat) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
 // Version is a topology.
 type Version struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -755,7 +920,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -767,7 +932,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -780,7 +945,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{5}
+	return file_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Version) GetNumber() uint64 {
@@ -850,7 +1015,7 @@ type Amendment struct {
 
 func (x *Amendment) Reset() {
 	*x = Amendment{}
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -862,7 +1027,7 @@ func (x *Amendment) String() string {
 func (*Amendment) ProtoMessage() {}
 
 func (x *Amendment) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -875,7 +1040,7 @@ func (x *Amendment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
 func (*Amendment) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{6}
+	return file_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Amendment) GetVersion() *Version {
@@ -928,7 +1093,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -940,7 +1105,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -953,7 +1118,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{7}
+	return file_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rules) GetSize() uint32 {
@@ -1037,7 +1202,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1214,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1227,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{8}
+	return file_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Operator) GetName() string {
@@ -1089,7 +1254,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1266,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1279,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{9}
+	return file_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Changes) GetJoined() []string {
@@ -1142,7 +1307,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1319,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1332,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{10}
+	return file_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Departure) GetId() string {
@@ -1196,15 +1361,19 @@ type Report struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Commit *Commit                `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Why the member stopped; unset if it was told to.
-	Cause         *Cause `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	Trace         *Trace `protobuf:"bytes,3,opt,name=trace,proto3" json:"trace,omitempty"`
+	Cause *Cause `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	Trace *Trace `protobuf:"bytes,3,opt,name=trace,proto3" json:"trace,omitempty"`
+	// Its call's deadline has passed.
+	Urgent bool `protobuf:"varint,4,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	// It has not voted for the step that it is in, which thus nobody has committed.
+	Unvoted       bool `protobuf:"varint,5,opt,name=unvoted,proto3" json:"unvoted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1385,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1398,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{11}
+	return file_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Report) GetCommit() *Commit {
@@ -1253,6 +1422,20 @@ func (x *Report) GetTrace() *Trace {
 	return nil
 }
 
+func (x *Report) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
+func (x *Report) GetUnvoted() bool {
+	if x != nil {
+		return x.Unvoted
+	}
+	return false
+}
+
 // Commit is how far a version got, and what was kept from its last step.
 type Commit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1268,7 +1451,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1280,7 +1463,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1293,7 +1476,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{12}
+	return file_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Commit) GetSteps() uint64 {
@@ -1329,15 +1512,18 @@ type Decision struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Commit *Commit                `protobuf:"bytes,1,opt,name=commit,proto3" json:"commit,omitempty"`
 	// Why every later step fails.
-	Cause         *Cause   `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
-	Changes       *Changes `protobuf:"bytes,3,opt,name=changes,proto3" json:"changes,omitempty"`
+	Cause   *Cause   `protobuf:"bytes,2,opt,name=cause,proto3" json:"cause,omitempty"`
+	Changes *Changes `protobuf:"bytes,3,opt,name=changes,proto3" json:"changes,omitempty"`
+	// The cause is an abort, and becomes a change of members if all who have
+	// returned the error leave. Only the commit is final.
+	Provisional   bool `protobuf:"varint,4,opt,name=provisional,proto3" json:"provisional,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1535,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1548,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{13}
+	return file_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Decision) GetCommit() *Commit {
@@ -1386,6 +1572,13 @@ func (x *Decision) GetChanges() *Changes {
 	return nil
 }
 
+func (x *Decision) GetProvisional() bool {
+	if x != nil {
+		return x.Provisional
+	}
+	return false
+}
+
 // Cause is an error that tasks agree on.
 type Cause struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1394,14 +1587,18 @@ type Cause struct {
 	Also Kind   `protobuf:"varint,2,opt,name=also,proto3,enum=copse.v1.Kind" json:"also,omitempty"`
 	Text string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
 	// The tasks that it is about.
-	Tasks         []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	Tasks []string `protobuf:"bytes,4,rep,name=tasks,proto3" json:"tasks,omitempty"`
+	// It would recur on any member, and after any restart.
+	Permanent bool `protobuf:"varint,5,opt,name=permanent,proto3" json:"permanent,omitempty"`
+	// The members that a call was waiting for when its deadline passed.
+	Awaited       []string `protobuf:"bytes,6,rep,name=awaited,proto3" json:"awaited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1413,7 +1610,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1426,7 +1623,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{14}
+	return file_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cause) GetKind() Kind {
@@ -1457,6 +1654,20 @@ func (x *Cause) GetTasks() []string {
 	return nil
 }
 
+func (x *Cause) GetPermanent() bool {
+	if x != nil {
+		return x.Permanent
+	}
+	return false
+}
+
+func (x *Cause) GetAwaited() []string {
+	if x != nil {
+		return x.Awaited
+	}
+	return nil
+}
+
 // Trace lists the calls of a member's current step that the others have not
 // yet confirmed.
 type Trace struct {
@@ -1471,7 +1682,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1694,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1707,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{15}
+	return file_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Trace) GetStep() uint64 {
@@ -1538,7 +1749,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1550,7 +1761,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1563,7 +1774,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{16}
+	return file_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Call) GetKind() string {
@@ -1634,7 +1845,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1646,7 +1857,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1659,7 +1870,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{17}
+	return file_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Wait) GetTrace() *Trace {
@@ -1688,14 +1899,20 @@ type GroupState struct {
 	Absences []*Absence `protobuf:"bytes,6,rep,name=absences,proto3" json:"absences,omitempty"`
 	Decision *Decision  `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
 	// Set once no version can follow: the answer to all who ask for one.
-	Ending        *Cause `protobuf:"bytes,8,opt,name=ending,proto3" json:"ending,omitempty"`
+	Ending *Cause `protobuf:"bytes,8,opt,name=ending,proto3" json:"ending,omitempty"`
+	// The last version of the earlier groups of this name, from which numbers go on.
+	BaseVersion uint64 `protobuf:"varint,9,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
+	// The group has succeeded, and only what a latecomer needs is kept.
+	Archived bool `protobuf:"varint,10,opt,name=archived,proto3" json:"archived,omitempty"`
+	// The ending came from outside the group, and is why it did not succeed.
+	Abandoned     bool `protobuf:"varint,11,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GroupState) Reset() {
 	*x = GroupState{}
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1707,7 +1924,7 @@ func (x *GroupState) String() string {
 func (*GroupState) ProtoMessage() {}
 
 func (x *GroupState) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1720,7 +1937,7 @@ func (x *GroupState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupState.ProtoReflect.Descriptor instead.
 func (*GroupState) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{18}
+	return file_group_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GroupState) GetName() string {
@@ -1779,6 +1996,27 @@ func (x *GroupState) GetEnding() *Cause {
 	return nil
 }
 
+func (x *GroupState) GetBaseVersion() uint64 {
+	if x != nil {
+		return x.BaseVersion
+	}
+	return 0
+}
+
+func (x *GroupState) GetArchived() bool {
+	if x != nil {
+		return x.Archived
+	}
+	return false
+}
+
+func (x *GroupState) GetAbandoned() bool {
+	if x != nil {
+		return x.Abandoned
+	}
+	return false
+}
+
 // Absence is a member that is gone.
 type Absence struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -1790,14 +2028,18 @@ type Absence struct {
 	Out         *Cause `protobuf:"bytes,4,opt,name=out,proto3" json:"out,omitempty"`
 	Incarnation uint64 `protobuf:"fixed64,5,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	// It held the shared state when the version began.
-	Holder        bool `protobuf:"varint,6,opt,name=holder,proto3" json:"holder,omitempty"`
+	Holder bool `protobuf:"varint,6,opt,name=holder,proto3" json:"holder,omitempty"`
+	// It left with Leave and has since asked to join a group, so its part in this one is done.
+	MovedOn bool `protobuf:"varint,7,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
+	// The incarnation is a substitute for the one that was the member.
+	Substitute    bool `protobuf:"varint,8,opt,name=substitute,proto3" json:"substitute,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1809,7 +2051,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1822,7 +2064,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{19}
+	return file_group_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Absence) GetSeat() uint64 {
@@ -1867,11 +2109,25 @@ func (x *Absence) GetHolder() bool {
 	return false
 }
 
+func (x *Absence) GetMovedOn() bool {
+	if x != nil {
+		return x.MovedOn
+	}
+	return false
+}
+
+func (x *Absence) GetSubstitute() bool {
+	if x != nil {
+		return x.Substitute
+	}
+	return false
+}
+
 var File_group_proto protoreflect.FileDescriptor
 
 const file_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\bcopse.v1\"\xad\x02\n" +
+	"\vgroup.proto\x12\bcopse.v1\"\xf7\x02\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12%\n" +
@@ -1882,7 +2138,10 @@ const file_group_proto_rawDesc = "" +
 	"wants_next\x18\x06 \x01(\bR\twantsNext\x121\n" +
 	"\tdeparture\x18\a \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12\"\n" +
 	"\x04wait\x18\b \x01(\v2\x0e.copse.v1.WaitR\x04wait\x12\x18\n" +
-	"\aentered\x18\t \x01(\bR\aentered\"\xb6\x02\n" +
+	"\aentered\x18\t \x01(\bR\aentered\x12.\n" +
+	"\breaction\x18\n" +
+	" \x01(\x0e2\x12.copse.v1.ReactionR\breaction\x12\x18\n" +
+	"\astandby\x18\v \x01(\x06R\astandby\"\x80\x03\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
@@ -1892,13 +2151,20 @@ const file_group_proto_rawDesc = "" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12\x18\n" +
 	"\arevoked\x18\x06 \x01(\bR\arevoked\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12!\n" +
-	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\"[\n" +
+	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\x12\x18\n" +
+	"\astandby\x18\n" +
+	" \x01(\bR\astandby\x12.\n" +
+	"\bhandover\x18\v \x01(\v2\x12.copse.v1.HandoverR\bhandover\"X\n" +
+	"\bHandover\x12%\n" +
+	"\x04pair\x18\x01 \x01(\v2\x11.copse.v1.VersionR\x04pair\x12%\n" +
+	"\x04last\x18\x02 \x01(\v2\x11.copse.v1.VersionR\x04last\"t\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x1c\n" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
-	"checkpoint\"\x91\x03\n" +
+	"checkpoint\x12\x17\n" +
+	"\aleft_in\x18\x04 \x01(\x04R\x06leftIn\"\x91\x03\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
@@ -1915,11 +2181,12 @@ const file_group_proto_rawDesc = "" +
 	"\x06record\x18\v \x01(\x06R\x06record\x12\x10\n" +
 	"\x03job\x18\f \x01(\x06R\x03job\x12\x19\n" +
 	"\bgrace_ms\x18\r \x01(\x03R\agraceMs\x12\x1a\n" +
-	"\bposition\x18\x0e \x01(\rR\bposition\"Z\n" +
+	"\bposition\x18\x0e \x01(\rR\bposition\"p\n" +
 	"\x04Seat\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +
-	"\x06holder\x18\x03 \x01(\bR\x06holder\"\xfe\x01\n" +
+	"\x06holder\x18\x03 \x01(\bR\x06holder\x12\x14\n" +
+	"\x05since\x18\x04 \x01(\x04R\x05since\"\xfe\x01\n" +
 	"\aVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12$\n" +
 	"\x05seats\x18\x02 \x03(\v2\x0e.copse.v1.SeatR\x05seats\x12\x16\n" +
@@ -1956,25 +2223,30 @@ const file_group_proto_rawDesc = "" +
 	"\tDeparture\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.copse.v1.ReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\x80\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xb2\x01\n" +
 	"\x06Report\x12(\n" +
 	"\x06commit\x18\x01 \x01(\v2\x10.copse.v1.CommitR\x06commit\x12%\n" +
 	"\x05cause\x18\x02 \x01(\v2\x0f.copse.v1.CauseR\x05cause\x12%\n" +
-	"\x05trace\x18\x03 \x01(\v2\x0f.copse.v1.TraceR\x05trace\"i\n" +
+	"\x05trace\x18\x03 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x16\n" +
+	"\x06urgent\x18\x04 \x01(\bR\x06urgent\x12\x18\n" +
+	"\aunvoted\x18\x05 \x01(\bR\aunvoted\"i\n" +
 	"\x06Commit\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x04R\x05steps\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
 	"\x06notice\x18\x03 \x01(\rR\x06notice\x12\x1b\n" +
-	"\tlast_work\x18\x04 \x01(\x04R\blastWork\"\x88\x01\n" +
+	"\tlast_work\x18\x04 \x01(\x04R\blastWork\"\xaa\x01\n" +
 	"\bDecision\x12(\n" +
 	"\x06commit\x18\x01 \x01(\v2\x10.copse.v1.CommitR\x06commit\x12%\n" +
 	"\x05cause\x18\x02 \x01(\v2\x0f.copse.v1.CauseR\x05cause\x12+\n" +
-	"\achanges\x18\x03 \x01(\v2\x11.copse.v1.ChangesR\achanges\"y\n" +
+	"\achanges\x18\x03 \x01(\v2\x11.copse.v1.ChangesR\achanges\x12 \n" +
+	"\vprovisional\x18\x04 \x01(\bR\vprovisional\"\xb1\x01\n" +
 	"\x05Cause\x12\"\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x0e.copse.v1.KindR\x04kind\x12\"\n" +
 	"\x04also\x18\x02 \x01(\x0e2\x0e.copse.v1.KindR\x04also\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x14\n" +
-	"\x05tasks\x18\x04 \x03(\tR\x05tasks\"W\n" +
+	"\x05tasks\x18\x04 \x03(\tR\x05tasks\x12\x1c\n" +
+	"\tpermanent\x18\x05 \x01(\bR\tpermanent\x12\x18\n" +
+	"\aawaited\x18\x06 \x03(\tR\aawaited\"W\n" +
 	"\x05Trace\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\x04R\x04step\x12\x14\n" +
 	"\x05first\x18\x02 \x01(\x04R\x05first\x12$\n" +
@@ -1990,7 +2262,7 @@ const file_group_proto_rawDesc = "" +
 	"\ain_step\x18\b \x01(\bR\x06inStep\"C\n" +
 	"\x04Wait\x12%\n" +
 	"\x05trace\x18\x01 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x14\n" +
-	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xbf\x02\n" +
+	"\x05peers\x18\x02 \x03(\tR\x05peers\"\x9c\x03\n" +
 	"\n" +
 	"GroupState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
@@ -2000,14 +2272,26 @@ const file_group_proto_rawDesc = "" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12-\n" +
 	"\babsences\x18\x06 \x03(\v2\x11.copse.v1.AbsenceR\babsences\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12'\n" +
-	"\x06ending\x18\b \x01(\v2\x0f.copse.v1.CauseR\x06ending\"\xd7\x01\n" +
+	"\x06ending\x18\b \x01(\v2\x0f.copse.v1.CauseR\x06ending\x12!\n" +
+	"\fbase_version\x18\t \x01(\x04R\vbaseVersion\x12\x1a\n" +
+	"\barchived\x18\n" +
+	" \x01(\bR\barchived\x12\x1c\n" +
+	"\tabandoned\x18\v \x01(\bR\tabandoned\"\x92\x02\n" +
 	"\aAbsence\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x121\n" +
 	"\tdeparture\x18\x02 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12(\n" +
 	"\x06report\x18\x03 \x01(\v2\x10.copse.v1.ReportR\x06report\x12!\n" +
 	"\x03out\x18\x04 \x01(\v2\x0f.copse.v1.CauseR\x03out\x12 \n" +
 	"\vincarnation\x18\x05 \x01(\x06R\vincarnation\x12\x16\n" +
-	"\x06holder\x18\x06 \x01(\bR\x06holder*I\n" +
+	"\x06holder\x18\x06 \x01(\bR\x06holder\x12\x19\n" +
+	"\bmoved_on\x18\a \x01(\bR\amovedOn\x12\x1e\n" +
+	"\n" +
+	"substitute\x18\b \x01(\bR\n" +
+	"substitute*Q\n" +
+	"\bReaction\x12\x18\n" +
+	"\x14REACTION_UNSPECIFIED\x10\x00\x12\x14\n" +
+	"\x10REACTION_WAITING\x10\x01\x12\x15\n" +
+	"\x11REACTION_RETURNED\x10\x02*I\n" +
 	"\x06Origin\x12\x16\n" +
 	"\x12ORIGIN_UNSPECIFIED\x10\x00\x12\x10\n" +
 	"\fORIGIN_START\x10\x01\x12\x15\n" +
@@ -2019,7 +2303,7 @@ const file_group_proto_rawDesc = "" +
 	"\x12REASON_INTERRUPTED\x10\x03\x12\x11\n" +
 	"\rREASON_FAILED\x10\x04\x12\x0f\n" +
 	"\vREASON_DIED\x10\x05\x12\x13\n" +
-	"\x0fREASON_EXPELLED\x10\x06*\xa5\x02\n" +
+	"\x0fREASON_EXPELLED\x10\x06*\xba\x02\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\x19\n" +
 	"\x15KIND_TOPOLOGY_CHANGED\x10\x01\x12\x11\n" +
@@ -2035,7 +2319,8 @@ const file_group_proto_rawDesc = "" +
 	"\x12\x14\n" +
 	"\x10KIND_LINK_BROKEN\x10\v\x12\r\n" +
 	"\tKIND_LEFT\x10\f\x12\x10\n" +
-	"\fKIND_REFUSED\x10\rB.Z,github.com/copse/copse/internal/wireb\x06proto3"
+	"\fKIND_REFUSED\x10\r\x12\x13\n" +
+	"\x0fKIND_JOB_FAILED\x10\x0eB.Z,github.com/copse/copse/internal/wireb\x06proto3"
 
 var (
 	file_group_proto_rawDescOnce sync.Once
@@ -2049,75 +2334,81 @@ func file_group_proto_rawDescGZIP() []byte {
 	return file_group_proto_rawDescData
 }
 
-var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
+var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_group_proto_goTypes = []any{
-	(Origin)(0),        // 0: copse.v1.Origin
-	(Reason)(0),        // 1: copse.v1.Reason
-	(Kind)(0),          // 2: copse.v1.Kind
-	(*Status)(nil),     // 3: copse.v1.Status
-	(*Directive)(nil),  // 4: copse.v1.Directive
-	(*Entry)(nil),      // 5: copse.v1.Entry
-	(*Peer)(nil),       // 6: copse.v1.Peer
-	(*Seat)(nil),       // 7: copse.v1.Seat
-	(*Version)(nil),    // 8: copse.v1.Version
-	(*Amendment)(nil),  // 9: copse.v1.Amendment
-	(*Rules)(nil),      // 10: copse.v1.Rules
-	(*Operator)(nil),   // 11: copse.v1.Operator
-	(*Changes)(nil),    // 12: copse.v1.Changes
-	(*Departure)(nil),  // 13: copse.v1.Departure
-	(*Report)(nil),     // 14: copse.v1.Report
-	(*Commit)(nil),     // 15: copse.v1.Commit
-	(*Decision)(nil),   // 16: copse.v1.Decision
-	(*Cause)(nil),      // 17: copse.v1.Cause
-	(*Trace)(nil),      // 18: copse.v1.Trace
-	(*Call)(nil),       // 19: copse.v1.Call
-	(*Wait)(nil),       // 20: copse.v1.Wait
-	(*GroupState)(nil), // 21: copse.v1.GroupState
-	(*Absence)(nil),    // 22: copse.v1.Absence
+	(Reaction)(0),      // 0: copse.v1.Reaction
+	(Origin)(0),        // 1: copse.v1.Origin
+	(Reason)(0),        // 2: copse.v1.Reason
+	(Kind)(0),          // 3: copse.v1.Kind
+	(*Status)(nil),     // 4: copse.v1.Status
+	(*Directive)(nil),  // 5: copse.v1.Directive
+	(*Handover)(nil),   // 6: copse.v1.Handover
+	(*Entry)(nil),      // 7: copse.v1.Entry
+	(*Peer)(nil),       // 8: copse.v1.Peer
+	(*Seat)(nil),       // 9: copse.v1.Seat
+	(*Version)(nil),    // 10: copse.v1.Version
+	(*Amendment)(nil),  // 11: copse.v1.Amendment
+	(*Rules)(nil),      // 12: copse.v1.Rules
+	(*Operator)(nil),   // 13: copse.v1.Operator
+	(*Changes)(nil),    // 14: copse.v1.Changes
+	(*Departure)(nil),  // 15: copse.v1.Departure
+	(*Report)(nil),     // 16: copse.v1.Report
+	(*Commit)(nil),     // 17: copse.v1.Commit
+	(*Decision)(nil),   // 18: copse.v1.Decision
+	(*Cause)(nil),      // 19: copse.v1.Cause
+	(*Trace)(nil),      // 20: copse.v1.Trace
+	(*Call)(nil),       // 21: copse.v1.Call
+	(*Wait)(nil),       // 22: copse.v1.Wait
+	(*GroupState)(nil), // 23: copse.v1.GroupState
+	(*Absence)(nil),    // 24: copse.v1.Absence
 }
 var file_group_proto_depIdxs = []int32{
-	5,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
-	14, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
-	13, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
-	20, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
-	8,  // 4: copse.v1.Directive.version:type_name -> copse.v1.Version
-	9,  // 5: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
-	16, // 6: copse.v1.Directive.decision:type_name -> copse.v1.Decision
-	17, // 7: copse.v1.Directive.out:type_name -> copse.v1.Cause
-	6,  // 8: copse.v1.Seat.peer:type_name -> copse.v1.Peer
-	7,  // 9: copse.v1.Version.seats:type_name -> copse.v1.Seat
-	0,  // 10: copse.v1.Version.origin:type_name -> copse.v1.Origin
-	12, // 11: copse.v1.Version.changes:type_name -> copse.v1.Changes
-	10, // 12: copse.v1.Version.rules:type_name -> copse.v1.Rules
-	8,  // 13: copse.v1.Amendment.version:type_name -> copse.v1.Version
-	11, // 14: copse.v1.Rules.operators:type_name -> copse.v1.Operator
-	13, // 15: copse.v1.Changes.left:type_name -> copse.v1.Departure
-	1,  // 16: copse.v1.Departure.reason:type_name -> copse.v1.Reason
-	15, // 17: copse.v1.Report.commit:type_name -> copse.v1.Commit
-	17, // 18: copse.v1.Report.cause:type_name -> copse.v1.Cause
-	18, // 19: copse.v1.Report.trace:type_name -> copse.v1.Trace
-	15, // 20: copse.v1.Decision.commit:type_name -> copse.v1.Commit
-	17, // 21: copse.v1.Decision.cause:type_name -> copse.v1.Cause
-	12, // 22: copse.v1.Decision.changes:type_name -> copse.v1.Changes
-	2,  // 23: copse.v1.Cause.kind:type_name -> copse.v1.Kind
-	2,  // 24: copse.v1.Cause.also:type_name -> copse.v1.Kind
-	19, // 25: copse.v1.Trace.calls:type_name -> copse.v1.Call
-	18, // 26: copse.v1.Wait.trace:type_name -> copse.v1.Trace
-	10, // 27: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
-	5,  // 28: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
-	8,  // 29: copse.v1.GroupState.version:type_name -> copse.v1.Version
-	22, // 30: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
-	16, // 31: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
-	17, // 32: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
-	13, // 33: copse.v1.Absence.departure:type_name -> copse.v1.Departure
-	14, // 34: copse.v1.Absence.report:type_name -> copse.v1.Report
-	17, // 35: copse.v1.Absence.out:type_name -> copse.v1.Cause
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	7,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
+	16, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
+	15, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
+	22, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
+	0,  // 4: copse.v1.Status.reaction:type_name -> copse.v1.Reaction
+	10, // 5: copse.v1.Directive.version:type_name -> copse.v1.Version
+	11, // 6: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
+	18, // 7: copse.v1.Directive.decision:type_name -> copse.v1.Decision
+	19, // 8: copse.v1.Directive.out:type_name -> copse.v1.Cause
+	6,  // 9: copse.v1.Directive.handover:type_name -> copse.v1.Handover
+	10, // 10: copse.v1.Handover.pair:type_name -> copse.v1.Version
+	10, // 11: copse.v1.Handover.last:type_name -> copse.v1.Version
+	8,  // 12: copse.v1.Seat.peer:type_name -> copse.v1.Peer
+	9,  // 13: copse.v1.Version.seats:type_name -> copse.v1.Seat
+	1,  // 14: copse.v1.Version.origin:type_name -> copse.v1.Origin
+	14, // 15: copse.v1.Version.changes:type_name -> copse.v1.Changes
+	12, // 16: copse.v1.Version.rules:type_name -> copse.v1.Rules
+	10, // 17: copse.v1.Amendment.version:type_name -> copse.v1.Version
+	13, // 18: copse.v1.Rules.operators:type_name -> copse.v1.Operator
+	15, // 19: copse.v1.Changes.left:type_name -> copse.v1.Departure
+	2,  // 20: copse.v1.Departure.reason:type_name -> copse.v1.Reason
+	17, // 21: copse.v1.Report.commit:type_name -> copse.v1.Commit
+	19, // 22: copse.v1.Report.cause:type_name -> copse.v1.Cause
+	20, // 23: copse.v1.Report.trace:type_name -> copse.v1.Trace
+	17, // 24: copse.v1.Decision.commit:type_name -> copse.v1.Commit
+	19, // 25: copse.v1.Decision.cause:type_name -> copse.v1.Cause
+	14, // 26: copse.v1.Decision.changes:type_name -> copse.v1.Changes
+	3,  // 27: copse.v1.Cause.kind:type_name -> copse.v1.Kind
+	3,  // 28: copse.v1.Cause.also:type_name -> copse.v1.Kind
+	21, // 29: copse.v1.Trace.calls:type_name -> copse.v1.Call
+	20, // 30: copse.v1.Wait.trace:type_name -> copse.v1.Trace
+	12, // 31: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
+	7,  // 32: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
+	10, // 33: copse.v1.GroupState.version:type_name -> copse.v1.Version
+	24, // 34: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
+	18, // 35: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
+	19, // 36: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
+	15, // 37: copse.v1.Absence.departure:type_name -> copse.v1.Departure
+	16, // 38: copse.v1.Absence.report:type_name -> copse.v1.Report
+	19, // 39: copse.v1.Absence.out:type_name -> copse.v1.Cause
+	40, // [40:40] is the sub-list for method output_type
+	40, // [40:40] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -2130,8 +2421,8 @@ func file_group_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
-			NumEnums:      3,
-			NumMessages:   20,
+			NumEnums:      4,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -89,3 +89,12 @@ func (v *Version) Public(group string) *topology.Topology {
 	}
 	return t
 }
+
+// List joins the first few items.
+func List(items []string) string {
+	const most = 5
+	if len(items) <= most {
+		return strings.Join(items, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+}

@@ -1,0 +1,134 @@
+package member
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"slices"
+
+	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/wire"
+)
+
+// The ranks in a handover's pair.
+const substituteRank, standbyRank = 0, 1
+
+// StandBy takes out a member whose program has finished, and returns a function that
+// gives its final state to members which are restarted after the last commit. That
+// returns when the driver needs it no longer, or ctx ends. It is nil if the member
+// has no such state to give, and has not been taken out.
+func (g *Group) StandBy() (serve func(ctx context.Context)) {
+	if g.config.Shared == nil && !g.config.Stateless || !g.turn.TryLock() {
+		return nil
+	}
+	defer g.turn.Unlock()
+	if g.failure != nil || g.step.open || g.Out() {
+		return nil
+	}
+	seat := rand.Uint64()
+	mesh := g.config.Endpoint.NewMesh(seat)
+	g.update(func() { g.core.StandBy(seat) })
+	return func(ctx context.Context) {
+		defer mesh.Close()
+		var served, due *wire.Handover
+		for done := false; !done; served = due {
+			err := g.wait(ctx, func() bool {
+				due, done = g.core.Handover(), g.core.Done()
+				return done || due.GetPair().GetNumber() > served.GetPair().GetNumber()
+			})
+			if err != nil {
+				return
+			}
+			if !done {
+				g.giveHandover(ctx, mesh, due.Pair)
+			}
+		}
+	}
+}
+
+func (g *Group) giveHandover(ctx context.Context, mesh *link.Mesh, pair *wire.Version) {
+	shared := g.config.Shared
+	if shared == nil {
+		return
+	}
+	// The substitute may die before it dials, and the next one must not wait for that.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	g.update(func() { g.cancelHandover = cancel })
+	data, err := func() (data []byte, err error) {
+		defer fault.Recover(&err)
+		return shared.Encode()
+	}()
+	if err == nil {
+		_, err = g.handOver(ctx, mesh, pair, standbyRank, data)
+	}
+	if err != nil {
+		mesh.Shut(pair.Number) // which tells the substitute
+	}
+}
+
+// takeHandover follows a Join that found the group finished, which is the error given.
+// If the driver has made the task a substitute, that takes the lost member's rank.
+func (g *Group) takeHandover(ctx context.Context, finished error) error {
+	g.mu.Lock()
+	h := g.core.Handover()
+	g.mu.Unlock()
+	seats := h.GetLast().GetSeats()
+	rank := slices.IndexFunc(seats, func(s *wire.Seat) bool { return s.Peer.GetId() == g.id })
+	if rank < 0 {
+		return finished
+	}
+	view := newView(g.config.Name, h.Last, seats[rank].Number)
+	if view == nil {
+		return finished
+	}
+	if err := g.fetchFinalState(ctx, h.Pair); err != nil {
+		return fmt.Errorf("group %q: %s cannot get the final state from %s: %w", g.config.Name, g.id, h.Pair.GetLeader(), err)
+	}
+	g.config.Log.Info().Str("group", g.config.Name).Msg("restarted after the group's last commit; running the rest of the program")
+	g.view, g.failure, g.substitute = view, nil, true
+	g.entered.Store(view)
+	return nil
+}
+
+func (g *Group) fetchFinalState(ctx context.Context, pair *wire.Version) (err error) {
+	shared := g.config.Shared
+	if shared == nil {
+		return nil
+	}
+	defer fault.Recover(&err)
+	mesh := g.config.Endpoint.NewMesh(g.seat)
+	defer mesh.Close()
+	data, err := g.handOver(ctx, mesh, pair, substituteRank, nil)
+	if err != nil {
+		return err
+	}
+	adopted, err := shared.Decode(data)
+	if err == nil {
+		reflect.ValueOf(shared.Pointer).Elem().Set(reflect.ValueOf(adopted).Elem())
+	}
+	return err
+}
+
+// handOver sends the standby's bytes to the substitute. It is no step, and commits nothing.
+func (g *Group) handOver(ctx context.Context, mesh *link.Mesh, pair *wire.Version, rank int, data []byte) ([]byte, error) {
+	if len(pair.GetSeats()) != 2 {
+		return nil, errBadVersion
+	}
+	view := newView(g.config.Name, pair, pair.Seats[rank].Number)
+	if view == nil {
+		return nil, errBadVersion
+	}
+	p := view.planFor(plan.Spec{Collective: plan.Broadcast, Root: standbyRank})
+	call := &executor.Call{Values: slices.Repeat([]executor.Value{{Size: executor.Unknown}}, max(p.Values, plan.Out(0)+1)), Store: freshMemory{}}
+	if rank == standbyRank {
+		call.Values[plan.In(0)].Set(data)
+	}
+	mesh.Begin(pair, rank)
+	err := executor.New(mesh, func([]int) {}).Run(ctx, p, call)
+	return call.Values[plan.Out(0)].Data, err
+}
