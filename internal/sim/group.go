@@ -128,7 +128,7 @@ func (g *group) stop(err error) {
 	default:
 		cause := wire.NewCause(wire.Kind_KIND_ABORTED, []string{g.peer.Id}, "%s: %v", g.peer.Id, err)
 		g.gaveUp, g.history.step(g, g.core.Step()).aborted = true, true
-		g.core.Stop(cause)
+		g.core.Abort(cause)
 	}
 	if errors.Is(err, errDeadline) {
 		g.ctx = nil // the next call has a new one
