@@ -27,6 +27,9 @@
 // A type that marshals and unmarshals itself in the format, such as time.Time
 // or big.Int, is trusted with its fields, and JSON accepts any field tagged
 // `json:"-"`. What an interface value holds is not checked.
+//
+// A shared state is held to more: task.Share keeps nil apart from empty under any
+// codec, and refuses a value, in an interface too, that would come back changed.
 package codec
 
 import (

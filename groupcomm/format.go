@@ -14,7 +14,9 @@ type format[T any] struct {
 	// Exactly one of these is used, and memory if it is set.
 	memory memory[T]
 	codec  codec.Codec[T]
-	flaw   error
+	// numericSlice: the memory is behind the variable, and not the variable itself.
+	numericSlice bool
+	flaw         error
 }
 
 // memory gives access to the bytes of numeric values. codec.Slice has it.
@@ -40,5 +42,6 @@ func formatOf[T any](c codec.Codec[T]) format[T] {
 	}
 	f := format[T]{description: member.Describe(c), codec: c}
 	f.memory, _ = c.(memory[T])
+	f.numericSlice = f.memory != nil
 	return f
 }

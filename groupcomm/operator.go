@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+	"unsafe"
 
 	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/undo"
 )
 
 // An Option sets up an operator.
@@ -32,6 +34,10 @@ type operator[T any] struct {
 	member.Operator
 	format format[T]
 	fold   func(left, right []byte) ([]byte, error)
+	// These hold the old values of destinations until the step ends.
+	oldValues undo.Variables[T]
+	oldLists  undo.Variables[[]Part[T]]
+	oldParts  undo.Variables[Part[T]]
 
 	// The rest is set only during a call.
 	// input lets the address of an input be taken without its escaping.
@@ -131,8 +137,18 @@ func (o *operator[T]) expect(dst *T) error {
 		return errNilDestination
 	}
 	o.dst = dst
-	return o.CheckDestination(footprint.At(dst), o.format.referent(dst))
+	if err := o.CheckDestination(footprint.At(dst), o.format.referent(dst)); err != nil {
+		return err
+	}
+	if !o.format.numericSlice && o.savesVariables() {
+		o.oldValues.Save(o.Undo(), dst)
+	}
+	return nil
 }
+
+// savesVariables reports whether a failed step gets its destinations' variables
+// back. Beside an encoding that costs nothing, so then it always does.
+func (o *operator[T]) savesVariables() bool { return o.format.memory == nil || o.MayRepeat() }
 
 // expectSize is expect for a numeric result whose size is known.
 func (o *operator[T]) expectSize(dst *T, size int) error {
@@ -162,6 +178,12 @@ func (o *operator[T]) expectParts(dst *[]Part[T], apart int) error {
 	if err != nil {
 		return err
 	}
+	if o.savesVariables() {
+		o.oldLists.Save(o.Undo(), dst)
+		for i := range parts {
+			o.oldParts.Save(o.Undo(), &parts[i])
+		}
+	}
 	*dst, o.parts, o.apart = parts, parts, apart
 	for i := range parts {
 		parts[i].From = members[o.rankOf(i)].ID
@@ -185,15 +207,23 @@ func (o *operator[T]) run() error {
 		return err
 	}
 	if o.dst != nil {
-		return o.format.codec.Decode(o.Result(0), o.dst)
+		return o.decode(o.Result(0), o.dst)
 	}
 	for i := range o.parts {
 		part := &o.parts[i]
-		if err := o.format.codec.Decode(o.Result(o.rankOf(i)), &part.Value); err != nil {
+		if err := o.decode(o.Result(o.rankOf(i)), &part.Value); err != nil {
 			return fmt.Errorf("the value from %s: %w", part.From, err)
 		}
 	}
 	return nil
+}
+
+// decode empties dst first, so that a codec which merges into its destination
+// cannot write through the old value's maps, slices and pointers.
+func (o *operator[T]) decode(data []byte, dst *T) error {
+	var zero T
+	*dst = zero
+	return o.format.codec.Decode(data, dst)
 }
 
 // receive is the whole of a call in which this member gives nothing.
@@ -223,16 +253,39 @@ func (o *operator[T]) Room(value, size int) ([]byte, error) {
 
 // resize gives a numeric destination its size, and returns its memory.
 func (o *operator[T]) resize(dst *T, size int) ([]byte, error) {
-	before := *dst
-	room := o.format.memory.Resize(dst, size)
-	if err := o.Claim(footprint.Of(room)); err != nil {
-		*dst = before
+	old := o.format.memory.Bytes(dst)
+	room, err := old, error(nil)
+	switch {
+	case !o.format.numericSlice:
+		err = o.Claim(footprint.Of(room))
+	case len(old) == size:
+		err = o.Overwrite(room, size)
+	default:
+		room, err = o.changeLength(dst, old, size)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if len(room) != size {
 		return nil, fmt.Errorf("%d bytes arrived, which make no %s", size, o.format.description)
 	}
 	return room, nil
+}
+
+// changeLength is resize for a slice of another length. old is its memory.
+func (o *operator[T]) changeLength(dst *T, old []byte, size int) (room []byte, err error) {
+	if o.MayRepeat() {
+		o.oldValues.Save(o.Undo(), dst)
+	}
+	before := *dst
+	room = o.format.memory.Resize(dst, size)
+	if unsafe.SliceData(room) == unsafe.SliceData(old) {
+		err = o.Overwrite(room, len(old))
+	}
+	if err != nil {
+		*dst = before
+	}
+	return room, err
 }
 
 // Fold applies a user's reduce function.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/replica"
 )
 
 // A JoinOption says what a task brings to a group.
@@ -22,6 +23,14 @@ type joining struct {
 // leader's state; so it must be equal on all members after each Round, and say
 // where the loop stands. It is read and written only inside Join and
 // UpdateTopology, and so at the start of a Round.
+//
+// The state is adopted in place. Slices, maps and pointers into it that the program
+// has kept stay good, as they do on the leader, and fields that share memory there
+// share it on every member. So the first state must own its memory: start it from
+// a copy of the input, and not from slices of it. Functions, channels, mutexes and,
+// except under gob, fields tagged `json:"-"` are each member's own, and are kept.
+// A state that the codec would not bring back equal is refused, with an error that
+// names the field.
 func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 	return JoinOption{func(j *joining) error {
 		switch {
@@ -30,14 +39,13 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 		case j.shared != nil:
 			return errors.New("a group has one shared state: put both in a struct")
 		}
+		replicated := replica.New(state, c)
 		j.shared = &member.Shared{
 			Pointer: state,
 			Type:    member.Describe(c),
-			Encode:  func() ([]byte, error) { return c.Append(nil, *state) },
-			Decode: func(data []byte) (any, error) {
-				adopted := new(T)
-				return adopted, c.Decode(data, adopted)
-			},
+			Encode:  replicated.Encode,
+			Decode:  func(data []byte) (any, error) { return replica.Decode(c, data) },
+			Prepare: replicated.Prepare,
 		}
 		return nil
 	}}

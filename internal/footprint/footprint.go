@@ -80,6 +80,40 @@ func Collide(spans []Span) bool {
 	return false
 }
 
+// Ranges is a set of addresses that may take in more than was added, in return
+// for a fixed size. It keeps no memory alive.
+type Ranges struct {
+	ranges [16]struct{ lo, hi uintptr }
+	count  int
+}
+
+// Add adds a span. Once the set is full, its last range grows to hold it.
+func (r *Ranges) Add(s Span) {
+	if s.size == 0 {
+		return
+	}
+	if r.count < len(r.ranges) {
+		r.ranges[r.count].lo, r.ranges[r.count].hi = s.lo(), s.hi()
+		r.count++
+		return
+	}
+	last := &r.ranges[r.count-1]
+	last.lo, last.hi = min(last.lo, s.lo()), max(last.hi, s.hi())
+}
+
+// Overlap reports whether a byte of s is in the set.
+func (r *Ranges) Overlap(s Span) bool {
+	for _, t := range r.ranges[:r.count] {
+		if max(s.lo(), t.lo) < min(s.hi(), t.hi) {
+			return true
+		}
+	}
+	return false
+}
+
+// Reset empties the set.
+func (r *Ranges) Reset() { r.count = 0 }
+
 // A walk is made before every round, so its cost is bounded.
 const (
 	maxVisits   = 512
@@ -88,20 +122,22 @@ const (
 
 // Walk appends the span of the variable that pointer points to, and then those
 // of what it reaches through pointers and slices, as far as a bounded search
-// finds them. It allocates only to grow spans.
-func Walk(spans []Span, pointer any) []Span {
+// finds them. It reports whether that is all of them, and allocates only to grow spans.
+func Walk(spans []Span, pointer any) (_ []Span, whole bool) {
 	w := walker{spans: spans}
 	w.visit(reflect.ValueOf(pointer))
-	return w.spans
+	return w.spans, !w.partial
 }
 
 type walker struct {
-	spans  []Span
-	visits int
+	spans   []Span
+	visits  int
+	partial bool
 }
 
 func (w *walker) visit(v reflect.Value) {
 	if w.visits++; w.visits > maxVisits {
+		w.partial = true
 		return
 	}
 	switch v.Kind() {
@@ -115,6 +151,10 @@ func (w *walker) visit(v reflect.Value) {
 		w.visitElements(v)
 	case reflect.Array:
 		w.visitElements(v)
+	case reflect.Map: // to range over one allocates
+		w.partial = w.partial || v.Len() > 0 && (!isPlain(v.Type().Key()) || !isPlain(v.Type().Elem()))
+	case reflect.UnsafePointer:
+		w.partial = w.partial || !v.IsNil()
 	case reflect.Interface:
 		w.visit(v.Elem())
 	case reflect.Struct:
@@ -124,10 +164,16 @@ func (w *walker) visit(v reflect.Value) {
 	}
 }
 
+func isPlain(t reflect.Type) bool {
+	kind := t.Kind()
+	return kind <= reflect.Complex128 || kind == reflect.String
+}
+
 func (w *walker) visitElements(v reflect.Value) {
-	if kind := v.Type().Elem().Kind(); kind <= reflect.Complex128 || kind == reflect.String {
+	if isPlain(v.Type().Elem()) {
 		return
 	}
+	w.partial = w.partial || v.Len() > maxElements
 	for i := range min(v.Len(), maxElements) {
 		w.visit(v.Index(i))
 	}

@@ -53,7 +53,10 @@ func TestWalk(t *testing.T) {
 		unset   *layer
 	}{0, memory[0:1], &memory[1], []*layer{nil, {memory[2:3]}}, [2][]int{1: memory[3:4]}, layer{memory[4:5]}, nil}
 
-	spans := Walk(nil, &state)
+	spans, whole := Walk(nil, &state)
+	if !whole {
+		t.Error("the walk says that it missed something")
+	}
 	if spans[0] != At(&state) {
 		t.Error("the variable's own span is not the first")
 	}
@@ -62,7 +65,7 @@ func TestWalk(t *testing.T) {
 			t.Errorf("element %d is found: %t, want %t", i, got, want)
 		}
 	}
-	if n := testing.AllocsPerRun(10, func() { spans = Walk(spans[:0], &state) }); n > 0 {
+	if n := testing.AllocsPerRun(10, func() { spans, _ = Walk(spans[:0], &state) }); n > 0 {
 		t.Errorf("a second walk allocates %v times", n)
 	}
 }
@@ -71,9 +74,28 @@ func TestWalkIsBounded(t *testing.T) {
 	type node struct{ left, right *node }
 	cycle := &node{}
 	cycle.left, cycle.right = cycle, cycle
-	for _, pointer := range []any{cycle, new(make([][]int, 100_000))} {
-		if n := len(Walk(nil, pointer)); n > maxVisits {
-			t.Errorf("a %T has %d spans", pointer, n)
+	for _, pointer := range []any{cycle, new(make([][]int, 100_000)), &map[int][]int{1: {1}}} {
+		if spans, whole := Walk(nil, pointer); len(spans) > maxVisits || whole {
+			t.Errorf("a %T has %d spans, which are said to be all: %t", pointer, len(spans), whole)
 		}
+	}
+}
+
+func TestRangesMissNothing(t *testing.T) {
+	s := make([]byte, 100)
+	var r Ranges
+	for i := 0; i < len(s); i += 2 {
+		r.Add(At(&s[i]))
+	}
+	for i := 0; i < len(s); i += 2 {
+		if !r.Overlap(At(&s[i])) {
+			t.Errorf("byte %d is not in the set", i)
+		}
+	}
+	if r.Overlap(At(&s[1])) {
+		t.Error("a byte between the first ranges is in the set")
+	}
+	if r.Reset(); r.Overlap(Of(s)) {
+		t.Error("the set is not empty after Reset")
 	}
 }

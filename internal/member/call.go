@@ -53,6 +53,9 @@ func (o *Operator) makeCall(ctx context.Context, role Role, work func() error) e
 		g.stop(ctx, o.where(), err)
 		err = g.resolve(ctx, o.landing)
 	}
+	if err != nil && !g.step.open {
+		g.state.failed()
+	}
 
 	values := o.values.Values
 	for i := range values {
@@ -100,7 +103,12 @@ func (o *Operator) Input(i int, data []byte) error {
 }
 
 // Protect makes memory part of the input, which no destination may overlap.
-func (o *Operator) Protect(memory footprint.Span) { o.inputs = append(o.inputs, memory) }
+func (o *Operator) Protect(memory footprint.Span) {
+	o.inputs = append(o.inputs, memory)
+	if g := o.Group; g.step.open && o.MayRepeat() {
+		g.state.read.Add(memory)
+	}
+}
 
 // Output gives the call the memory for its i-th output.
 func (o *Operator) Output(i int, memory []byte) { o.values.Values[plan.Out(i)].Set(memory) }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"slices"
 
 	"github.com/copse/copse/internal/executor"
@@ -107,9 +106,9 @@ func (g *Group) fetchFinalState(ctx context.Context, pair *wire.Version) (err er
 	if err != nil {
 		return err
 	}
-	adopted, err := shared.Decode(data)
+	adoption, err := shared.Prepare(data, true)
 	if err == nil {
-		reflect.ValueOf(shared.Pointer).Elem().Set(reflect.ValueOf(adopted).Elem())
+		adoption.Install()
 	}
 	return err
 }

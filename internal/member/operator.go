@@ -61,6 +61,7 @@ type binding struct {
 	RootRank  int
 	role      Role
 	signature *commit.Signature
+	mayRepeat bool
 	// The rest is for calls of this length.
 	length  int
 	plan    *plan.Plan
@@ -99,7 +100,7 @@ func (o *Operator) bind(v *View, role Role) error {
 	if err := cmp.Or(o.Flaw, wire.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
 		return err
 	}
-	b := binding{View: v, role: role}
+	b := binding{View: v, role: role, mayRepeat: o.Group.isElastic(v)}
 	signature := commit.Signature{Kind: o.Collective.String(), Name: o.Name, Type: o.Type, Reducer: o.Reducer}
 	if named := cmp.Or(o.declaration(v).GetRoot(), o.Root); o.Collective.Rooted() {
 		var err error

@@ -3,10 +3,11 @@ package member
 import (
 	"context"
 	"errors"
-	"reflect"
 
 	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/replica"
+	"github.com/copse/copse/internal/undo"
 )
 
 // Shared is a program's shared state.
@@ -14,26 +15,44 @@ type Shared struct {
 	// Pointer points to it, and Type describes its type and codec.
 	Pointer any
 	Type    string
-	Encode  func() ([]byte, error)
+	// Encode returns the codec's bytes and a layout, which package replica reads.
+	Encode func() ([]byte, error)
 	// Decode returns a pointer to a new state, and leaves this one as it is.
 	Decode func(data []byte) (any, error)
+	// Prepare does all that can fail in adopting an encoded state.
+	Prepare func(data []byte, joining bool) (*replica.Adoption, error)
 }
 
-// state is what a member knows about the shared state.
+// state is what a member knows about the memory that a repeated step starts from.
 type state struct {
-	// spans holds the state's variable, and then the memory that it refers to.
+	// spans holds the shared state's variable, and then the memory that it refers to.
 	spans []footprint.Span
+	// whole: the last survey missed none of that memory.
+	whole bool
+	// overwritten has the old values of the step's destinations.
+	overwritten undo.Log
+	// read holds the memory of the step's inputs so far.
+	read footprint.Ranges
 }
 
 func (s *state) survey(shared *Shared) {
 	if shared != nil {
-		s.spans = footprint.Walk(s.spans[:0], shared.Pointer)
+		s.spans, s.whole = footprint.Walk(s.spans[:0], shared.Pointer)
 	}
 }
 
 // committed forgets what the state refers to, which the program may now change.
 func (s *state) committed() {
 	footprint.Truncate(&s.spans, 1)
+	s.whole = false
+	s.overwritten.Forget()
+	s.read.Reset()
+}
+
+// failed gives the step's destinations their old values.
+func (s *state) failed() {
+	s.overwritten.Restore()
+	s.read.Reset()
 }
 
 // shareState is step 0: every member adopts the leader's state.
@@ -46,7 +65,7 @@ func (g *Group) shareState(ctx context.Context) error {
 		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader,
 		Type: shared.Type, Store: freshMemory{}, builtIn: true,
 	}
-	var adopted any
+	var adoption *replica.Adoption
 	err := broadcast.makeCall(ctx, Alike, func() error {
 		broadcast.Plan(AnyLength)
 		var data []byte
@@ -65,12 +84,12 @@ func (g *Group) shareState(ctx context.Context) error {
 			data = broadcast.Result(0)
 		}
 		if err == nil && adopt {
-			adopted, err = shared.Decode(data)
+			adoption, err = shared.Prepare(data, g.View() == nil)
 		}
 		return err
 	})
-	if err == nil && adopted != nil {
-		reflect.ValueOf(shared.Pointer).Elem().Set(reflect.ValueOf(adopted).Elem())
+	if err == nil && adoption != nil {
+		adoption.Install()
 	}
 	return err
 }

@@ -11,7 +11,9 @@ import (
 // step is the state of a Step.
 type step struct {
 	// open: its body is running.
-	open        bool
+	open bool
+	// inRound: that body is a Round's.
+	inRound     bool
 	unconfirmed int
 	// A body's context is made from the Step's, and serves for as long as that
 	// and the version stay the same, so that a round allocates nothing.
@@ -26,7 +28,7 @@ func (g *Group) Step(ctx context.Context, body func(context.Context) error) erro
 		return g.refuseOverlap()
 	}
 	defer g.turn.Unlock()
-	return g.runStep(ctx, body)
+	return g.runStep(ctx, body, false)
 }
 
 // Round runs a Step on the newest topology, until no change gets in its way.
@@ -47,19 +49,29 @@ func (g *Group) runRound(ctx context.Context, body func(context.Context) error) 
 		if _, err := g.updateTopology(ctx); err != nil {
 			return err
 		}
-		if err := g.runStep(ctx, body); err == nil || !g.changed {
+		if err := g.runStep(ctx, body, true); err == nil || !g.changed {
 			return err
 		}
 	}
 }
 
-func (g *Group) runStep(ctx context.Context, body func(context.Context) error) error {
+func (g *Group) runStep(ctx context.Context, body func(context.Context) error, inRound bool) error {
 	switch {
 	case g.failure != nil:
 		return g.failure
 	case g.step.open:
 		return g.refuseNested(ctx)
 	}
+	g.step.inRound = inRound
+	err := g.attempt(ctx, body)
+	g.step.inRound = false
+	if err != nil {
+		g.state.failed()
+	}
+	return err
+}
+
+func (g *Group) attempt(ctx context.Context, body func(context.Context) error) error {
 	inner := g.bodyContext(ctx)
 	err := inner.Err()
 	if err == nil {

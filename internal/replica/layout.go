@@ -1,0 +1,224 @@
+package replica
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+	"unsafe"
+)
+
+// A layout is what codecs lose of a state, and what Decode puts back.
+type layout struct {
+	marks map[path]mark
+	// blocks lists, for each block, the views of it.
+	blocks [][]placement
+	// origins says where the memory of a reference was at Join, if elsewhere.
+	origins map[path]path
+	// guessed: it is the layout of another state, and holds only where the values allow.
+	guessed bool
+}
+
+// A mark records a value that a codec may take for another.
+type mark uint8
+
+const (
+	notNil       mark = iota + 1 // an empty slice or map, or a pointer to nothing but zeros
+	isNil                        // a nil slice or map
+	negativeZero                 // in a field, or behind a pointer
+)
+
+// A placement is a view, in terms that another process understands.
+type placement struct {
+	path           path
+	offset, length uint64
+}
+
+// layoutOf describes a state. It looks behind only those references that follow accepts.
+func layoutOf(root slot, follow func(*reference) bool) (layout, []*reference) {
+	l := layout{marks: map[path]mark{}}
+	w := walker{follow: follow, mark: func(s slot) {
+		if m := markFor(s); m != 0 {
+			l.marks[s.path] = m
+		}
+	}}
+	w.visit(root)
+	for _, b := range sharedBlocks(w.references) {
+		views := make([]placement, len(b.views))
+		for i, v := range b.views {
+			views[i] = placement{v.path, uint64(v.offset), uint64(v.length)}
+		}
+		l.blocks = append(l.blocks, views)
+	}
+	return l, w.references
+}
+
+func markFor(s slot) mark {
+	switch v := s.value(s.at); {
+	case s.isFloat():
+		if v.Float() == 0 && math.Signbit(v.Float()) {
+			return negativeZero
+		}
+	case v.IsNil():
+		if s.kind == reflect.Map || s.kind == reflect.Slice && s.format == customFormat {
+			return isNil
+		}
+	case s.path != 0 && isEmpty(v, 8):
+		return notNil
+	}
+	return 0
+}
+
+// isEmpty reports whether a codec might omit v. It follows at most depth pointers.
+func isEmpty(v reflect.Value, depth int) bool {
+	switch v.Kind() {
+	case reflect.Slice, reflect.Map:
+		return v.Len() == 0
+	case reflect.Pointer:
+		return v.IsNil() || depth > 0 && isEmpty(v.Elem(), depth-1)
+	}
+	return v.IsZero()
+}
+
+func (l *layout) restoreMark(s slot) {
+	m := l.marks[s.path]
+	if m == 0 || l.guessed && (m != notNil || s.format == jsonFormat) {
+		return
+	}
+	switch v := s.value(s.at); {
+	case s.isFloat():
+		if m != negativeZero || v.Float() != 0 {
+			return
+		}
+		v.SetFloat(math.Copysign(0, -1))
+	case m == isNil && s.kind != reflect.Pointer && v.Len() == 0:
+		v.SetZero()
+	case m != notNil || !v.IsNil():
+		return
+	case s.kind == reflect.Pointer:
+		v.Set(reflect.New(s.typ.Elem()))
+	case s.kind == reflect.Slice:
+		v.Set(reflect.MakeSlice(s.typ, 0, 0))
+	default:
+		v.Set(reflect.MakeMap(s.typ))
+	}
+	s.changed()
+}
+
+// restore gives the layout to a state that has just been decoded.
+func (l *layout) restore(root slot) error {
+	if len(l.marks) == 0 && len(l.blocks) == 0 {
+		return nil
+	}
+	w := walker{mark: l.restoreMark}
+	w.visit(root)
+	byPath := map[path]*reference{}
+	for _, views := range l.blocks {
+		for _, p := range views {
+			byPath[p.path] = nil
+		}
+	}
+	for _, r := range w.references {
+		if _, wanted := byPath[r.path]; wanted {
+			byPath[r.path] = r
+		}
+	}
+
+	var merges []merge
+	for _, views := range l.blocks {
+		m, misfit := l.planMerge(views, byPath)
+		if misfit != nil {
+			other := views[0].path
+			if other == misfit.path {
+				other = views[1].path
+			}
+			return fmt.Errorf("%s shares memory with %s, but does not come back from the codec in a form that can",
+				nameOf(root, misfit.path, nil), nameOf(root, other, nil))
+		}
+		if m.memory != nil {
+			merges = append(merges, m)
+		}
+	}
+	// Views may hold views, so all are redirected before any is copied.
+	for _, m := range merges {
+		for _, v := range m.views {
+			if start := unsafe.Add(m.memory, v.offset); start != v.start {
+				v.point(header{start, v.length, v.length})
+			}
+		}
+	}
+	for _, m := range merges {
+		m.fill()
+	}
+	return nil
+}
+
+// A merge makes the decoded copies of a block's views share memory again.
+type merge struct {
+	block
+	memory unsafe.Pointer
+	// isNew: no view covers the block, so it is put together from all of them.
+	isNew bool
+}
+
+// planMerge returns a merge without memory if there is nothing to do.
+func (l *layout) planMerge(views []placement, byPath map[path]*reference) (m merge, misfit *placement) {
+	// Variables that merely began with one value are likely to have parted since.
+	mayHaveParted := l.guessed && !slices.ContainsFunc(views, func(p placement) bool {
+		return p.offset != 0 || p.length != views[0].length
+	})
+	var total uintptr
+	for i, p := range views {
+		switch r := byPath[p.path]; {
+		case r != nil && uint64(r.length) == p.length:
+			m.views = append(m.views, view{r, uintptr(p.offset)})
+			m.to = max(m.to, uintptr(p.offset)+r.extent())
+			total += r.extent()
+		case mayHaveParted, r == nil, r.length == 0:
+			// The codec has dropped it, which is for the comparison to judge.
+		default:
+			return merge{}, &views[i]
+		}
+	}
+	if len(m.views) < 2 || m.size() > total {
+		return merge{}, nil
+	}
+	outer, ok := m.outermost()
+	if !ok {
+		return merge{}, &views[0]
+	}
+	m.memory, m.isNew = outer.start, !m.isCoveredBy(outer.reference)
+	if m.isNew {
+		length := int(m.size() / outer.unit())
+		m.memory = reflect.MakeSlice(reflect.SliceOf(outer.elem().typ), length, length).UnsafePointer()
+		m.fill()
+	}
+	for _, v := range m.views {
+		switch {
+		case !l.guessed && !v.private || m.agreesWith(v):
+		case l.guessed:
+			return merge{}, nil
+		default:
+			return merge{}, &placement{path: v.path}
+		}
+	}
+	return m, nil
+}
+
+func (m *merge) fill() {
+	if !m.isNew {
+		return
+	}
+	for _, v := range m.views {
+		v.elem().copyRow(unsafe.Add(m.memory, v.offset), v.start, v.length)
+	}
+}
+
+// agreesWith reports whether the view would have the same value after the merge.
+func (m *merge) agreesWith(v view) bool {
+	c := comparison{strict: true}
+	if v.kind == reflect.Map {
+		return c.maps(v.shape, v.mapAt(m.memory), v.mapAt(v.start)) == nil
+	}
+	return c.rows(v.elem(), unsafe.Add(m.memory, v.offset), v.start, v.length) == nil
+}

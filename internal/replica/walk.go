@@ -1,0 +1,301 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"unsafe"
+)
+
+// A slot is a variable within a state.
+type slot struct {
+	*shape
+	at unsafe.Pointer
+	// twin is the variable at the same path in the state that is to be replaced,
+	// if there is one.
+	twin unsafe.Pointer
+	path path
+	box  *box
+	// private: it is inside a type that marshals itself, or hidden from the codec.
+	private bool
+}
+
+// A box is a copy of a map's element or of what an interface holds, since those
+// have no address.
+type box struct {
+	contents reflect.Value
+	// holder is the map or the interface variable, and outer the box that it is in.
+	holder, key reflect.Value
+	outer       *box
+}
+
+// changed stores the box that a slot is in, and those around that.
+func (s *slot) changed() {
+	for b := s.box; b != nil; b = b.outer {
+		if b.key.IsValid() {
+			b.holder.SetMapIndex(b.key, b.contents)
+			return // a map is a reference, so what holds it has not changed
+		}
+		b.holder.Set(b.contents)
+	}
+}
+
+// A header is the value of a slice, and stands for that of a pointer or map too.
+type header struct {
+	start            unsafe.Pointer
+	length, capacity int
+}
+
+func (h header) address() uintptr { return uintptr(h.start) }
+
+// read returns the value of the pointer, slice or map at an address, which may be nil.
+func (s *shape) read(at unsafe.Pointer) header {
+	switch {
+	case at == nil || *(*unsafe.Pointer)(at) == nil:
+		return header{}
+	case s.kind == reflect.Slice:
+		return *(*header)(at)
+	}
+	return header{*(*unsafe.Pointer)(at), 1, 1}
+}
+
+// A reference is a pointer, slice or map that is not nil.
+type reference struct {
+	slot
+	header
+	// replaced: the twin's memory is not this reference's to take.
+	replaced bool
+}
+
+// unit is the size of an element. A map's first byte stands for all of it.
+func (r *reference) unit() uintptr {
+	if r.kind == reflect.Map {
+		return 1
+	}
+	return r.elem().size
+}
+
+func (r *reference) extent() uintptr { return uintptr(r.length) * r.unit() }
+
+// target returns what the twin refers to.
+func (r *reference) target() header { return r.read(r.twin) }
+
+// point changes the variable, and leaves r to describe what it was.
+func (r *reference) point(h header) {
+	switch {
+	case h == r.header:
+		return
+	case r.kind == reflect.Slice:
+		*(*header)(r.at) = h
+	default:
+		*(*unsafe.Pointer)(r.at) = h.start
+	}
+	r.changed()
+}
+
+// A walker finds the references in a state, in an order that depends on its value alone.
+type walker struct {
+	references []*reference
+	locals     []slot
+	// mark, if set, sees each reference, nil or not, before the walker reads it, and
+	// each float outside a slice or array. It sees nothing that is private.
+	mark func(slot)
+	// follow, if set, says whether to look at what a reference refers to.
+	follow func(*reference) bool
+	// names, if set, gets the name of each path that it has a key for.
+	names map[path]string
+
+	trail   []string
+	entered map[referent]bool
+	spare   []reference
+}
+
+type referent struct {
+	start  unsafe.Pointer
+	length int
+	*shape
+}
+
+// rootOf returns a pointer to a state as the reference with which walks begin.
+func rootOf(s *shape, state, twin unsafe.Pointer) slot {
+	return slot{shape: s.shapeOf(reflect.PointerTo(s.typ)), at: unsafe.Pointer(&state), twin: unsafe.Pointer(&twin)}
+}
+
+// nameOf returns a path as a program would write it, such as Model.Layers[2].
+func nameOf(root slot, p path, follow func(*reference) bool) string {
+	w := walker{follow: follow, names: map[path]string{p: "a part of " + root.elem().typ.String()}, trail: []string{root.elem().typ.String()}}
+	w.visit(root)
+	return w.names[p]
+}
+
+func (w *walker) cares(s *shape) bool { return s.hasSlots || s.hasFloatFields && w.mark != nil }
+
+// visitPart is visit for the part of a value that the format and its argument name.
+func visitPart[A any](w *walker, part slot, format string, argument A) {
+	if w.names == nil {
+		w.visit(part)
+		return
+	}
+	w.trail = append(w.trail, fmt.Sprintf(format, argument))
+	w.visit(part)
+	w.trail = w.trail[:len(w.trail)-1]
+}
+
+func (w *walker) recordName(p path, last string) {
+	if _, wanted := w.names[p]; wanted {
+		w.names[p] = strings.Join(w.trail, "") + last
+	}
+}
+
+func (w *walker) visit(s slot) {
+	s.private = s.private || s.marshalsItself
+	switch s.kind {
+	case reflect.Struct:
+		w.visitFields(s)
+	case reflect.Array:
+		w.visitElements(s, header{start: s.at, length: s.typ.Len()}, header{start: s.twin, length: s.typ.Len()})
+	case reflect.Interface:
+		w.visitInterface(s)
+	case reflect.Pointer, reflect.Slice, reflect.Map:
+		w.visitReference(s)
+	}
+}
+
+func (w *walker) visitFields(s slot) {
+	for i := range s.fields {
+		f := &s.fields[i]
+		if f.size == 0 || f.role == assigned {
+			continue
+		}
+		part := slot{shape: f.shape, at: unsafe.Add(s.at, f.offset), path: s.path.then(f.step), box: s.box, private: s.private || f.private}
+		if s.twin != nil {
+			part.twin = unsafe.Add(s.twin, f.offset)
+		}
+		switch {
+		case f.role == local, f.role == skipped && !s.private:
+			if w.names != nil {
+				w.recordName(part.path, "."+f.name)
+			}
+			w.locals = append(w.locals, part)
+		case f.isFloat() && w.mark != nil && !part.private:
+			w.mark(part)
+		case w.cares(f.shape):
+			visitPart(w, part, ".%s", f.name)
+		}
+	}
+}
+
+func (w *walker) visitElements(s slot, row, twins header) {
+	part := slot{shape: s.elem(), box: s.box, private: s.private}
+	if !w.cares(part.shape) {
+		return
+	}
+	for i := range row.length {
+		part.at, part.twin, part.path = part.element(row.start, i), nil, s.path.then(uint64(i))
+		if twins.start != nil && i < twins.length {
+			part.twin = part.element(twins.start, i)
+		}
+		if s.kind == reflect.Pointer {
+			w.visit(part)
+		} else {
+			visitPart(w, part, "[%d]", i)
+		}
+	}
+}
+
+// boxed returns a slot that holds a copy of v, and one of twin if that is of the same type.
+func boxed(outer slot, v, twin reflect.Value) slot {
+	s := slot{shape: outer.shapeOf(v.Type()), private: outer.private}
+	s.at = s.copyOf(v)
+	s.box = &box{contents: s.value(s.at), outer: outer.box}
+	if twin.IsValid() && twin.Type() == s.typ {
+		s.twin = s.copyOf(twin)
+	}
+	return s
+}
+
+func (w *walker) visitInterface(s slot) {
+	holder := s.value(s.at)
+	if holder.IsNil() || !w.cares(s.shapeOf(holder.Elem().Type())) {
+		return
+	}
+	var twin reflect.Value
+	if s.twin != nil {
+		twin = s.value(s.twin).Elem()
+	}
+	part := boxed(s, holder.Elem(), twin)
+	part.path, part.box.holder = s.path.then(0), holder
+	w.visit(part)
+}
+
+func (w *walker) visitReference(s slot) {
+	if w.mark != nil && !s.private {
+		w.mark(s)
+	}
+	h := s.read(s.at)
+	if h.start == nil || s.kind != reflect.Map && s.elem().size == 0 {
+		return
+	}
+	if w.mark != nil && !s.private && s.kind == reflect.Pointer && s.elem().isFloat() {
+		w.mark(slot{shape: s.elem(), at: h.start, path: s.path.then(0)})
+	}
+	if len(w.spare) == 0 {
+		w.spare = make([]reference, min(len(w.references)+4, 1024))
+	}
+	r := &w.spare[0]
+	*r, w.spare = reference{slot: s, header: h}, w.spare[1:]
+	w.references = append(w.references, r)
+	if w.names != nil {
+		w.recordName(s.path, "")
+	}
+	if w.follow == nil || w.follow(r) {
+		w.enter(r)
+	}
+}
+
+// enter visits what a reference refers to, unless the walker has been there.
+func (w *walker) enter(r *reference) {
+	key := referent{r.start, r.length, r.shape}
+	if !w.cares(r.elem()) || w.entered[key] {
+		return
+	}
+	if w.entered == nil {
+		w.entered = map[referent]bool{}
+	}
+	w.entered[key] = true
+	if r.kind == reflect.Map {
+		w.visitEntries(r)
+		return
+	}
+	outer := r.slot
+	outer.box = nil
+	w.visitElements(outer, r.header, r.target())
+}
+
+func (w *walker) visitEntries(r *reference) {
+	holder := r.mapAt(r.start)
+	parts := make([]slot, 0, holder.Len())
+	for entry := holder.MapRange(); entry.Next(); {
+		key := entry.Key()
+		p, ok := r.path.thenKey(key)
+		if !ok {
+			continue
+		}
+		var twin reflect.Value
+		if r.twin != nil {
+			twin = r.value(r.twin).MapIndex(key)
+		}
+		part := boxed(r.slot, entry.Value(), twin)
+		part.path, part.box.holder, part.box.key = p, holder, key
+		parts = append(parts, part)
+	}
+	slices.SortFunc(parts, func(a, b slot) int { return cmp.Compare(a.path, b.path) })
+	for _, part := range parts {
+		visitPart(w, part, "[%#v]", part.box.key)
+	}
+}
+
+// mapAt returns the map of this shape whose header starts there.
+func (s *shape) mapAt(start unsafe.Pointer) reflect.Value { return s.value(unsafe.Pointer(&start)) }

@@ -1,0 +1,144 @@
+// Package undo saves what the calls of a step overwrite, so that a step that
+// fails can put it back. Once it has grown to a step's needs it allocates nothing.
+package undo
+
+import (
+	"slices"
+	"unsafe"
+)
+
+// A Log holds old values. Its zero value is empty.
+type Log struct {
+	entries []entry
+	// saved says how much has been saved at each place, once there are too many to search.
+	saved map[place]int
+	// Saved bytes fill the chunks in turn. free is what is left of the last one used.
+	chunks [][]byte
+	used   int
+	free   []byte
+}
+
+// A place is a variable whose old value is on a stack, or without one the start of plain bytes.
+type place struct {
+	at    unsafe.Pointer
+	stack stack
+}
+
+type entry struct {
+	place
+	// end is the number of bytes at the place that are saved, of which old are the last.
+	end int
+	old []byte
+}
+
+type stack interface {
+	// pop drops the newest old value, after storing it at that address unless it is nil.
+	pop(restoreAt unsafe.Pointer)
+}
+
+const (
+	maxSearched = 8
+	minChunk    = 4 << 10
+	// maxChunk keeps each copy short, since the garbage collector cannot interrupt one.
+	maxChunk = 4 << 20
+)
+
+// Variables holds a log's old values of one type.
+type Variables[T any] struct{ old []T }
+
+// Save adds a variable to the log, unless it is there. What it refers to is not saved.
+func (v *Variables[T]) Save(l *Log, variable *T) {
+	if p := (place{unsafe.Pointer(variable), v}); l.savedAt(p) == 0 {
+		v.old = append(v.old, *variable)
+		l.add(entry{place: p, end: 1})
+	}
+}
+
+func (v *Variables[T]) pop(restoreAt unsafe.Pointer) {
+	var zero T
+	last := len(v.old) - 1
+	if restoreAt != nil {
+		*(*T)(restoreAt) = v.old[last]
+	}
+	v.old[last], v.old = zero, v.old[:last]
+}
+
+// SaveBytes adds memory that holds no pointers, unless it is in the log.
+func (l *Log) SaveBytes(memory []byte) {
+	p := place{at: unsafe.Pointer(unsafe.SliceData(memory))}
+	for end := l.savedAt(p); end < len(memory); {
+		if len(l.free) == 0 {
+			l.nextChunk(len(memory) - end)
+		}
+		n := copy(l.free, memory[end:])
+		end += n
+		l.add(entry{p, end, l.free[:n]})
+		l.free = l.free[n:]
+	}
+}
+
+func (l *Log) nextChunk(need int) {
+	if l.used == len(l.chunks) {
+		l.chunks = append(l.chunks, make([]byte, min(max(need, minChunk), maxChunk)))
+	}
+	l.free = l.chunks[l.used]
+	l.used++
+}
+
+func (l *Log) savedAt(p place) int {
+	if len(l.entries) > maxSearched {
+		return l.saved[p]
+	}
+	for i := len(l.entries) - 1; i >= 0; i-- {
+		if e := &l.entries[i]; e.at == p.at && e.stack == p.stack {
+			return e.end
+		}
+	}
+	return 0
+}
+
+func (l *Log) add(e entry) {
+	l.entries = append(l.entries, e)
+	switch n := len(l.entries); {
+	case n == maxSearched+1:
+		if l.saved == nil {
+			l.saved = map[place]int{}
+		}
+		for _, e := range l.entries {
+			l.saved[e.place] = e.end
+		}
+	case n > maxSearched:
+		l.saved[e.place] = e.end
+	}
+}
+
+// Forget empties the log, and lets go of the program's memory.
+func (l *Log) Forget() {
+	if len(l.entries) == 0 {
+		return
+	}
+	if len(l.entries) > maxSearched {
+		clear(l.saved)
+	}
+	for i := range l.entries {
+		e := &l.entries[i]
+		if e.stack != nil {
+			e.stack.pop(nil)
+		}
+		e.place = place{}
+	}
+	l.entries, l.used, l.free = l.entries[:0], 0, nil
+}
+
+// Restore puts everything back and empties the log. It goes from the newest entry
+// to the oldest, so memory that was saved twice ends with its first value.
+func (l *Log) Restore() {
+	for _, e := range slices.Backward(l.entries) {
+		if e.stack != nil {
+			e.stack.pop(e.at)
+		} else {
+			copy(unsafe.Slice((*byte)(e.at), e.end)[e.end-len(e.old):], e.old)
+		}
+	}
+	*l = Log{}
+}
