@@ -133,7 +133,7 @@ func (l *layout) restore(root slot) error {
 				other = views[1].path
 			}
 			return fmt.Errorf("%s shares memory with %s, but does not come back from the codec in a form that can",
-				nameOf(root, misfit.path, nil), nameOf(root, other, nil))
+				nameOf(root, misfit.path), nameOf(root, other))
 		}
 		if m.memory != nil {
 			merges = append(merges, m)

@@ -1,5 +1,7 @@
 package replica
 
+import "slices"
+
 // A program either changes the memory that its state began with, or puts other
 // memory in its place. In the second case the first memory may be anything, such as
 // the input rows that k-means starts from, and a newcomer must not write to it. So a
@@ -7,9 +9,11 @@ package replica
 
 // A start records where a state's references pointed at Join. It keeps none of that
 // memory alive: if an address is reused, nothing referred to the old memory.
-type start struct {
-	addresses map[path]uintptr
-	paths     map[typedAddress]path
+type start []startingPoint
+
+type startingPoint struct {
+	path path
+	typedAddress
 }
 
 type typedAddress struct {
@@ -17,13 +21,10 @@ type typedAddress struct {
 	*shape
 }
 
-func startOf(references []*reference) *start {
-	s := &start{make(map[path]uintptr, len(references)), make(map[typedAddress]path, len(references))}
-	for _, r := range references {
-		s.addresses[r.path] = r.address()
-		if at := (typedAddress{r.address(), r.shape}); s.paths[at] == nowhere {
-			s.paths[at] = r.path
-		}
+func startOf(references []*reference) start {
+	s := make(start, len(references))
+	for i, r := range references {
+		s[i] = startingPoint{r.path, typedAddress{r.address(), r.shape}}
 	}
 	return s
 }
@@ -34,16 +35,23 @@ const nowhere path = 0
 
 // origins returns, for each reference that has changed since Join, the path at
 // which its memory was then.
-func (s *start) origins(references []*reference) map[path]path {
+func (s start) origins(references []*reference) map[path]path {
+	if slices.EqualFunc(s, references, func(p startingPoint, r *reference) bool { return p.path == r.path && p.address == r.address() }) {
+		return nil
+	}
+	addresses, paths := make(map[path]uintptr, len(s)), make(map[typedAddress]path, len(s))
+	for _, p := range slices.Backward(s) { // so that the first path to an address stands
+		addresses[p.path], paths[p.typedAddress] = p.address, p.path
+	}
 	origins := map[path]path{}
 	for _, r := range references {
-		before, existed := s.addresses[r.path]
+		before, existed := addresses[r.path]
 		if before == r.address() {
 			continue
 		}
 		origin := nowhere
 		if r.length > 0 {
-			origin = s.paths[typedAddress{r.address(), r.shape}]
+			origin = paths[typedAddress{r.address(), r.shape}]
 		}
 		if existed || origin != nowhere {
 			origins[r.path] = origin

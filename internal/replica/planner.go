@@ -38,18 +38,20 @@ type partialView struct {
 	of *sharing
 }
 
-// planAdoption changes neither state.
-func planAdoption(root slot, l lineage) (*Adoption, error) {
+// planAdoption changes neither state. Unless mayShare is set, it takes the decoded one to have no blocks.
+func planAdoption(root slot, l lineage, mayShare bool) (*Adoption, error) {
 	var survey walker
 	alone := root
 	alone.twin = nil
-	survey.visit(alone)
+	if mayShare {
+		survey.visit(alone)
+	}
 
 	p := &planner{lineage: l, taken: map[unsafe.Pointer]bool{}}
 	for _, b := range sharedBlocks(survey.references) {
 		outer, ok := b.outermost()
 		if !ok {
-			return nil, fmt.Errorf("%s shares memory with a value of another type", nameOf(alone, b.views[0].path, nil))
+			return nil, fmt.Errorf("%s shares memory with a value of another type", nameOf(alone, b.views[0].path))
 		}
 		p.shared = append(p.shared, &sharing{block: block{span: b.span}, outer: outer.elem()})
 	}
@@ -67,7 +69,7 @@ func planAdoption(root slot, l lineage) (*Adoption, error) {
 			p.Adoption.locals = append(p.Adoption.locals, s)
 		case !p.unknown: // then the field is left zero, for the program to set
 			return nil, fmt.Errorf("%s, which the codec skips, refers to memory that the adopted state has outgrown or replaced; "+
-				"set it only after Join", nameOf(alone, s.path, nil))
+				"set it only after Join", nameOf(alone, s.path))
 		}
 	}
 	return &p.Adoption, nil

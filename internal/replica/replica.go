@@ -25,7 +25,7 @@ type State[T any] struct {
 	variable *T
 	codec    codec.Codec[T]
 	shape    *shape
-	start    *start
+	start    start
 }
 
 // New returns the State for a variable, which it does not read yet.
@@ -141,7 +141,9 @@ func (s *State[T]) Prepare(data []byte, joining bool) (*Adoption, error) {
 		}
 		ancestry = lineageOf(l, present.references)
 	}
-	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), ancestry)
+	// The built-in codecs give every reference memory of its own.
+	mayShare := len(l.blocks) > 0 || !s.shape.survivesEncoding(map[*shape]bool{})
+	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), ancestry, mayShare)
 	if err != nil {
 		return nil, fault.Permanent(err)
 	}

@@ -124,8 +124,8 @@ func rootOf(s *shape, state, twin unsafe.Pointer) slot {
 }
 
 // nameOf returns a path as a program would write it, such as Model.Layers[2].
-func nameOf(root slot, p path, follow func(*reference) bool) string {
-	w := walker{follow: follow, names: map[path]string{p: "a part of " + root.elem().typ.String()}, trail: []string{root.elem().typ.String()}}
+func nameOf(root slot, p path) string {
+	w := walker{names: map[path]string{p: "a part of " + root.elem().typ.String()}, trail: []string{root.elem().typ.String()}}
 	w.visit(root)
 	return w.names[p]
 }
@@ -205,28 +205,22 @@ func (w *walker) visitElements(s slot, row, twins header) {
 	}
 }
 
-// boxed returns a slot that holds a copy of v, and one of twin if that is of the same type.
-func boxed(outer slot, v, twin reflect.Value) slot {
-	s := slot{shape: outer.shapeOf(v.Type()), private: outer.private}
-	s.at = s.copyOf(v)
-	s.box = &box{contents: s.value(s.at), outer: outer.box}
-	if twin.IsValid() && twin.Type() == s.typ {
-		s.twin = s.copyOf(twin)
-	}
-	return s
-}
-
 func (w *walker) visitInterface(s slot) {
 	holder := s.value(s.at)
-	if holder.IsNil() || !w.cares(s.shapeOf(holder.Elem().Type())) {
+	if holder.IsNil() {
 		return
 	}
-	var twin reflect.Value
-	if s.twin != nil {
-		twin = s.value(s.twin).Elem()
+	held := s.shapeOf(holder.Elem().Type())
+	if !w.cares(held) {
+		return
 	}
-	part := boxed(s, holder.Elem(), twin)
-	part.path, part.box.holder = s.path.then(0), holder
+	part := slot{shape: held, at: held.copyOf(holder.Elem()), path: s.path.then(0), private: s.private}
+	part.box = &box{contents: held.value(part.at), holder: holder, outer: s.box}
+	if s.twin != nil {
+		if twin := s.value(s.twin).Elem(); twin.IsValid() && twin.Type() == held.typ {
+			part.twin = held.copyOf(twin)
+		}
+	}
 	w.visit(part)
 }
 
@@ -274,26 +268,37 @@ func (w *walker) enter(r *reference) {
 	w.visitElements(outer, r.header, r.target())
 }
 
+// visitEntries boxes all of a map's elements at once, and visits them in the order of their paths.
 func (w *walker) visitEntries(r *reference) {
-	holder := r.mapAt(r.start)
-	parts := make([]slot, 0, holder.Len())
-	for entry := holder.MapRange(); entry.Next(); {
-		key := entry.Key()
-		p, ok := r.path.thenKey(key)
-		if !ok {
-			continue
-		}
-		var twin reflect.Value
-		if r.twin != nil {
-			twin = r.value(r.twin).MapIndex(key)
-		}
-		part := boxed(r.slot, entry.Value(), twin)
-		part.path, part.box.holder, part.box.key = p, holder, key
-		parts = append(parts, part)
+	type numbered struct {
+		path  path
+		index int
 	}
-	slices.SortFunc(parts, func(a, b slot) int { return cmp.Compare(a.path, b.path) })
-	for _, part := range parts {
-		visitPart(w, part, "[%#v]", part.box.key)
+	holder, elem := r.mapAt(r.start), r.elem()
+	row := func(t reflect.Type) reflect.Value {
+		return reflect.MakeSlice(reflect.SliceOf(t), holder.Len(), holder.Len())
+	}
+	keys, values := row(r.typ.Key()), row(elem.typ)
+	entries := make([]numbered, 0, holder.Len())
+	for entry := holder.MapRange(); entry.Next(); {
+		i := len(entries)
+		keys.Index(i).SetIterKey(entry)
+		if p, ok := r.path.thenKey(keys.Index(i)); ok {
+			values.Index(i).SetIterValue(entry)
+			entries = append(entries, numbered{p, i})
+		}
+	}
+	slices.SortFunc(entries, func(a, b numbered) int { return cmp.Compare(a.path, b.path) })
+
+	boxes, twinMap := make([]box, len(entries)), r.mapAt(r.target().start)
+	for i, e := range entries {
+		key := keys.Index(e.index)
+		boxes[i] = box{contents: values.Index(e.index), holder: holder, key: key}
+		part := slot{shape: elem, at: elem.element(values.UnsafePointer(), e.index), path: e.path, box: &boxes[i], private: r.private}
+		if twin := twinMap.MapIndex(key); twin.IsValid() {
+			part.twin = elem.copyOf(twin)
+		}
+		visitPart(w, part, "[%#v]", key)
 	}
 }
 
