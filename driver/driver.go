@@ -31,6 +31,7 @@ import (
 	"github.com/copse/copse/internal/gossip"
 	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/logging"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/store"
 	"github.com/copse/copse/internal/wire"
@@ -41,6 +42,7 @@ type Driver struct {
 	config    Config // with its defaults filled in
 	address   string // at which a task reaches it
 	store     *store.Store
+	logQueue  *logging.Queue
 	execution *wire.Execution
 	admin     *admin.Server
 	gossip    *gossip.Node
@@ -62,6 +64,8 @@ type Driver struct {
 	job      *job
 	pending  bool // the job has heard something that is not yet acted on
 	sessions map[uint64]*session
+	// positions holds the first Peer.Position that each id has had.
+	positions map[string]uint32
 	// unsaved is what the history lacks, and lastEvent the number of the last that it has.
 	unsaved   store.Additions
 	lastEvent uint64
@@ -83,8 +87,9 @@ func Start(ctx context.Context, c Config) (*Driver, error) {
 	}
 	d := &Driver{
 		config: c, wake: make(chan struct{}, 1), closed: make(chan struct{}),
-		sessions: map[uint64]*session{}, acted: make(chan struct{}),
+		sessions: map[uint64]*session{}, positions: map[string]uint32{}, acted: make(chan struct{}),
 	}
+	d.config.Log, d.logQueue = logging.Detach(c.Log) // the job logs under mu
 	d.life, d.end = context.WithCancelCause(ctx)
 	if err := d.open(charter); err != nil {
 		d.end(err)
@@ -271,6 +276,7 @@ func (d *Driver) release() {
 	if d.gossip != nil {
 		d.gossip.Close()
 	}
+	d.logQueue.Flush()
 }
 
 // tell gives the job an event. The loop acts on it.
@@ -382,6 +388,7 @@ func (d *Driver) Wait(ctx context.Context) error {
 		}
 		return done
 	})
+	d.logQueue.Flush()
 	return cmp.Or(err, verdict)
 }
 

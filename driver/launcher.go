@@ -79,6 +79,19 @@ func (d *Driver) NoMoreTasks() { d.tell(func(j *job) { j.noMore = true }) }
 // the holders of any group's state falling below its minimum.
 func (d *Driver) Expendable() []string { return d.standing().Expendable }
 
+// ChaosTargets returns the members that the job could lose now, one at a time, if they
+// are started again. Besides the expendable ones, those are the members of a group of
+// fixed size that would wait for them. If there are none, it says why.
+func (d *Driver) ChaosTargets() (ids []string, whyNone string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.act()
+	return d.job.chaosTargets()
+}
+
+// InjectError makes a task's next Step or Round fail, as if its body had returned an error.
+func (d *Driver) InjectError(id string) { d.tell(func(j *job) { j.injectError(id) }) }
+
 // Silent returns the tasks that were expelled, for silence, for a stall or by an admin,
 // and have neither ended nor come back. Their launcher may want to replace them.
 func (d *Driver) Silent() []string { return d.standing().Silent }
@@ -115,6 +128,8 @@ func (d *Driver) Over() bool {
 // A Standing is what a launcher needs to know of its job. Its fields Over and Guests
 // are the answers of those methods. Failure is the job's first cause of failure, once
 // it is certain to fail; the launcher should then stop the tasks that still run.
+// StopTimes has, by id, the time between a request to stop and a kill for each task whose
+// task.Grace needs more than 10 s.
 type Standing = launch.Standing
 
 // Standing returns where the job stands.
@@ -122,7 +137,7 @@ func (d *Driver) Standing() Standing {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.act()
-	return Standing{Over: d.job.over(), Failure: d.job.failure(), Guests: len(d.job.guests)}
+	return Standing{Over: d.job.over(), Failure: d.job.failure(), Guests: len(d.job.guests), StopTimes: launch.StopTimes(d.job.longGraces())}
 }
 
 func (d *Driver) standing() *wire.Standing {
@@ -148,28 +163,42 @@ type Command struct {
 	InputDir  string
 	Inputs    map[string]string
 	OutputDir string
-	// IDs has an id for each task. The default is "task-0000" and up, as many as
-	// Config.Tasks.
+	// IDs has an id for each task, in the order of their ranks. The default is
+	// "task-0000" and up, as many as Config.Tasks.
 	IDs []string
 	// Restarts is how often each task is started again after it fails.
 	Restarts int
-	// Chaos, if set, is how often an expendable task is killed and started again.
-	Chaos time.Duration
+	// Chaos, if set, is how often one of the [Driver.ChaosTargets] gets a fault. A task
+	// that the fault ends is started again. ChaosFaults lists the faults to choose
+	// among: "kill", "error" and "freeze". The default is kills alone.
+	Chaos       time.Duration
+	ChaosFaults []string
+	// Stdin is the first task's standard input, which each of its restarts reads from
+	// the beginning. If nil, it is empty, as it is for the other tasks.
+	Stdin io.Reader
 	// Stdout and Stderr get the tasks' output, each line labelled with its task
-	// unless Unlabelled is set. If nil, it is discarded.
+	// unless Unlabelled is set. If nil, it is discarded. A writer that blocks holds up
+	// only the tasks that write, and 2 s after they have been stopped it is given up.
 	Stdout, Stderr io.Writer
 	Unlabelled     bool
+	// WholeLines holds back progress bars and prompts until their lines end, for writers
+	// that parse the output.
+	WholeLines bool
 	// Guard is a command line that calls [Guard], such as that of copse guard. Without
 	// one, what the tasks have started may outlive a SIGKILL of this process.
 	Guard []string
 	// Hurry, once it is closed, has tasks killed as soon as Launch's context has ended,
-	// rather than 10 s later.
+	// rather than after their time to stop.
 	Hurry <-chan struct{}
 }
 
 // Guard is the whole life of a process that a Command's Guard starts. It waits for
 // the launching process to die, and then kills the tasks and all that they started.
 func Guard() { launch.Guard(os.Stdin) }
+
+// ForwardSuspend makes Ctrl-Z suspend the tasks of every Launch along with this process,
+// and fg resume them. It takes over SIGTSTP for the life of the process, so call it from main.
+func ForwardSuspend() { launch.ForwardSuspend() }
 
 // Launch runs all the job's tasks on this host as copse run does, and returns
 // what Wait does. If ctx ends first, the tasks get SIGTERM.
@@ -186,6 +215,9 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 	if c.Restarts < 0 || c.Chaos < 0 {
 		return errors.New("a Command's Restarts and Chaos cannot be negative")
 	}
+	if len(c.ChaosFaults) > 0 && c.Chaos == 0 {
+		return errors.New("a Command's ChaosFaults need Chaos, which says how often they strike")
+	}
 	program, cleanup, err := launch.Build(ctx, c.Path, c.Stderr)
 	if err != nil {
 		return err
@@ -195,7 +227,7 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 	return launch.Run(ctx, launch.Config{
 		Driver: d, IDs: c.IDs, Program: program, Args: c.Args, Dir: c.Dir, Guard: c.Guard, Unlabelled: c.Unlabelled,
 		Env: slices.Concat(c.Env, environ.ForFiles(c.InputDir, c.Inputs, c.OutputDir), []string{environ.Reported + "=1"}),
-		Min: min(needed, len(c.IDs)), Restarts: c.Restarts, Chaos: c.Chaos, Hurry: c.Hurry,
-		Stdout: c.Stdout, Stderr: c.Stderr, Log: d.config.Log,
+		Min: min(needed, len(c.IDs)), Restarts: c.Restarts, Chaos: c.Chaos, ChaosFaults: c.ChaosFaults, Hurry: c.Hurry,
+		FirstPosition: 1, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, WholeLines: c.WholeLines, Log: d.config.Log,
 	})
 }

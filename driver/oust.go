@@ -7,12 +7,10 @@ import (
 
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
-
-// evictionGrace is how long an evicted task has to stop, before its launcher may kill it.
-const evictionGrace = 10 * time.Second
 
 // An ousting is the expulsion of a task that still answers.
 type ousting struct {
@@ -145,6 +143,6 @@ func (j *job) evict(id string, force bool) error {
 				id, name, g.rules.Min)
 		}
 	}
-	j.oust(r, &ousting{why: "an admin evicted it", evicted: true, killable: j.now + evictionGrace})
+	j.oust(r, &ousting{why: "an admin evicted it", evicted: true, killable: j.now + launch.StopTime(r.Peer.GraceMs)})
 	return nil
 }

@@ -86,6 +86,11 @@ func (d *Driver) begin(s *session, peer *wire.Peer) (r *run) {
 			earlier.drop()
 		}
 		d.sessions[peer.Incarnation] = s
+		// A task that another command brings back takes its old place among the ranks.
+		peer.Position = cmp.Or(d.positions[peer.Id], peer.Position)
+		if peer.Position != 0 {
+			d.positions[peer.Id] = peer.Position
+		}
 		r = j.greet(peer)
 		d.watch(r)
 	})
@@ -133,6 +138,12 @@ func (v *service) Note(ctx context.Context, request *connect.Request[wire.NoteRe
 	})
 	d.flush()
 	return connect.NewResponse(&wire.NoteResponse{}), cmp.Or(err, context.Cause(d.life))
+}
+
+// Inject passes a launcher's injected error on to its task.
+func (v *service) Inject(_ context.Context, request *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
+	(*Driver)(v).InjectError(request.Msg.Id)
+	return connect.NewResponse(&wire.InjectResponse{}), nil
 }
 
 // Follow takes in what a launcher means to do, and tells it where the job stands.

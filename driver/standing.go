@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -44,5 +45,19 @@ func (j *job) standing() *wire.Standing {
 		s.Failure = err.Error()
 	}
 	s.Job, s.Stateful, s.Unrestartable = j.state.Id, j.statefulGroups(), slices.Sorted(maps.Keys(j.unrestartable))
+	s.ChaosTargets, s.NoChaosTarget = j.chaosTargets()
+	s.GraceMs = j.longGraces()
 	return s
+}
+
+// longGraces returns the grace, in milliseconds, of each task that needs longer to stop
+// than a launcher allows unasked.
+func (j *job) longGraces() map[string]int64 {
+	graces := map[string]int64{}
+	for _, r := range j.runs {
+		if id, grace := r.Peer.Id, r.Peer.GraceMs; !r.exited() && launch.StopTime(grace) > launch.DefaultStopTime {
+			graces[id] = max(graces[id], grace)
+		}
+	}
+	return graces
 }

@@ -47,17 +47,22 @@ type Config struct {
 	OutputDir string
 	// Args are the program's arguments, which a checkpoint records.
 	Args []string
-	// Log is where the task logs. The zero Logger logs nothing.
+	// Log is where the task logs. The zero Logger logs nothing. One that blocks does not
+	// hold the task up: up to 1 MiB of the log waits for it, and the rest is dropped.
 	Log zerolog.Logger
 
-	record uint64        // that its launcher has begun
-	grace  time.Duration // from a request to stop until its runner gives up
+	record   uint64        // that its launcher has begun
+	position uint32        // among the ids that the user gave
+	grace    time.Duration // from a request to stop until its runner gives up
 }
 
 // ConfigFromEnv returns the Config that a launcher has put in this process's
 // environment, with the process's arguments.
+//
+// Once the task has connected, its variables are gone from the environment, so that a
+// process which it starts is not part of the job. ConfigFromEnv still returns them.
 func ConfigFromEnv() (Config, error) {
-	c, err := ParseEnv(os.Environ())
+	c, err := ParseEnv(environ.Own())
 	c.Args = os.Args[1:]
 	return c, err
 }
@@ -77,7 +82,9 @@ func ParseEnv(env []string) (Config, error) {
 		Network: vars[environ.Network], Ports: vars[environ.Ports], Advertise: vars[environ.Advertise],
 		InputDir: vars[environ.InputDir], OutputDir: vars[environ.OutputDir],
 	}
-	c.record, _ = strconv.ParseUint(vars[environ.Record], 10, 64) // without one, the driver begins a record
+	c.record, _ = strconv.ParseUint(vars[environ.Record], 10, 64)    // without one, the driver begins a record
+	position, _ := strconv.ParseUint(vars[environ.Position], 10, 32) // without one, it ranks by its id
+	c.position = uint32(position)
 	err := json.Unmarshal([]byte(cmp.Or(vars[environ.Inputs], "null")), &c.Inputs)
 	if err != nil {
 		return c, fmt.Errorf(`%s must be a JSON object of paths by name, such as {"train": "a.csv"}: %w`, environ.Inputs, err)
@@ -111,6 +118,9 @@ var crowdSigns = []struct {
 }
 
 func refuseCrowd(vars map[string]string) error {
+	if environ.PlacementIsInherited(func(name string) string { return vars[name] }) {
+		return nil
+	}
 	for _, sign := range crowdSigns {
 		if n, err := strconv.Atoi(vars[sign.name]); err == nil && n >= sign.least {
 			return fmt.Errorf("%s=%d shows several tasks, and without a driver each would think itself alone: start the program with copse run",

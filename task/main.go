@@ -7,10 +7,12 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/interrupt"
 	"github.com/copse/copse/internal/logging"
 	"github.com/copse/copse/internal/wire"
 )
@@ -18,27 +20,41 @@ import (
 // Main runs a program as a task, and then exits with its [Result.ExitStatus]. It is
 // [Run] with the Config that the environment gives, and with a log on standard error.
 //
-// SIGINT and SIGTERM tell the work to stop, and a second one ends the process at
-// once. So does the end of the extended [Grace] period.
+// SIGINT and SIGTERM tell the work to stop. The process ends at once when the extended
+// [Grace] period is over, or on a second Ctrl-C. A request to stop that arrives twice,
+// from a scheduler and from the launcher, counts once.
 func Main(run func(ctx context.Context, t *Task) error, o ...Option) {
-	log, logErr := logging.New(os.Stderr, os.Getenv(environ.LogFormat), os.Getenv(environ.LogLevel))
+	stderr := logging.Open(os.Stderr)
+	log, logErr := stderr.Logger(os.Getenv(environ.LogFormat), os.Getenv(environ.LogLevel))
 	if logErr != nil {
 		fmt.Fprintln(os.Stderr, logErr)
 		os.Exit(Result{Outcome: history.InvalidArgument}.ExitStatus())
 	}
 	config, err := ConfigFromEnv()
 	config.Log = log
+	hurries := interrupt.Hurries
+	if config.Driver != "" {
+		hurries = interrupt.HurriesTask
+	}
+	ctx, launcherReports := interruptible(hurries), os.Getenv(environ.Reported) != ""
 	r := newRunner(config, o)
 	r.flaw = errors.Join(r.flaw, err)
 	r.exit = func(result Result) {
 		// That it was expelled is news to whoever reads this task's output.
-		told := r.reported.Load() && os.Getenv(environ.Reported) != "" && !errors.Is(result.Err, groupcomm.ErrExpelled)
+		told := r.reported.Load() && launcherReports && !errors.Is(result.Err, groupcomm.ErrExpelled)
 		if result.Err != nil && !told && !has[interruption](result.Err) {
 			log.Error().Msg(wire.Text(result.Err.Error()))
 		}
+		if result.Err != nil && config.Driver == "" { // no history has the error, so it waits for its reader
+			select {
+			case <-stderr.Drained():
+			case <-ctx.Done():
+			}
+		}
+		stderr.Flush()
 		os.Exit(result.ExitStatus())
 	}
-	r.run(interruptible(), run)
+	r.run(ctx, run)
 }
 
 // An interruption is the cause of a context that a signal cancelled.
@@ -46,16 +62,21 @@ type interruption struct{ syscall.Signal }
 
 func (i interruption) Error() string { return "signal: " + i.String() }
 
-// interruptible returns a context that the first SIGINT or SIGTERM cancels. Its
-// goroutine ends with the process.
-func interruptible() context.Context {
+// interruptible returns a context that the first SIGINT or SIGTERM cancels. A later one
+// that hurries ends the process, and with it this function's goroutine.
+func interruptible(hurries func(os.Signal, time.Duration) bool) context.Context {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		number, _ := (<-signals).(syscall.Signal)
-		signal.Stop(signals)
+		first := time.Now()
 		cancel(interruption{number})
+		for sig := range signals {
+			if hurries(sig, time.Since(first)) {
+				os.Exit(Result{history.Interrupted, interruption{number}}.ExitStatus())
+			}
+		}
 	}()
 	return ctx
 }

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"net/netip"
+	"os"
 	"sync"
 
 	"github.com/copse/copse/internal/checkpoint"
@@ -20,6 +21,7 @@ import (
 	"github.com/copse/copse/internal/gossip"
 	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/logging"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/wire"
@@ -31,7 +33,8 @@ type Task struct {
 	endpoint *link.Endpoint
 	gossip   *gossip.Node // nil without a driver
 	control  *control.Client
-	observer member.Observer
+	observer *injector
+	logQueue *logging.Queue
 	// admin is for queries. It is nil without a driver.
 	admin *control.Conn
 	// dismiss stops the task's work, if a runner has that in hand.
@@ -55,6 +58,11 @@ type Task struct {
 func Connect(ctx context.Context, c Config) (*Task, error) { return connect(ctx, c, func(error) {}) }
 
 func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*Task, error) {
+	if c.Driver == os.Getenv(environ.Driver) && c.ID == os.Getenv(environ.TaskID) {
+		environ.Withdraw()
+	}
+	var logQueue *logging.Queue
+	c.Log, logQueue = logging.Detach(c.Log)
 	c.Job, c.Patience = cmp.Or(c.Job, environ.DefaultJob), cmp.Or(c.Patience, control.DefaultPatience)
 	if c.Driver == "" {
 		c.ID, c.Secret = cmp.Or(c.ID, "task-0000"), rand.Text()
@@ -73,7 +81,7 @@ func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*T
 		return nil, marked{err, ErrInvalidArgument}
 	}
 	t := &Task{
-		config: c, observer: member.ObserverIn(ctx), dismiss: dismiss, reporter: newReporter(),
+		config: c, observer: &injector{Observer: member.ObserverIn(ctx)}, logQueue: logQueue, dismiss: dismiss, reporter: newReporter(),
 		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, leftIn: map[string]uint64{}, tally: newTally(),
 	}
 	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
@@ -107,6 +115,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 		}
 		hello = t.endpoint.Peer()
 		hello.GossipAddress, hello.Record, hello.GraceMs = t.gossip.Address(), c.record, c.grace.Milliseconds()
+		hello.Position = c.position
 		return hello, nil
 	}
 	ping := func(incarnation uint64, address string) bool { return t.gossip.Ping(incarnation, address) }
@@ -114,6 +123,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 	t.control, err = control.Dial(ctx, control.Config{
 		Address: c.Driver, Key: keys.Control, Introduce: introduce, Ping: ping, Patience: c.Patience, Log: c.Log,
 		Dismiss: func(reason string) { t.dismiss(errors.New(reason)) }, Stacks: t.stacks,
+		Inject: func() { t.observer.pending.Store(true) },
 	})
 	if err != nil {
 		return t.explain(fmt.Errorf("connecting to the driver at %s: %w", c.Driver, err))
@@ -149,4 +159,5 @@ func (t *Task) close() {
 	if t.control != nil {
 		t.control.Close()
 	}
+	t.logQueue.Flush()
 }

@@ -137,7 +137,7 @@ func (a *app) benchJob(ctx context.Context, f *benchFlags, minimum int, log zero
 	}
 	return a.launch(ctx, launch.Config{
 		Driver: d, IDs: launch.TaskIDs(f.tasks), Min: minimum, Args: args, Env: reported,
-		Stdout: resultWriter(report), Unlabelled: true,
+		Stdout: resultWriter(report), Unlabelled: true, WholeLines: true,
 	})
 }
 

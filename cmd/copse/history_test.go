@@ -74,7 +74,7 @@ func runChaos(t *testing.T, dir string, copse func(string) *exec.Cmd, commands [
 		if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
 			t.Fatalf("%s: %v", lines.Text(), err)
 		}
-		if log = append(log, line); strings.HasPrefix(line.Message, "chaos") {
+		if log = append(log, line); strings.HasPrefix(line.Message, "chaos: killing") {
 			kills++
 		} else if strings.HasPrefix(line.Message, "restart") {
 			restarts++
@@ -95,7 +95,7 @@ func compareRuns(t *testing.T, log []logLine, runs []history.Run) {
 	logged, recorded := map[string]int{}, map[string]int{}
 	for _, line := range log {
 		switch _, delay, _ := strings.Cut(line.Message, " in "); {
-		case strings.HasPrefix(line.Message, "chaos"):
+		case strings.HasPrefix(line.Message, "chaos: killing"):
 			logged[line.Task+" killed"]++
 		case strings.HasPrefix(line.Message, "restart") && delay != "":
 			logged[line.Task+" paused "+delay]++

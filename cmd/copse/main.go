@@ -9,6 +9,7 @@ import (
 	"os"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -27,14 +28,19 @@ import (
 type app struct {
 	logFormat, logLevel string
 	log                 zerolog.Logger
+	// stderr is what the log writes to. It never blocks.
+	stderr *logging.Stream
 	// working: the command line was understood, so an error is not one of usage.
 	working bool
 }
 
 const usageStatus = 2
 
+// startsJob names the commands that start a driver or tasks. copse study has a run too.
+var startsJob = []string{"run", "driver", "bench", "federate"}
+
 func main() {
-	a := &app{}
+	a := &app{stderr: logging.Open(os.Stderr)}
 	cmd, err := a.command().ExecuteC()
 	os.Exit(a.report(cmd, err))
 }
@@ -45,8 +51,13 @@ func (a *app) command() *cobra.Command {
 		Short:         "Run jobs whose tasks use collective operations, and survive their failures",
 		SilenceErrors: true,
 		SilenceUsage:  true,
-		PersistentPreRunE: func(*cobra.Command, []string) (err error) {
-			a.log, err = logging.New(os.Stderr, a.logFormat, a.logLevel)
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) (err error) {
+			// A job that a task's script starts is a job of its own.
+			if slices.Contains(startsJob, cmd.Name()) {
+				environ.Withdraw()
+				launch.ForwardSuspend()
+			}
+			a.log, err = a.stderr.Logger(a.logFormat, a.logLevel)
 			return err
 		},
 		Version: version(),
@@ -97,20 +108,26 @@ func version() string {
 
 // report tells of an error, and returns the exit status.
 func (a *app) report(cmd *cobra.Command, err error) int {
+	defer a.stderr.Flush()
 	if err == nil {
 		return 0
 	}
 	text := wire.Text(err.Error())
 	interrupt, _ := errors.AsType[*launch.InterruptError](err)
+	if interrupt == nil {
+		// Why a job failed must not be dropped. A signal, which nothing handles any more, ends the wait.
+		<-a.stderr.Drained()
+		defer func() { <-a.stderr.Drained() }()
+	}
 	switch {
 	case !a.working:
-		fmt.Fprintf(os.Stderr, "copse: %s\nRun '%s --help' for usage.\n", text, cmd.CommandPath())
+		fmt.Fprintf(a.stderr, "copse: %s\nRun '%s --help' for usage.\n", text, cmd.CommandPath())
 		return usageStatus
 	case interrupt != nil && interrupt.Signal == syscall.SIGPIPE: // whoever read the output has had enough
 	case a.logFormat == "json":
 		a.log.Error().Msg(text)
 	default:
-		fmt.Fprintln(os.Stderr, "copse:", text)
+		fmt.Fprintln(a.stderr, "copse:", text)
 	}
 	return launch.ExitStatus(err)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/scheduler"
 	"github.com/copse/copse/topology"
@@ -54,6 +55,9 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 func (f *nodeFlags) settle(cmd *cobra.Command, hasDriver bool) error {
 	given := cmd.Flags().Changed
 	found, scheduled := scheduler.Detect(os.Getenv)
+	if environ.PlacementIsInherited(os.Getenv) { // the scheduler placed the job whose task started this one
+		found, scheduled = scheduler.Node{}, false
+	}
 	if given("nodes") && (f.count < 1 || f.count > topology.MaxMembers) {
 		return fmt.Errorf("--nodes is %d, and must be from 1 to %d", f.count, topology.MaxMembers)
 	}

@@ -217,16 +217,20 @@ func (p *plan) tasks() (n int) {
 	return n
 }
 
-// members returns the ids that the groups list, if each lists its own.
+// members returns the ids that the groups list, in that order, if each lists its own.
 func (p *plan) members() (ids []string) {
+	listed := map[string]bool{}
 	for _, g := range p.groups {
 		if len(g.Members) == 0 {
 			return nil
 		}
-		ids = append(ids, g.Members...)
+		for _, id := range g.Members {
+			if !listed[id] {
+				listed[id], ids = true, append(ids, id)
+			}
+		}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return ids
 }
 
 // checkGroups finds the first group that a driver would refuse.

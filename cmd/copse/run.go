@@ -28,6 +28,7 @@ type runFlags struct {
 	ids        []string
 	restarts   int
 	chaos      time.Duration
+	faults     []string
 	unlabelled bool
 
 	plaintext bool
@@ -50,8 +51,9 @@ func (a *app) runCommand() *cobra.Command {
 		Long: `Start a driver and N tasks on this host, and wait for them. PROGRAM is an executable, or
 the folder of a Go package, which is built once. Everything after it is passed to it.
 
-Each line of output is labelled with its task. Signals are passed on, and no task outlives
-this command. If the job fails, the first cause is reported and the exit status is 1.
+Each line of output is labelled with its task, and the first task gets the standard input.
+Signals are passed on, and no task outlives this command. If the job fails, the first cause
+is reported and the exit status is 1.
 
 With -f, a plan file in YAML gives the program, its groups and any of the flags. Those on
 the command line override it.
@@ -99,9 +101,11 @@ func (f *runFlags) registerAll(cmd *cobra.Command) {
 	f.node.register(cmd)
 	flags := cmd.Flags()
 	flags.SetInterspersed(false)
-	flags.StringSliceVar(&f.ids, "ids", nil, "the tasks' ids, in place of task-0000 and up")
+	flags.StringSliceVar(&f.ids, "ids", nil, "the tasks' ids in rank order, in place of task-0000 and up")
 	flags.IntVar(&f.restarts, "restarts", 0, "how often each task is started again after it fails")
-	flags.DurationVar(&f.chaos, "chaos", 0, "kill a random task this often, and start it again")
+	flags.DurationVar(&f.chaos, "chaos", 0, "give a random task a fault this often, and start it again if that ends it")
+	flags.StringSliceVar(&f.faults, "chaos-faults", nil, "the `faults` that --chaos chooses among: kill, error and freeze (default: kill)")
+	suggest(cmd, "chaos-faults", "kill", "error", "freeze")
 	flags.BoolVar(&f.unlabelled, "no-labels", false, "pass the tasks' output on without labels")
 	flags.BoolVar(&f.plaintext, "plaintext", false, "do not encrypt data between hosts; connections still prove the secret")
 	flags.StringVarP(&f.file, "file", "f", "", "a plan `file`, in YAML")
@@ -147,6 +151,7 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		}
 	}
 	_, inputErr := f.files()
+	faultsErr := launch.CheckFaults(f.faults)
 	switch err := cmp.Or(f.jobFlags.check(cmd), blame("link", checkLink(f.link)), checkAddress(f.driver), inputErr); {
 	case err != nil:
 		return err
@@ -160,8 +165,12 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		return blamef("link", "shm cannot join several hosts; the default uses shared memory within each")
 	case f.chaos > 0 && f.node.clustered:
 		return blamef("chaos", "is for one node: several could kill at once, and take a group below its minimum")
-	case f.chaos > 0 && !f.adds() && f.plan.groups == nil && cmp.Or(f.min, f.tasks) == f.tasks:
-		return blamef("chaos", "never takes a group below its minimum, so it needs a --min below the number of tasks")
+	case f.chaos > 0 && !f.adds() && max(f.tasks, f.max) == 1:
+		return blamef("chaos", "never strikes a group's last member, so it needs at least 2 tasks")
+	case faultsErr != nil:
+		return blamef("chaos-faults", "%v", faultsErr)
+	case len(f.faults) > 0 && !given("chaos"):
+		return blamef("chaos-faults", "needs --chaos, which says how often they strike")
 	case given("secret-file") && f.join:
 		return errors.New("--join finds the job's secret by itself, and takes no --secret-file")
 	}
@@ -169,7 +178,7 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 }
 
 // driverFlagNames are those that only the command which starts a driver has a use for.
-var driverFlagNames = []string{"min", "max", "stall-limit", "admin", "admin-cert", "admin-key", "state", "keep", "keep-size"}
+var driverFlagNames = []string{"min", "max", "stall-limit", "silence-limit", "admin", "admin-cert", "admin-key", "state", "keep", "keep-size"}
 
 // files returns the tasks' environment for their inputs and outputs. Whether an input
 // exists is for each task to find, so that its record says so.
@@ -192,7 +201,13 @@ func (f *runFlags) files() ([]string, error) {
 }
 
 func (a *app) run(ctx context.Context, f *runFlags, program string, args []string) error {
-	c := launch.Config{IDs: f.ids, Args: args, Restarts: f.restarts, Chaos: f.chaos, Stdout: os.Stdout, Unlabelled: f.unlabelled}
+	c := launch.Config{
+		IDs: f.ids, Args: args, Restarts: f.restarts, Chaos: f.chaos, ChaosFaults: f.faults,
+		Stdout: os.Stdout, Cursor: &a.stderr.Cursor, Unlabelled: f.unlabelled, FirstPosition: f.firstPosition(),
+	}
+	if f.node.index == 0 { // a scheduler may give every node a copy
+		c.Stdin = os.Stdin
+	}
 	files, _ := f.files() // they have been checked
 	c.Env = slices.Concat(f.plan.env, files)
 	if c.IDs == nil && (f.node.clustered || !f.adds()) {
@@ -225,6 +240,17 @@ func (a *app) run(ctx context.Context, f *runFlags, program string, args []strin
 		return a.addTasks(ctx, f, secret, c)
 	}
 	return a.startJob(ctx, f, secret, c)
+}
+
+// firstPosition returns the place of this command's first task among the ranks.
+func (f *runFlags) firstPosition() int {
+	switch {
+	case f.node.clustered || !f.adds():
+		return f.node.index*f.node.tasks + 1
+	case f.ids != nil: // after all that the job was started with
+		return topology.MaxMembers + 1
+	}
+	return 0
 }
 
 // secret returns the one that the user gave. A job of one node takes none from the

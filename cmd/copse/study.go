@@ -18,6 +18,7 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/katib"
+	"github.com/copse/copse/internal/interrupt"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/render"
 )
@@ -136,19 +137,26 @@ that were running are run again. A second signal kills them without waiting.`,
 	return cmd
 }
 
-// secondInterrupt closes a channel at the second stop signal, until stop is called.
+// secondInterrupt closes a channel at the second request to stop, until stop is called.
 func secondInterrupt(ctx context.Context) (_ <-chan struct{}, stop func()) {
 	signals, unsubscribe := launch.Signals()
 	ctx, cancel := context.WithCancel(ctx)
 	second := make(chan struct{})
 	var watcher sync.WaitGroup
 	watcher.Go(func() {
-		for range 2 {
-			if launch.AwaitInterrupt(ctx, signals) == nil {
+		var first time.Time
+		for {
+			request, ok := errors.AsType[*launch.InterruptError](launch.AwaitInterrupt(ctx, signals))
+			switch {
+			case !ok:
+				return
+			case first.IsZero():
+				first = time.Now()
+			case interrupt.Hurries(request.Signal, time.Since(first)):
+				close(second)
 				return
 			}
 		}
-		close(second)
 	})
 	return second, func() {
 		cancel()
@@ -224,11 +232,28 @@ func (a *app) runStudy(ctx context.Context, f *studyFlags, path string) error {
 	err = errors.Join(err, s.Close())
 	switch r := s.Record(); {
 	case f.json:
-		return errors.Join(err, printJSON(f.document(r)))
+		return errors.Join(err, printUnlessStuck(ctx, func() error { return printJSON(f.document(r)) }))
 	case r.State != study.Failed || r.Best() != nil: // or else the error tells it all
-		return errors.Join(err, show(f.conclusion(r)))
+		return errors.Join(err, printUnlessStuck(ctx, func() error { return show(f.conclusion(r)) }))
 	}
 	return err
+}
+
+// printUnlessStuck gives up a second after ctx has ended, if nobody reads the output.
+// The write cannot be interrupted, and ends with the process.
+func printUnlessStuck(ctx context.Context, write func() error) error {
+	written := make(chan error, 1)
+	go func() { written <- write() }()
+	for stopped, overdue := ctx.Done(), (<-chan time.Time)(nil); ; {
+		select {
+		case err := <-written:
+			return err
+		case <-stopped:
+			stopped, overdue = nil, time.After(time.Second)
+		case <-overdue:
+			return context.Cause(ctx)
+		}
+	}
 }
 
 // conduct serves a study and runs it.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -26,6 +27,7 @@ const (
 // below the log, with the trials that are running.
 type studyProgress struct {
 	log    zerolog.Logger
+	out    io.Writer // the log's
 	live   bool
 	told   map[int]bool
 	footer []string // as it is on the screen
@@ -33,7 +35,7 @@ type studyProgress struct {
 
 // showProgress does so until stop is called.
 func (a *app) showProgress(s *study.Study) (stop func()) {
-	p := &studyProgress{log: a.log, told: map[int]bool{}}
+	p := &studyProgress{log: a.log, out: a.stderr, told: map[int]bool{}}
 	p.live = a.logFormat == "text" && a.log.Info().Enabled() && isatty.IsTerminal(os.Stderr.Fd()) && os.Getenv("TERM") != "dumb"
 	for _, t := range s.Record().Trials {
 		p.told[t.Number] = t.Finished()
@@ -119,5 +121,5 @@ func (p *studyProgress) draw(footer []string) {
 	if p.footer = footer; len(footer) > 0 {
 		text += noWrap + strings.Join(footer, "\n") + wrap + "\n"
 	}
-	fmt.Fprint(os.Stderr, text)
+	fmt.Fprint(p.out, text)
 }

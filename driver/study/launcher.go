@@ -87,7 +87,7 @@ func (l Launcher) Work(ctx context.Context, a *Attempt) error {
 	}
 	err = d.Launch(ctx, driver.Command{
 		Path: cmp.Or(l.Program, c.Locate(c.Args[0])), Args: c.Args[1:], Dir: c.Dir, Env: environment(c.Env, a.Name(), folder),
-		Restarts: l.Restarts, Guard: l.Guard, Hurry: l.Hurry, Unlabelled: !out.labelled,
+		Restarts: l.Restarts, Guard: l.Guard, Hurry: l.Hurry, Unlabelled: !out.labelled, WholeLines: true,
 		Stdout: io.MultiWriter(log, stream{out, false}), Stderr: io.MultiWriter(log, stream{out, true}),
 	})
 	stopFollowing()

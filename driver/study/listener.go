@@ -3,6 +3,7 @@ package study
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 )
 
 // A listener finds metrics in a trial's output. Launch never writes to both streams
@@ -13,8 +14,9 @@ type listener struct {
 	labelled bool // the trial has several tasks
 	leaders  func() []string
 	choruses map[string]*chorus // by metric
-	// complaint is the last line of standard error.
-	complaint string
+	// complaint is the last line of standard error. A Launch that was stopped may
+	// return during a write.
+	complaint atomic.Value
 }
 
 type stream struct {
@@ -29,7 +31,7 @@ func (s stream) Write(text []byte) (int, error) {
 			task, line = label, rest
 		}
 		if s.stderr && strings.TrimSpace(line) != "" {
-			s.complaint = line
+			s.complaint.Store(line)
 		}
 		s.hear(task, line)
 	}
@@ -80,7 +82,8 @@ func (l *listener) end(lost map[string]bool) {
 
 // explain adds the program's last words to the failure of its job.
 func (l *listener) explain(err error) error {
-	if words := strings.TrimSpace(colour.ReplaceAllString(l.complaint, "")); words != "" {
+	complaint, _ := l.complaint.Load().(string)
+	if words := strings.TrimSpace(colour.ReplaceAllString(complaint, "")); words != "" {
 		return fmt.Errorf("%w; its last message was: %.300s", err, words)
 	}
 	return err

@@ -81,6 +81,7 @@ func drive() error {
 	// A signal stops only the tasks, which need the driver in order to leave.
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	driver.ForwardSuspend()
 	return d.Launch(ctx, driver.Command{
 		Path: self, Args: os.Args[1:], IDs: ids, Restarts: 3, Chaos: *chaos, Stdout: os.Stdout, Stderr: os.Stderr,
 	})

@@ -24,6 +24,7 @@ const (
 	Progress
 	Dismissal
 	Stacks
+	Injection
 )
 
 // A Mailbox queues messages for a stream. Only the latest on each topic

@@ -37,8 +37,10 @@ type Config struct {
 	// Ping reports whether this task can reach another.
 	Ping func(incarnation uint64, gossipAddress string) bool
 	// Dismiss passes on the driver's order to stop, and Stacks answers its question.
-	Dismiss  func(reason string)
-	Stacks   func() *wire.Stacks
+	Dismiss func(reason string)
+	Stacks  func() *wire.Stacks
+	// Inject passes on the order to fail a step.
+	Inject   func()
 	Patience time.Duration
 	Log      zerolog.Logger
 }
@@ -135,6 +137,8 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 			c.part(body.Farewell)
 		case *wire.DriverMessage_Dismissal:
 			config.Dismiss(body.Dismissal.GetReason())
+		case *wire.DriverMessage_Injection:
+			config.Inject()
 		case *wire.DriverMessage_StacksWanted:
 			c.outbox.Put(Topic{Kind: Stacks}, &wire.TaskMessage{Body: &wire.TaskMessage_Stacks{Stacks: config.Stacks()}})
 		case *wire.DriverMessage_Inquiry:

@@ -32,7 +32,7 @@ const noMoreTasks = "no more tasks"
 
 // beDriver is a driver without a launcher, so it must find the dead by itself.
 func beDriver(part driverPart) {
-	log, _ := logging.New(os.Stderr, "text", "info")
+	log, _ := logging.Open(os.Stderr).Logger("text", "info")
 	ctx := context.Background()
 	d, err := driver.Start(ctx, driver.Config{
 		Job: jobName, Secret: secret, Tasks: part.Tasks, Min: part.Min, Max: part.Max, HistoryOnly: part.HistoryOnly,

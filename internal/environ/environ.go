@@ -21,6 +21,10 @@ const (
 	Ports     = "COPSE_PORTS"
 	Advertise = "COPSE_ADVERTISE"
 	Plaintext = "COPSE_PLAINTEXT"
+	// Position is the task's place, from 1, in the order in which the user gave the ids.
+	Position = "COPSE_POSITION"
+	// Placement is a checksum of the scheduler's variables as a job's launcher found them.
+	Placement = "COPSE_PLACEMENT"
 	// Record numbers the record that a launcher has begun for the process.
 	Record = "COPSE_RECORD"
 	// A task's inputs are a folder, or a JSON object of paths by name. OutputDir
@@ -46,6 +50,9 @@ func ForTask(p wire.Process, job, address, secret, link string) []string {
 		TaskID + "=" + p.ID, Record + "=" + strconv.FormatUint(p.Record, 10),
 	}
 }
+
+// ForPosition returns the entry for a task's place, from 1, among the user's ids.
+func ForPosition(position int) string { return Position + "=" + strconv.Itoa(position) }
 
 // ForFiles returns the entries for the inputs and outputs that are set. Inputs of
 // one kind replace any of the other that the launcher itself was given.

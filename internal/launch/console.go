@@ -1,79 +1,188 @@
 package launch
 
 import (
-	"bufio"
-	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"reflect"
 	"sync"
+	"sync/atomic"
 	"syscall"
-	"unicode/utf8"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/term"
+
+	"github.com/copse/copse/internal/logging"
 )
 
-// maxLine is the longest line kept whole, in bytes without its newline.
-const maxLine = 64 << 10
+const (
+	// maxBacklog is how many bytes wait for a slow reader before the tasks that write do.
+	maxBacklog = 4 << 20
+	// maxCrashBacklog bounds what a task that fails again and again can add to that.
+	maxCrashBacklog = 64 << 20
+	// pieceOverhead is what a queued piece costs beyond its text.
+	pieceOverhead = 128
+)
 
-// A console merges the tasks' output, a line at a time.
+// A console merges the tasks' output. Only its own goroutines wait for a reader.
 type console struct {
-	fail func(error) // told of each failed write
-	mu   sync.Mutex  // one for both streams, which often end in the same place
+	stdout, stderr outlet
+	// held counts the bytes of all unfinished lines.
+	held atomic.Int64
+	// written counts the pieces that readers have taken.
+	written atomic.Int64
 }
 
-// relay returns a function that copies a stream to w with each line
-// labelled. It reads on after a failed write, so that a stopping task never blocks.
-func (c *console) relay(w io.Writer, l label) func(io.Reader) {
-	if w == nil {
-		w = io.Discard
-	}
-	return func(r io.Reader) {
-		lines := bufio.NewScanner(r)
-		lines.Buffer(nil, maxLine+1)
-		lines.Split(splitLine)
-		for lines.Scan() {
-			c.write(w, l(lines.Bytes()))
+// An outlet is one of the launcher's two streams.
+type outlet struct {
+	w       io.Writer
+	cursor  *logging.Cursor
+	backlog *backlog
+}
+
+// newConsole must be followed by close. fail is told of each failed write.
+func newConsole(c *Config, fail func(error)) *console {
+	stdout, stderr := cmp.Or(c.Stdout, io.Discard), cmp.Or(c.Stderr, io.Discard)
+	con := &console{}
+	errs := outlet{stderr, cmp.Or(c.Cursor, new(logging.Cursor)), con.startBacklog(fail, c.Log)}
+	outs := outlet{stdout, errs.cursor, errs.backlog}
+	if !sameDestination(stdout, stderr) {
+		outs.cursor = new(logging.Cursor)
+		if fileInfo(stdout) != nil && fileInfo(stderr) != nil { // other writers may share state
+			outs.backlog = con.startBacklog(fail, c.Log)
 		}
 	}
+	con.stdout, con.stderr = outs, errs
+	return con
 }
 
-func (c *console) write(w io.Writer, line []byte) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch _, err := w.Write(line); {
-	case errors.Is(err, syscall.EPIPE):
-		c.fail(&InterruptError{Signal: syscall.SIGPIPE})
-	case err != nil:
-		c.fail(fmt.Errorf("writing the tasks' output: %w", err))
+func sameDestination(a, b io.Writer) bool {
+	return reflect.ValueOf(a).Comparable() && a == b || os.SameFile(fileInfo(a), fileInfo(b))
+}
+
+// fileInfo returns nil for a stream that is not an open file.
+func fileInfo(stream any) (info os.FileInfo) {
+	if file, ok := stream.(*os.File); ok {
+		info, _ = file.Stat()
 	}
+	return info
 }
 
-// splitLine is a [bufio.SplitFunc] that drops no byte: lines keep their ends,
-// and one that is too long is cut.
-func splitLine(data []byte, atEOF bool) (n int, line []byte, err error) {
-	n = bytes.IndexByte(data, '\n') + 1
-	switch {
-	case n > 0:
-	case len(data) > maxLine:
-		n = cutPoint(data)
-	case atEOF && len(data) > 0:
-		n = len(data)
-	default:
-		return 0, nil, nil
-	}
-	return n, data[:n], nil
+func isTerminal(stream any) bool {
+	// Fd would put a pipe into blocking mode.
+	info := fileInfo(stream)
+	return info != nil && info.Mode()&os.ModeCharDevice != 0 && term.IsTerminal(int(stream.(*os.File).Fd()))
 }
 
-// cutPoint keeps whole a progress bar's updates, or else words, or else characters.
-// Whoever reads the pieces would take half a number for a whole one.
-func cutPoint(long []byte) int {
-	for _, gaps := range []string{"\r", " \t"} {
-		if i := bytes.LastIndexAny(long[maxLine/2:maxLine], gaps); i >= 0 {
-			return maxLine/2 + i + 1
+// close waits until all output is written, or else until abandon is closed. It reports which.
+func (c *console) close(abandon <-chan struct{}) (complete bool) {
+	complete = true
+	for _, b := range []*backlog{c.stdout.backlog, c.stderr.backlog} {
+		b.update(func() { b.closed = true })
+		select {
+		case <-b.done:
+		case <-abandon:
+			b.update(func() { b.pieces = nil })
+			complete = false
 		}
 	}
-	n := maxLine
-	for n > maxLine-utf8.UTFMax && !utf8.RuneStart(long[n]) {
-		n--
+	return complete
+}
+
+// An admission says what happens to a task's output when the backlog is full.
+type admission int
+
+const (
+	// waitForRoom is for a running task, which thus waits for its reader as any program does.
+	waitForRoom admission = iota
+	// admitAll is for what an ended task has left in its pipe. Its restart must not wait.
+	admitAll
+	// admitWithinLimit is for a task that has failed again after a restart.
+	admitWithinLimit
+)
+
+// A backlog holds the output that a reader has yet to take.
+type backlog struct {
+	log  zerolog.Logger
+	done chan struct{} // closed when it is closed and empty
+
+	mu              sync.Mutex
+	changed         sync.Cond
+	pieces          []queuedPiece
+	bytes           int
+	closed, dropped bool
+}
+
+type queuedPiece struct {
+	logging.Piece
+	to *outlet
+}
+
+func (p queuedPiece) cost() int { return len(p.Text) + pieceOverhead }
+
+func (c *console) startBacklog(fail func(error), log zerolog.Logger) *backlog {
+	b := &backlog{log: log, done: make(chan struct{})}
+	b.changed.L = &b.mu
+	go func() {
+		defer close(b.done)
+		for p, ok := b.take(); ok; p, ok = b.take() {
+			// It goes on after a failure, so that a stopping task never blocks.
+			switch err := p.to.cursor.Write(p.to.w, p.Piece); {
+			case errors.Is(err, syscall.EPIPE):
+				fail(&InterruptError{Signal: syscall.SIGPIPE})
+			case err != nil:
+				fail(fmt.Errorf("writing the tasks' output: %w", err))
+			}
+			c.written.Add(1)
+		}
+	}()
+	return b
+}
+
+func (b *backlog) update(change func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change()
+	b.changed.Broadcast()
+}
+
+// put queues a piece. The rule may be changed meanwhile, through update.
+func (b *backlog) put(p queuedPiece, rule *admission) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for *rule == waitForRoom && b.bytes >= maxBacklog {
+		b.changed.Wait()
 	}
-	return n
+	if *rule == admitWithinLimit && b.bytes >= maxCrashBacklog {
+		if !b.dropped {
+			b.log.Warn().Msg("dropping the output of tasks that fail repeatedly, because it is not being read")
+		}
+		b.dropped = true
+		return
+	}
+	if len(b.pieces) == 0 {
+		b.changed.Broadcast()
+	}
+	b.pieces, b.bytes = append(b.pieces, p), b.bytes+p.cost()
+}
+
+func (b *backlog) take() (p queuedPiece, ok bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.pieces) == 0 {
+		if b.closed {
+			return p, false
+		}
+		b.changed.Wait()
+	}
+	p, b.pieces[0] = b.pieces[0], queuedPiece{}
+	before := b.bytes
+	b.pieces, b.bytes = b.pieces[1:], b.bytes-p.cost()
+	// Waking every task for every piece would take quadratic time.
+	if before >= maxBacklog/2 && b.bytes < maxBacklog/2 {
+		b.changed.Broadcast()
+	}
+	return p, true
 }

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/internal/logging"
 )
 
 // Driver is what the launcher needs of a job's driver. Its methods are called
@@ -46,9 +48,11 @@ type Driver interface {
 	// Wait returns the job's outcome, with the first cause of a failure. It is
 	// called after NoMoreTasks and the last TaskExited.
 	Wait(ctx context.Context) error
-	// Expendable lists the tasks that can be killed now without taking any
-	// group's state holders below its minimum.
-	Expendable() []string
+	// ChaosTargets lists the tasks that the job could lose now, one at a time, if they
+	// are started again. If there are none, it says why.
+	ChaosTargets() (ids []string, whyNone string)
+	// InjectError makes the next step that a task completes fail.
+	InjectError(id string)
 	// Silent lists the tasks that were expelled, and have not come back.
 	Silent() []string
 	// Standing returns where the job stands. It is asked often, and does not block.
@@ -64,31 +68,67 @@ type Standing struct {
 	Failure error
 	// Guests counts the tasks that were started elsewhere and have not failed.
 	Guests int
+	// StopTimes says how long tasks have from a request to stop until a kill. It lists
+	// only those that need more than DefaultStopTime.
+	StopTimes map[string]time.Duration
+}
+
+// DefaultStopTime is the least that a task has from a request to stop until a kill.
+const DefaultStopTime = 10 * time.Second
+
+// StopTime returns how long a task has that asks for a grace, in milliseconds.
+func StopTime(graceMs int64) time.Duration {
+	const (
+		exitTime = 2 * time.Second // for the process to end once its grace is over
+		longest  = 365 * 24 * time.Hour
+	)
+	grace := time.Duration(min(max(graceMs, 0), longest.Milliseconds())) * time.Millisecond
+	return max(grace+exitTime, DefaultStopTime)
+}
+
+// StopTimes returns the StopTime for each task's grace.
+func StopTimes(gracesMs map[string]int64) map[string]time.Duration {
+	times := make(map[string]time.Duration, len(gracesMs))
+	for id, grace := range gracesMs {
+		times[id] = StopTime(grace)
+	}
+	return times
 }
 
 // Config describes a job. Driver, IDs and Program are required.
 type Config struct {
 	Driver  Driver
-	IDs     []string // one per task; see [TaskIDs]
+	IDs     []string // one per task, in the order of their ranks; see [TaskIDs]
 	Program string   // an executable; see [Build]
 	Args    []string // its arguments, without its name
 	Env     []string // KEY=VALUE additions to this process's environment
 	Dir     string   // the tasks' working folder, if not this process's
+	// FirstPosition is the place, from 1, of IDs[0] among the ids of all the job's
+	// launchers. Zero ranks these tasks after all others, by id.
+	FirstPosition int
 
 	Min      int           // the fewest tasks, guests included, that the job can go on with
 	Restarts int           // how often each task is restarted after failing
-	Chaos    time.Duration // how often a task is killed on purpose; zero is never
+	Chaos    time.Duration // how often a task gets a fault on purpose; zero is never
+	// ChaosFaults names the faults: "kill", "error" or "freeze". The default is kills alone.
+	ChaosFaults []string
 
-	// Stdout and Stderr receive the tasks' output; nil discards it. They are
-	// never written to at the same time, so they may be the same writer.
+	// Stdin is read by the first task, from its beginning at each start. Nil is empty.
+	Stdin io.Reader
+	// Stdout and Stderr receive the tasks' output; nil discards it. Unless they are
+	// two files they are never written to at the same time, so they may be the same writer.
 	Stdout, Stderr io.Writer
+	// Cursor, if set, is shared with a log that goes to Stderr too.
+	Cursor *logging.Cursor
+	// WholeLines holds back progress bars and prompts until their lines end.
+	WholeLines bool
 	// Unlabelled passes output on unchanged, without "task-0002 | " before
 	// each line.
 	Unlabelled bool
 	// JSON labels each line for Stderr by making it a JSON object with the field
 	// "task", so that a log in JSON stays that.
 	JSON bool
-	// Log is told of restarts and chaos. Failures are the driver's to report.
+	// Log is told of restarts and chaos. Failures are the driver's to report. It must not block.
 	Log zerolog.Logger
 
 	// Signals delivers the signals to pass on to the tasks; see [Signals].
@@ -104,6 +144,9 @@ func (c *Config) check() error {
 	if c.Min > len(c.IDs) {
 		return fmt.Errorf("a minimum of %d tasks cannot be met by %d", c.Min, len(c.IDs))
 	}
+	if err := CheckFaults(c.ChaosFaults); err != nil {
+		return fmt.Errorf("the list of faults for chaos %w", err)
+	}
 	seen := make(map[string]bool, len(c.IDs))
 	for _, id := range c.IDs {
 		if seen[id] {
@@ -115,7 +158,7 @@ func (c *Config) check() error {
 }
 
 // TaskIDs returns n ids, "task-0000" and up, padded so that their order as
-// strings, which gives ranks, is their order as numbers.
+// strings is their order as numbers.
 func TaskIDs(n int) []string {
 	width := max(4, len(strconv.Itoa(n-1)))
 	ids := make([]string, n)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/copse/copse/internal/interrupt"
 )
 
 const (
@@ -12,7 +14,6 @@ const (
 	maxBackoff   = 10 * time.Second
 	healthyRun   = 30 * time.Second // a task that ran this long is in no crash loop
 	doomGrace    = 3 * time.Second  // for a doomed job's tasks to exit by themselves
-	stopGrace    = 10 * time.Second // from asking tasks to stop until killing them
 )
 
 type phase int
@@ -30,11 +31,32 @@ type slot struct {
 	id       string
 	phase    phase
 	started  time.Time
-	due      time.Time     // of the restart, while waiting, and of the kill, while retiring
+	due      time.Time     // of the restart, while waiting
 	retiring bool          // it has been told to stop for good
 	restarts int           // spent so far
 	backoff  time.Duration // before the next restart
 	expected bool          // the driver has been told that it may be restarted
+
+	// These are of the current incarnation.
+	askedToStop  time.Time
+	stopTime     time.Duration // from then until it is killed
+	killed       bool          // for not stopping
+	injected     bool          // chaos has sent it an error
+	excusedUntil time.Time     // a failure before then follows from a freeze
+}
+
+// killAt is zero unless a kill is pending.
+func (s *slot) killAt() time.Time {
+	if s.phase != running || s.askedToStop.IsZero() || s.killed {
+		return time.Time{}
+	}
+	return s.askedToStop.Add(s.stopTime)
+}
+
+func (s *slot) askToStop(at time.Time) {
+	if s.askedToStop.IsZero() || at.Before(s.askedToStop) {
+		s.askedToStop = at
+	}
 }
 
 // A policy decides when tasks start and stop. It does no I/O and reads no
@@ -47,20 +69,21 @@ type policy struct {
 	standing Standing // the driver's latest
 	removed  []string // the slots that are gone, until the driver is told
 
-	victim         *slot // killed by chaos, and not yet ended
-	stopping       bool  // doomed or interrupted: nothing starts any more
-	interrupted    bool
-	saidNoMore     bool
-	termAt, killAt time.Time // zero unless pending
+	victimState
+	stopping      bool // doomed or interrupted: nothing starts any more
+	saidNoMore    bool
+	interruptedAt time.Time
+	termAt        time.Time // zero unless pending
 }
 
 // orders are what a policy wants done, in the order of the fields.
 type orders struct {
-	start  []string
-	final  []string  // the tasks that will not be started again after all
-	kill   []string  // the retiring tasks that have not stopped
-	noMore bool      // call Driver.NoMoreTasks
-	signal os.Signal // for every running task, unless nil
+	start     []string
+	final     []string // the tasks that will not be started again after all
+	thaw      string   // the task that chaos has frozen, if it is to run again
+	kill      []string // the tasks that have not stopped in their time
+	noMore    bool     // call Driver.NoMoreTasks
+	terminate bool     // send SIGTERM to every running task
 }
 
 // A restart is a policy's answer to a failure that is not final.
@@ -86,15 +109,19 @@ func (p *policy) advance(now time.Time) orders {
 		p.termAt = now.Add(doomGrace)
 		p.stop(p.termAt)
 	}
-	o := orders{final: p.removed}
+	o := orders{final: p.removed, thaw: p.thaw(now)}
 	p.removed = nil
 	for _, s := range p.slots {
 		if s.phase == unstarted || s.phase == waiting && reached(s.due, now) {
-			s.phase, s.started = running, now
+			s.phase, s.started, s.stopTime = running, now, DefaultStopTime
 			s.expected = p.restartsLeft(s.id) > 0
 			o.start = append(o.start, s.id)
-		} else if s.retiring && reached(s.due, now) {
-			s.due, o.kill = time.Time{}, append(o.kill, s.id)
+		} else {
+			// It is kept, since the driver forgets a task that has reported its outcome.
+			s.stopTime = max(s.stopTime, p.standing.StopTimes[s.id])
+		}
+		if reached(s.killAt(), now) {
+			s.killed, o.kill = true, append(o.kill, s.id)
 		}
 		if s.expected && (s.phase == succeeded || s.phase == failed || s.retiring || p.stopping) {
 			s.expected, o.final = false, append(o.final, s.id)
@@ -103,11 +130,8 @@ func (p *policy) advance(now time.Time) orders {
 	if !p.saidNoMore && !p.startCanHelp() {
 		p.saidNoMore, o.noMore = true, true
 	}
-	switch {
-	case reached(p.killAt, now):
-		p.termAt, p.killAt, o.signal = time.Time{}, time.Time{}, syscall.SIGKILL
-	case reached(p.termAt, now):
-		p.termAt, o.signal = time.Time{}, syscall.SIGTERM
+	if reached(p.termAt, now) {
+		p.termAt, o.terminate = time.Time{}, true
 	}
 	return o
 }
@@ -127,19 +151,17 @@ func (p *policy) restartsLeft(id string) int {
 }
 
 // wouldRestart reports whether a running task would be started again if it failed now.
-func (p *policy) wouldRestart(id string) bool {
+func (p *policy) wouldRestart(id string, now time.Time) bool {
 	s := p.slot(id)
-	return !s.retiring && !p.standing.Over && !p.stopping && (s == p.victim || s.restarts < p.restarts)
+	return !s.retiring && !p.standing.Over && !p.stopping && (p.restartsFree(s, now) || s.restarts < p.restarts)
 }
 
 // ended records a task's exit, and reports whether it is to be restarted. A
 // permanent failure is one that a restart would repeat.
 func (p *policy) ended(id string, err error, permanent bool, now time.Time) (restart, bool) {
 	s := p.slot(id)
-	free, again := s == p.victim, !permanent && p.wouldRestart(id)
-	if free {
-		p.victim = nil
-	}
+	free, again := p.restartsFree(s, now), !permanent && p.wouldRestart(id, now)
+	p.releaseVictim(s, err)
 	if now.Sub(s.started) >= healthyRun {
 		s.backoff = 0
 	}
@@ -173,7 +195,8 @@ func (p *policy) scale(start, stop []string, now time.Time) (told []string) {
 	}
 	for _, id := range stop {
 		if s := p.slot(id); s != nil && s.phase == running {
-			s.retiring, s.due, told = true, now.Add(stopGrace), append(told, id)
+			s.retiring, told = true, append(told, id)
+			s.askToStop(now)
 		} else {
 			p.remove(s)
 		}
@@ -188,21 +211,26 @@ func (p *policy) remove(gone *slot) {
 	p.slots = slices.DeleteFunc(p.slots, func(s *slot) bool { return s == gone })
 }
 
-// interrupt records a request to stop, and returns the signal for the tasks.
+// interrupt records a request to stop, and returns the signal for the tasks. That is
+// nil for a copy of the first request.
 func (p *policy) interrupt(sig os.Signal, now time.Time) os.Signal {
-	if p.interrupted {
+	switch {
+	case p.interruptedAt.IsZero():
+		p.stop(now)
+		p.interruptedAt, p.termAt = now, time.Time{}
+		return sig
+	case interrupt.Hurries(sig, now.Sub(p.interruptedAt)):
 		return syscall.SIGKILL
 	}
-	if !p.stopping {
-		p.stop(now)
-	}
-	p.interrupted, p.termAt = true, time.Time{}
-	return sig
+	return nil
 }
 
 // stop ends all restarts. asked is when the tasks are asked to stop.
 func (p *policy) stop(asked time.Time) {
-	p.stopping, p.killAt = true, asked.Add(stopGrace)
+	p.stopping = true
+	for _, s := range p.slots {
+		s.askToStop(asked)
+	}
 	p.dropRestarts()
 }
 
@@ -214,35 +242,21 @@ func (p *policy) dropRestarts() {
 	}
 }
 
-// pickVictim returns the first candidate that runs here. There is one victim
-// at a time, because the driver counts it as a holder until it has ended, as
-// it does a task that retires.
-func (p *policy) pickVictim(candidates []string) (id string, ok bool) {
-	if p.victim != nil || p.saidNoMore || slices.ContainsFunc(p.slots, func(s *slot) bool { return s.retiring }) {
-		return "", false
-	}
-	for _, id := range candidates {
-		if s := p.slot(id); s != nil && s.phase == running {
-			p.victim = s
-			return id, true
-		}
-	}
-	return "", false
-}
-
 // givesUpOn reports whether a silent task is to be killed: it can be replaced, or
 // there is nothing left for it to wake up to.
-func (p *policy) givesUpOn(id string) bool {
+func (p *policy) givesUpOn(id string, now time.Time) bool {
 	s := p.slot(id)
-	return s != nil && s.phase == running && (p.standing.Over || p.stopping || s.restarts < p.restarts)
+	return s != nil && s.phase == running && (p.standing.Over || p.stopping || p.wouldRestart(id, now))
 }
 
 // wake returns when advance next has work without an event, if ever.
 func (p *policy) wake() (at time.Time, ok bool) {
-	times := []time.Time{p.termAt, p.killAt}
+	times := []time.Time{p.termAt, p.thawAt}
 	for _, s := range p.slots {
-		if s.phase == waiting || s.retiring {
+		if s.phase == waiting {
 			times = append(times, s.due)
+		} else if at := s.killAt(); !at.IsZero() {
+			times = append(times, at)
 		}
 	}
 	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {

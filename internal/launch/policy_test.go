@@ -29,8 +29,14 @@ func (r *rehearsal) settle() {
 	if o.noMore {
 		r.note("no more")
 	}
-	if o.signal != nil {
-		r.note("%v", o.signal)
+	if o.thaw != "" {
+		r.note("thaw %s", o.thaw)
+	}
+	if len(o.kill) > 0 {
+		r.note("kill %s", strings.Join(o.kill, " "))
+	}
+	if o.terminate {
+		r.note("terminated")
 	}
 	if r.live() == 0 {
 		r.note("done")
@@ -50,7 +56,7 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	case "guest":
 		r.standing.Guests++
 	case "silent":
-		if r.givesUpOn(arg) {
+		if r.givesUpOn(arg, r.now) {
 			r.note("kill %s", arg)
 		}
 	case "succeed":
@@ -59,10 +65,20 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 		r.ended(arg, errors.New("failed"), false, r.now)
 	case "interrupt":
 		r.note("%v", r.interrupt(syscall.SIGINT, r.now))
-	case "chaos":
-		if id, ok := r.pickVictim(strings.Fields(arg)); ok {
-			r.note("kill %s", id)
+	case "terminate":
+		r.note("%v", r.interrupt(syscall.SIGTERM, r.now))
+	case "chaos", "error", "pause", "freeze":
+		f := map[string]fault{"chaos": kill, "error": injectError, "pause": shortFreeze, "freeze": longFreeze}[verb]
+		if id, ok := r.pickVictim(f, strings.Fields(arg), r.now); ok {
+			r.note("strike %s", id)
 		}
+	case "patient":
+		r.standing.StopTimes = map[string]time.Duration{arg: time.Minute}
+	case "retire":
+		r.scale(nil, []string{arg}, r.now)
+	case "after":
+		pause, _ := time.ParseDuration(arg)
+		r.now = r.now.Add(pause)
 	case "healthy":
 		r.now = r.now.Add(healthyRun)
 	case "wake":
@@ -112,7 +128,7 @@ func TestPolicy(t *testing.T) {
 			wake: never
 			fail b:
 			wake: 3s, terminated
-			wake: 10s, killed
+			wake: 10s, kill c
 			wake: never
 			fail c: done`},
 		{"a job that has failed is doomed, whatever its minimum", Config{Restarts: 1}, `
@@ -190,29 +206,85 @@ func TestPolicy(t *testing.T) {
 			fail a:
 			interrupt: interrupt, no more
 			fail b:
-			wake: 10s, killed
+			wake: 10s, kill c
 			fail c: done`},
 		{"second interrupt", Config{Min: 3}, `
 			begin: start a b c, no more
 			interrupt: interrupt
-			interrupt: killed`},
+			interrupt: <nil>
+			after 300ms:
+			terminate: <nil>
+			interrupt: killed
+			after 1s:
+			terminate: killed`},
+		{"a task has the time that it asked for, even once the driver has forgotten it", Config{Min: 3}, `
+			begin: start a b c, no more
+			interrupt: interrupt
+			patient b:
+			patient stranger:
+			wake: 10s, kill a c
+			wake: 50s, kill b
+			wake: never`},
+		{"so has one that retires", Config{Min: 1}, `
+			begin: start a b c, no more
+			patient b:
+			retire b:
+			wake: 1m0s, kill b`},
+		{"a task that outlives an error stays the only victim", Config{Min: 3, Chaos: time.Second}, `
+			begin: start a b c
+			error a: strike a
+			chaos a b:
+			after 2s:
+			chaos b:
+			pause b a: strike a
+			wake: 500ms, thaw a
+			chaos b:
+			after 1m:
+			fail a: start a
+			chaos b: strike b`},
+		{"a short freeze passes, and excuses a failure soon after", Config{Min: 1, Chaos: time.Second}, `
+			begin: start a b c
+			pause a: strike a
+			chaos b:
+			wake: 500ms, thaw a
+			fail a: start a
+			pause a: strike a
+			wake: 500ms, thaw a
+			after 5s:
+			fail a:`},
+		{"a long freeze ends in a restart, or passes", Config{Min: 3, Chaos: time.Second}, `
+			begin: start a b c
+			freeze a: strike a
+			silent a: kill a
+			fail a: start a
+			wake: never
+			freeze b: strike b
+			wake: 20s, thaw b`},
+		{"a frozen task is woken to finish", Config{Min: 1, Chaos: time.Second}, `
+			begin: start a b c
+			freeze a: strike a
+			succeed b: thaw a`},
+		{"a frozen task is woken to stop", Config{Min: 1, Chaos: time.Second}, `
+			begin: start a b c
+			freeze a: strike a
+			interrupt: interrupt, no more, thaw a`},
 		{"interrupt while doomed", Config{Min: 3}, `
 			begin: start a b c, no more
 			fail a:
 			wake: 3s, terminated
 			interrupt: interrupt
-			wake: 10s, killed`},
+			wake: 10s, kill b c`},
 		{"chaos is free, and takes one at a time", Config{Min: 2, Restarts: 1, Chaos: time.Second}, `
 			begin: start a b c
 			chaos:
-			chaos stranger a: kill a
+			chaos stranger a: strike a
 			chaos b:
 			fail a: start a
-			chaos a: kill a
+			chaos a: strike a
 			fail a: start a
 			fail a: start a
 			fail a:
-			chaos a b: kill b
+			chaos a b: strike b
 			succeed b: no more
 			chaos c:`},
 	} {

@@ -1,7 +1,6 @@
 package launch
 
 import (
-	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -12,7 +11,8 @@ import (
 type process struct {
 	cmd     *exec.Cmd
 	pipes   []*pipe
-	relays  sync.WaitGroup
+	relays  []*relay
+	copiers sync.WaitGroup
 	stopped atomic.Bool // it has been told to stop
 
 	mu   sync.Mutex
@@ -21,15 +21,15 @@ type process struct {
 
 // startProcess starts cmd, and stdout and stderr to read its output. If it
 // succeeds, the caller must call wait and then drain.
-func startProcess(cmd *exec.Cmd, g *guard, stdout, stderr func(io.Reader)) (_ *process, err error) {
-	p := &process{cmd: cmd}
+func startProcess(cmd *exec.Cmd, g *guard, stdout, stderr *relay) (_ *process, err error) {
+	p := &process{cmd: cmd, relays: []*relay{stdout, stderr}}
 	defer func() {
 		if err != nil {
-			p.drain()
+			p.drain(admitAll)
 		}
 	}()
 	var ends [2]*os.File
-	for i, relay := range []func(io.Reader){stdout, stderr} {
+	for i, relay := range p.relays {
 		r, w, err := os.Pipe()
 		if err != nil {
 			return nil, err
@@ -37,7 +37,7 @@ func startProcess(cmd *exec.Cmd, g *guard, stdout, stderr func(io.Reader)) (_ *p
 		defer w.Close() // the task has its own copy
 		out := &pipe{file: r}
 		ends[i], p.pipes = w, append(p.pipes, out)
-		p.relays.Go(func() { relay(out) })
+		p.copiers.Go(func() { relay.copy(out) })
 	}
 	cmd.Stdout, cmd.Stderr = ends[0], ends[1]
 	if p.tree, err = startTree(cmd, g); err != nil {
@@ -65,12 +65,14 @@ func (p *process) wait() error {
 	return err
 }
 
-// drain waits until all that the ended task wrote has been relayed.
-func (p *process) drain() {
-	for _, out := range p.pipes {
+// drain waits until all that the ended task wrote is in the console's backlog. It does
+// not wait for a reader.
+func (p *process) drain(rule admission) {
+	for i, out := range p.pipes {
+		p.relays[i].admit(rule)
 		out.finish()
 	}
-	p.relays.Wait()
+	p.copiers.Wait()
 	for _, out := range p.pipes {
 		_ = out.file.Close() // only read from
 	}

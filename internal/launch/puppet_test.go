@@ -26,6 +26,11 @@ import (
 // patience turns a hang into a failure.
 const patience = time.Minute
 
+const (
+	floodLine  = "one of the lines that fill the output\n"
+	floodLines = 2 * maxBacklog / len(floodLine)
+)
+
 var self, _ = os.Executable()
 
 // TestMain lets the test binary play every process of a job.
@@ -58,10 +63,18 @@ func bePuppet() {
 			fmt.Fprintln(conn, sig)
 		}
 	}()
+	stdin := bufio.NewReader(os.Stdin)
 	for orders := bufio.NewScanner(conn); orders.Scan(); {
 		switch verb, arg, _ := strings.Cut(orders.Text(), " "); verb {
 		case "print":
 			fmt.Println(arg)
+		case "flood": // more than the console and the pipe hold
+			go fmt.Print(strings.Repeat(floodLine, floodLines))
+		case "read":
+			line, _ := stdin.ReadString('\n')
+			fmt.Fprintf(conn, "%q\n", line)
+		case "pid":
+			fmt.Fprintln(conn, os.Getpid())
 		case "exit":
 			status, _ := strconv.Atoi(arg)
 			os.Exit(status)
@@ -79,6 +92,7 @@ func bePuppet() {
 
 // beLauncher runs one puppet as the command would, from a folder like Build's.
 func beLauncher() error {
+	ForwardSuspend()
 	signals, stop := Signals()
 	defer stop()
 	dir, err := os.MkdirTemp("", buildPrefix())
@@ -92,7 +106,7 @@ func beLauncher() error {
 	}
 	return Run(context.Background(), Config{
 		Driver: new(fakeDriver), IDs: []string{"a"}, Program: program, Args: []string{"puppet"},
-		Stdout: os.Stdout, Signals: signals, Guard: []string{self, "guard"},
+		Stdin: os.Stdin, Stdout: os.Stdout, Signals: signals, Guard: []string{self, "guard"},
 	})
 }
 
@@ -141,9 +155,22 @@ func (p *puppet) do(order string) {
 
 func (p *puppet) wantSignal(sig os.Signal) {
 	p.t.Helper()
-	if p.says.Scan(); p.says.Text() != sig.String() {
-		p.t.Fatalf("%s got %q, %v; want %q", p.id, p.says.Text(), p.says.Err(), sig)
+	p.wantAnswer(sig.String())
+}
+
+func (p *puppet) wantAnswer(text string) {
+	p.t.Helper()
+	p.says.Scan()
+	if p.says.Text() != text {
+		p.t.Fatalf("%s got %q, %v; want %q", p.id, p.says.Text(), p.says.Err(), text)
 	}
+}
+
+// wantInput has the puppet read a line.
+func (p *puppet) wantInput(line string) {
+	p.t.Helper()
+	p.do("read")
+	p.wantAnswer(strconv.Quote(line))
 }
 
 func (p *puppet) wantDead() {
@@ -197,10 +224,12 @@ func (d *fakeDriver) Wait(context.Context) error {
 	return d.outcome
 }
 
-func (d *fakeDriver) Expendable() (ids []string) {
+func (d *fakeDriver) ChaosTargets() (ids []string, whyNone string) {
 	d.locked(func() { ids, d.expendable = d.expendable, nil })
-	return ids
+	return ids, "the test offers none"
 }
+
+func (d *fakeDriver) InjectError(id string) { d.record("inject " + id) }
 
 func (d *fakeDriver) Silent() (ids []string) {
 	d.locked(func() { ids, d.silent = d.silent, nil })

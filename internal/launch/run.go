@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -18,7 +16,8 @@ import (
 // Run starts the job's tasks and returns when they, and the processes that
 // they started, have ended and their output is written. Its result is that of
 // Driver.Wait, unless a signal, ctx or a failed write stopped the job first.
-// The last two are passed on to the tasks as SIGTERM.
+// The last two are passed on to the tasks as SIGTERM. A job that was stopped waits
+// only so long for the reader of its output.
 func Run(ctx context.Context, c Config) error {
 	if err := cmp.Or(c.check(), earlyInterrupt(c.Signals)); err != nil {
 		return err
@@ -43,17 +42,27 @@ func Run(ctx context.Context, c Config) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	j := &job{
-		Config:  c,
-		policy:  newPolicy(c),
-		guard:   guard,
-		console: &console{fail: cancel},
-		cancel:  cancel,
-		running: make(map[string]*process),
-		exits:   make(chan exit, len(c.IDs)),
+		Config:    c,
+		policy:    newPolicy(c),
+		guard:     guard,
+		console:   newConsole(&c, cancel),
+		input:     newInput(c.Stdin, c.Restarts > 0 || c.Chaos > 0, cancel),
+		chaos:     newChaos(c.ChaosFaults),
+		restarted: make(map[string]bool),
+		positions: make(map[string]int),
+		cancel:    cancel,
+		running:   make(map[string]*process),
+		exits:     make(chan exit, len(c.IDs)),
+	}
+	defer j.input.close()
+	for i, id := range c.IDs {
+		if c.FirstPosition > 0 {
+			j.positions[id] = c.FirstPosition + i
+		}
 	}
 	j.supervise(ctx)
-	if err := context.Cause(ctx); err != nil {
-		return err
+	if j.Chaos > 0 {
+		j.reportChaos()
 	}
 	return j.outcome(ctx)
 }
@@ -61,13 +70,18 @@ func Run(ctx context.Context, c Config) error {
 // A job is the I/O around a policy.
 type job struct {
 	Config
-	policy  *policy
-	guard   *guard
-	console *console
-	cancel  context.CancelCauseFunc // records why the job was stopped
-	running map[string]*process
-	exits   chan exit
-	waiters sync.WaitGroup
+	policy    *policy
+	guard     *guard
+	console   *console
+	input     input
+	chaos     *chaos
+	positions map[string]int
+	// restarted holds the ids that have had a restart.
+	restarted map[string]bool
+	cancel    context.CancelCauseFunc // records why the job was stopped
+	running   map[string]*process
+	exits     chan exit
+	waiters   sync.WaitGroup
 	// failure is why the job had failed when its tasks were stopped for that.
 	failure error
 }
@@ -107,7 +121,7 @@ func (j *job) supervise(ctx context.Context) {
 			j.scale() // the driver may have told the task to stop before it told us
 			j.ended(e)
 		case <-chaos:
-			j.killOne()
+			j.strike()
 		case <-review:
 			j.killSilent()
 		case <-cancelled:
@@ -127,23 +141,6 @@ func (j *job) supervise(ctx context.Context) {
 	}
 }
 
-// outcome waits for the driver, which may have tasks that were started
-// elsewhere, so signals must still be heeded.
-func (j *job) outcome(ctx context.Context) error {
-	result := make(chan error, 1)
-	go func() { result <- j.Driver.Wait(ctx) }()
-	for {
-		select {
-		case err := <-result:
-			return cmp.Or(context.Cause(ctx), j.failure, err)
-		case sig := <-j.Signals:
-			if slices.Contains(stopSignals, sig) {
-				j.cancel(&InterruptError{Signal: sig})
-			}
-		}
-	}
-}
-
 func (j *job) obey(o orders) {
 	for _, id := range o.start {
 		j.start(id)
@@ -151,16 +148,24 @@ func (j *job) obey(o orders) {
 	for _, id := range o.final {
 		j.Driver.RestartsLeft(id, 0)
 	}
+	if o.thaw != "" {
+		j.tell(o.thaw, thawSignal)
+	}
 	for _, id := range o.kill {
-		j.kill(id, "it did not stop when the job was scaled down")
+		s, reason := j.policy.slot(id), "it did not stop with the job"
+		if s.retiring {
+			reason = "it did not stop when the job was scaled down"
+		}
+		j.Log.Warn().Str("task", id).Msgf("killing a task that has not stopped within %v; task.Grace asks for longer", s.stopTime)
+		j.kill(id, reason)
 	}
 	if o.noMore {
 		j.Driver.NoMoreTasks()
 	}
-	if o.signal != nil {
+	if o.terminate {
 		// How the tasks take the signal must not replace the first cause.
 		j.failure = cmp.Or(j.failure, j.policy.standing.Failure)
-		j.signal(o.signal)
+		j.signal(syscall.SIGTERM)
 	}
 }
 
@@ -171,50 +176,18 @@ func (j *job) scale() {
 	}
 }
 
-// start leads to exactly one exit, whether or not a process comes of it.
-func (j *job) start(id string) {
-	cmd := exec.Command(j.Program, j.Args...)
-	cmd.Dir = j.Dir
-	cmd.Env = slices.Concat(os.Environ(), j.Env, j.Driver.TaskEnv(id))
-	// Before TaskEnv, a 0 would say that the task is gone for good.
-	j.Driver.RestartsLeft(id, j.policy.restartsLeft(id))
-	stdout, stderr := prefixed(id), prefixed(id)
-	switch {
-	case j.Unlabelled:
-		stdout, stderr = unlabelled, unlabelled
-	case j.JSON:
-		stderr = asJSON(id)
-	}
-	p, err := startProcess(cmd, j.guard, j.console.relay(j.Stdout, stdout), j.console.relay(j.Stderr, stderr))
-	if err != nil {
-		j.Driver.TaskExited(id, err)
-		j.waiters.Go(func() { j.exits <- exit{id, err} })
-		return
-	}
-	j.running[id] = p
-	j.waiters.Go(func() {
-		err := p.wait()
-		if err != nil && p.stopped.Load() {
-			err = StoppedError{err}
-		}
-		j.Driver.TaskExited(id, err) // the survivors' recovery must not wait for a slow terminal
-		p.drain()                    // but a task's last words come before its restart
-		j.exits <- exit{id, err}
-	})
-}
-
 func (j *job) ended(e exit) {
 	delete(j.running, e.id)
 	j.policy.standing = j.Driver.Standing()
-	permanent := e.err != nil && j.policy.wouldRestart(e.id) && !j.Driver.Restartable(e.id)
-	if permanent {
-		j.Log.Warn().Str("task", e.id).Msg("not restarting a task that would fail again in the same way")
-	}
-	r, ok := j.policy.ended(e.id, e.err, permanent, time.Now())
+	now := time.Now()
+	permanent := e.err != nil && j.policy.wouldRestart(e.id, now) && !j.restartCanHelp(e.id)
+	r, ok := j.policy.ended(e.id, e.err, permanent, now)
 	if !ok {
 		return
 	}
-	if j.Driver.TaskRestarting(e.id, r.delay); r.number == 0 {
+	j.restarted[e.id] = true
+	j.Driver.TaskRestarting(e.id, r.delay)
+	if r.number == 0 {
 		return
 	}
 	when := ""
@@ -224,17 +197,17 @@ func (j *job) ended(e exit) {
 	j.Log.Warn().Str("task", e.id).Err(e.err).Msgf("restart %d of %d%s", r.number, j.Restarts, when)
 }
 
-func (j *job) killOne() {
-	if j.Driver.Standing().Over {
-		return
+// restartCanHelp logs why not.
+func (j *job) restartCanHelp(id string) bool {
+	if err := j.inputSpent(id); err != nil {
+		j.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
+		return false
 	}
-	ids := slices.Clone(j.Driver.Expendable())
-	rand.Shuffle(len(ids), func(a, b int) { ids[a], ids[b] = ids[b], ids[a] })
-	ids = slices.DeleteFunc(ids, func(id string) bool { return j.running[id] == nil })
-	if id, ok := j.policy.pickVictim(ids); ok {
-		j.Log.Warn().Str("task", id).Msg("chaos: killing a task and starting it again")
-		j.kill(id, "chaos")
+	if !j.Driver.Restartable(id) {
+		j.Log.Warn().Str("task", id).Msg("not restarting a task that would fail again in the same way")
+		return false
 	}
+	return true
 }
 
 // silenceReview is how often the driver is asked for the tasks that are silent.
@@ -242,7 +215,7 @@ const silenceReview = 250 * time.Millisecond
 
 func (j *job) killSilent() {
 	for _, id := range j.Driver.Silent() {
-		if j.running[id] != nil && j.policy.givesUpOn(id) {
+		if j.running[id] != nil && j.policy.givesUpOn(id, time.Now()) {
 			j.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
 			j.kill(id, "it was expelled")
 		}
@@ -256,12 +229,17 @@ func (j *job) kill(id, reason string) {
 	}
 }
 
+// signal sends sig to every task, unless it is nil.
 func (j *job) signal(sig os.Signal) {
+	if sig == nil {
+		return
+	}
 	if slices.Contains(stopSignals, sig) {
 		j.Driver.TasksStopping()
 	}
 	for id := range j.running {
 		if sig == syscall.SIGKILL {
+			j.Log.Warn().Str("task", id).Msg("killing a task on a second request to stop")
 			j.kill(id, "it did not stop with the job")
 		} else {
 			j.tell(id, sig)

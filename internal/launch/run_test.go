@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -42,6 +43,22 @@ func startPlay(t *testing.T, c Config) *play {
 	c.Program, c.Args, c.Env = self, []string{"puppet"}, []string{p.env()}
 	go func() { result <- Run(ctx, c) }()
 	return p
+}
+
+// signalUntilEnd is a user who presses Ctrl-C again and again.
+func (p *play) signalUntilEnd(sig os.Signal) {
+	ended := make(chan error)
+	go func() { ended <- p.wait() }()
+	for {
+		select {
+		case <-ended:
+			return
+		case <-time.After(100 * time.Millisecond):
+			if len(p.signals) == 0 {
+				p.signals <- sig
+			}
+		}
+	}
 }
 
 func want[T comparable](t *testing.T, what string, got, want T) {
@@ -170,7 +187,8 @@ func TestChaosKillsTheExpendable(t *testing.T) {
 	victim.do("exit 0")
 	bystander.do("exit 0")
 	want(t, "first exit", p.wait().Error(), "signal: killed")
-	want(t, "kills logged", strings.Count(p.log.String(), "chaos"), 3)
+	want(t, "kills logged", strings.Count(p.log.String(), "chaos: killing"), 3)
+	want(t, "reports", strings.Count(p.log.String(), "chaos has ended: kills=3"), 1)
 }
 
 func TestSilentTaskIsReplaced(t *testing.T) {
@@ -193,9 +211,15 @@ func TestSignalsReachTasksAndTheirChildren(t *testing.T) {
 		task.wantSignal(sig)
 		child.wantSignal(sig)
 	}
+	// A copy of the request is not passed on, and kills nobody.
 	p.signals <- syscall.SIGTERM
+	p.signals <- syscall.SIGUSR1
+	task.wantSignal(syscall.SIGUSR1)
+	child.wantSignal(syscall.SIGUSR1)
+	p.signalUntilEnd(syscall.SIGINT)
 	task.wantDead()
 	child.wantDead()
+	want(t, "kills logged", strings.Count(p.log.String(), "second request to stop") > 0, true)
 	want(t, "status", ExitStatus(p.wait()), 130)
 	want(t, "calls", p.driver.history(), "start a, stopping, no more, exit a")
 }
@@ -261,9 +285,9 @@ func TestFinishedPipeGivesWhatItHolds(t *testing.T) {
 	check(t, err)
 	p := &pipe{file: r}
 	p.finish()
-	var out strings.Builder
-	new(console).relay(&out, unlabelled)(p)
-	want(t, "output", out.String(), "unread\n")
+	out, err := io.ReadAll(p)
+	check(t, err)
+	want(t, "output", string(out), "unread\n")
 }
 
 // startLauncher runs a launcher as a process, so that the test can mistreat it.

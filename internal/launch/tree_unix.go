@@ -16,9 +16,12 @@ type tree struct {
 
 func startTree(cmd *exec.Cmd, g *guard) (*tree, error) {
 	cmd.SysProcAttr = taskAttr()
+	taskGroups.Lock()
+	defer taskGroups.Unlock()
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	taskGroups.pgids[cmd.Process.Pid] = true
 	g.tell(notice{Started: cmd.Process.Pid})
 	return &tree{pgid: cmd.Process.Pid, guard: g}, nil
 }
@@ -33,6 +36,9 @@ func (t *tree) signal(sig os.Signal) {
 func (t *tree) close() {
 	signalGroup(t.pgid, syscall.SIGKILL)
 	t.guard.tell(notice{Ended: t.pgid})
+	taskGroups.Lock()
+	defer taskGroups.Unlock()
+	delete(taskGroups.pgids, t.pgid)
 }
 
 func signalGroup(pgid int, sig syscall.Signal) {

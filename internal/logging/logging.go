@@ -1,9 +1,11 @@
-// Package logging makes the logger of a Copse process.
+// Package logging makes the logger of a Copse process, and keeps a log that nobody
+// reads from blocking those who write to it.
 package logging
 
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
@@ -11,21 +13,39 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// New returns a logger that writes to w. The format is "text" or "json", and the
-// level is zerolog's name for one. Empty strings mean text and info.
-func New(w *os.File, format, level string) (zerolog.Logger, error) {
+// A Stream is a process's standard error. Writing to it never waits for its reader.
+type Stream struct {
+	*Queue
+	// Cursor is for others who write to the same file.
+	Cursor Cursor
+	file   *os.File
+}
+
+// Open returns a Stream that writes to a file. Flush it before the process exits.
+func Open(file *os.File) *Stream {
+	s := &Stream{file: file}
+	s.Queue = &Queue{w: s.Cursor.Writer(file)}
+	return s
+}
+
+// Logger returns a logger that writes to the stream, and is called before any write.
+// The format is "text" or "json", and the level is zerolog's name for one. Empty
+// strings mean text and info.
+func (s *Stream) Logger(format, level string) (zerolog.Logger, error) {
 	least, err := zerolog.ParseLevel(cmp.Or(level, "info"))
 	if err != nil {
 		return zerolog.Nop(), fmt.Errorf("unknown log level %q: choose debug, info, warn or error", level)
 	}
-	log := zerolog.New(w)
-	switch format {
-	case "json":
-	case "", "text":
-		plain := !isatty.IsTerminal(w.Fd()) || os.Getenv("NO_COLOR") != ""
-		log = log.Output(zerolog.ConsoleWriter{Out: w, NoColor: plain, TimeFormat: time.TimeOnly})
-	default:
+	if format != "" && format != "text" && format != "json" {
 		return zerolog.Nop(), fmt.Errorf("unknown log format %q: choose text or json", format)
 	}
-	return log.Level(least).With().Timestamp().Logger(), nil
+	plain := !isatty.IsTerminal(s.file.Fd()) || os.Getenv("NO_COLOR") != ""
+	loggerTo := func(w io.Writer) zerolog.Logger {
+		if format != "json" {
+			w = zerolog.ConsoleWriter{Out: w, NoColor: plain, TimeFormat: time.TimeOnly}
+		}
+		return zerolog.New(w).Level(least).With().Timestamp().Logger()
+	}
+	s.direct = loggerTo(s.w)
+	return loggerTo(s.Queue), nil
 }

@@ -217,15 +217,6 @@ func (d *Driver) ask() (now *wire.Standing) {
 	return now
 }
 
-// victims returns a list of tasks to kill. An old one might name a successor, or
-// a group's last holder.
-func (d *Driver) victims(list func(*wire.Standing) []string) []string {
-	if len(list(d.get())) == 0 {
-		return nil
-	}
-	return list(d.ask())
-}
-
 func (d *Driver) set(standing *wire.Standing) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -278,7 +269,7 @@ func (d *Driver) TaskEnv(id string) (env []string) {
 
 // TaskExited notes how a task last ended. After a failure it waits, briefly, until
 // the driver has noticed too: while that counts the dead task as a holder, it
-// may offer the last live one as expendable.
+// may offer the last live one as a target for chaos.
 func (d *Driver) TaskExited(id string, err error) {
 	d.notes.add(id, func(p wire.Process) *wire.RunRecord { return p.Exit(err) })
 	d.resolve(func(i *wire.Intent) {
@@ -295,7 +286,7 @@ func (d *Driver) TaskExited(id string, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), askTime)
 	defer cancel()
 	_ = d.follow(ctx, onlyAsk, func(standing *wire.Standing) bool {
-		return slices.Contains(standing.Expendable, id) || slices.Contains(standing.Silent, id)
+		return slices.Contains(standing.ChaosTargets, id) || slices.Contains(standing.Silent, id)
 	})
 }
 
@@ -328,17 +319,40 @@ func (d *Driver) ScaleOrders() (start, stop []string) { return nil, nil }
 // NoMoreTasks speaks for this launcher alone.
 func (d *Driver) NoMoreTasks() { d.resolve(func(i *wire.Intent) { i.Closed = true }) }
 
-// Expendable lists the tasks that the job could lose.
-func (d *Driver) Expendable() []string { return d.victims((*wire.Standing).GetExpendable) }
+// ChaosTargets asks afresh, since an old list might name a group's last holder.
+func (d *Driver) ChaosTargets() (ids []string, whyNone string) {
+	standing := d.get()
+	if len(standing.GetChaosTargets()) > 0 {
+		standing = d.ask()
+	}
+	if standing == nil {
+		return nil, "the driver is out of reach"
+	}
+	return standing.ChaosTargets, standing.NoChaosTarget
+}
 
-// Silent lists the tasks that were expelled, and have not come back.
-func (d *Driver) Silent() []string { return d.victims((*wire.Standing).GetSilent) }
+// InjectError has the driver pass that on to the task.
+func (d *Driver) InjectError(id string) {
+	ctx, cancel := context.WithTimeout(context.Background(), askTime)
+	defer cancel()
+	if _, err := d.conn.Inject(ctx, connect.NewRequest(&wire.InjectRequest{Id: id})); err != nil {
+		d.config.Log.Warn().Str("task", id).Err(control.Plain(err)).Msg("chaos could not inject its error")
+	}
+}
+
+// Silent asks afresh, since in an old list an id might stand for a task's successor.
+func (d *Driver) Silent() []string {
+	if len(d.get().GetSilent()) == 0 {
+		return nil
+	}
+	return d.ask().GetSilent()
+}
 
 // Standing returns the last that the driver sent. It counts no guests, since this
 // launcher has no minimum to count them towards.
 func (d *Driver) Standing() launch.Standing {
 	last := d.get()
-	standing := launch.Standing{Over: last.GetOver()}
+	standing := launch.Standing{Over: last.GetOver(), StopTimes: launch.StopTimes(last.GetGraceMs())}
 	if failure := last.GetFailure(); failure != "" {
 		standing.Failure = errors.New(failure)
 	}

@@ -177,6 +177,7 @@ type DriverMessage struct {
 	//	*DriverMessage_Inquiry
 	//	*DriverMessage_Dismissal
 	//	*DriverMessage_StacksWanted
+	//	*DriverMessage_Injection
 	Body          isDriverMessage_Body `protobuf_oneof:"body"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -273,6 +274,15 @@ func (x *DriverMessage) GetStacksWanted() *StacksWanted {
 	return nil
 }
 
+func (x *DriverMessage) GetInjection() *Injection {
+	if x != nil {
+		if x, ok := x.Body.(*DriverMessage_Injection); ok {
+			return x.Injection
+		}
+	}
+	return nil
+}
+
 type isDriverMessage_Body interface {
 	isDriverMessage_Body()
 }
@@ -301,6 +311,10 @@ type DriverMessage_StacksWanted struct {
 	StacksWanted *StacksWanted `protobuf:"bytes,6,opt,name=stacks_wanted,json=stacksWanted,proto3,oneof"`
 }
 
+type DriverMessage_Injection struct {
+	Injection *Injection `protobuf:"bytes,7,opt,name=injection,proto3,oneof"`
+}
+
 func (*DriverMessage_Welcome) isDriverMessage_Body() {}
 
 func (*DriverMessage_Directive) isDriverMessage_Body() {}
@@ -312,6 +326,8 @@ func (*DriverMessage_Inquiry) isDriverMessage_Body() {}
 func (*DriverMessage_Dismissal) isDriverMessage_Body() {}
 
 func (*DriverMessage_StacksWanted) isDriverMessage_Body() {}
+
+func (*DriverMessage_Injection) isDriverMessage_Body() {}
 
 // Welcome answers a hello.
 type Welcome struct {
@@ -669,6 +685,43 @@ func (x *Dismissal) GetReason() string {
 	return ""
 }
 
+// Injection tells a task to fail the next body of a step that it completes.
+type Injection struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Injection) Reset() {
+	*x = Injection{}
+	mi := &file_control_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Injection) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Injection) ProtoMessage() {}
+
+func (x *Injection) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Injection.ProtoReflect.Descriptor instead.
+func (*Injection) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{7}
+}
+
 // StacksWanted asks a task for its Stacks.
 type StacksWanted struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -678,7 +731,7 @@ type StacksWanted struct {
 
 func (x *StacksWanted) Reset() {
 	*x = StacksWanted{}
-	mi := &file_control_proto_msgTypes[7]
+	mi := &file_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -690,7 +743,7 @@ func (x *StacksWanted) String() string {
 func (*StacksWanted) ProtoMessage() {}
 
 func (x *StacksWanted) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[7]
+	mi := &file_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -703,7 +756,7 @@ func (x *StacksWanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StacksWanted.ProtoReflect.Descriptor instead.
 func (*StacksWanted) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{7}
+	return file_control_proto_rawDescGZIP(), []int{8}
 }
 
 // Farewell says that an outcome is stored.
@@ -717,7 +770,7 @@ type Farewell struct {
 
 func (x *Farewell) Reset() {
 	*x = Farewell{}
-	mi := &file_control_proto_msgTypes[8]
+	mi := &file_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +782,7 @@ func (x *Farewell) String() string {
 func (*Farewell) ProtoMessage() {}
 
 func (x *Farewell) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[8]
+	mi := &file_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +795,7 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
 func (*Farewell) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{8}
+	return file_control_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Farewell) GetRetired() []string {
@@ -764,7 +817,7 @@ type Inquiry struct {
 
 func (x *Inquiry) Reset() {
 	*x = Inquiry{}
-	mi := &file_control_proto_msgTypes[9]
+	mi := &file_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -776,7 +829,7 @@ func (x *Inquiry) String() string {
 func (*Inquiry) ProtoMessage() {}
 
 func (x *Inquiry) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[9]
+	mi := &file_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -789,7 +842,7 @@ func (x *Inquiry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Inquiry.ProtoReflect.Descriptor instead.
 func (*Inquiry) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{9}
+	return file_control_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Inquiry) GetIncarnation() uint64 {
@@ -817,7 +870,7 @@ type Sighting struct {
 
 func (x *Sighting) Reset() {
 	*x = Sighting{}
-	mi := &file_control_proto_msgTypes[10]
+	mi := &file_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +882,7 @@ func (x *Sighting) String() string {
 func (*Sighting) ProtoMessage() {}
 
 func (x *Sighting) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[10]
+	mi := &file_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +895,7 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
 func (*Sighting) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{10}
+	return file_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Sighting) GetIncarnation() uint64 {
@@ -868,7 +921,7 @@ type ReserveRequest struct {
 
 func (x *ReserveRequest) Reset() {
 	*x = ReserveRequest{}
-	mi := &file_control_proto_msgTypes[11]
+	mi := &file_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -880,7 +933,7 @@ func (x *ReserveRequest) String() string {
 func (*ReserveRequest) ProtoMessage() {}
 
 func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[11]
+	mi := &file_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -893,7 +946,7 @@ func (x *ReserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveRequest.ProtoReflect.Descriptor instead.
 func (*ReserveRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{11}
+	return file_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ReserveRequest) GetCount() uint32 {
@@ -912,7 +965,7 @@ type ReserveResponse struct {
 
 func (x *ReserveResponse) Reset() {
 	*x = ReserveResponse{}
-	mi := &file_control_proto_msgTypes[12]
+	mi := &file_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -924,7 +977,7 @@ func (x *ReserveResponse) String() string {
 func (*ReserveResponse) ProtoMessage() {}
 
 func (x *ReserveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[12]
+	mi := &file_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -937,7 +990,7 @@ func (x *ReserveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReserveResponse.ProtoReflect.Descriptor instead.
 func (*ReserveResponse) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{12}
+	return file_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ReserveResponse) GetIds() []string {
@@ -956,7 +1009,7 @@ type NoteRequest struct {
 
 func (x *NoteRequest) Reset() {
 	*x = NoteRequest{}
-	mi := &file_control_proto_msgTypes[13]
+	mi := &file_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1021,7 @@ func (x *NoteRequest) String() string {
 func (*NoteRequest) ProtoMessage() {}
 
 func (x *NoteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[13]
+	mi := &file_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1034,7 @@ func (x *NoteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteRequest.ProtoReflect.Descriptor instead.
 func (*NoteRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{13}
+	return file_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *NoteRequest) GetChanges() []*RunRecord {
@@ -999,7 +1052,7 @@ type NoteResponse struct {
 
 func (x *NoteResponse) Reset() {
 	*x = NoteResponse{}
-	mi := &file_control_proto_msgTypes[14]
+	mi := &file_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1064,7 @@ func (x *NoteResponse) String() string {
 func (*NoteResponse) ProtoMessage() {}
 
 func (x *NoteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[14]
+	mi := &file_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1077,87 @@ func (x *NoteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NoteResponse.ProtoReflect.Descriptor instead.
 func (*NoteResponse) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{14}
+	return file_control_proto_rawDescGZIP(), []int{15}
+}
+
+type InjectRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InjectRequest) Reset() {
+	*x = InjectRequest{}
+	mi := &file_control_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InjectRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InjectRequest) ProtoMessage() {}
+
+func (x *InjectRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InjectRequest.ProtoReflect.Descriptor instead.
+func (*InjectRequest) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *InjectRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type InjectResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InjectResponse) Reset() {
+	*x = InjectResponse{}
+	mi := &file_control_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InjectResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InjectResponse) ProtoMessage() {}
+
+func (x *InjectResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_control_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InjectResponse.ProtoReflect.Descriptor instead.
+func (*InjectResponse) Descriptor() ([]byte, []int) {
+	return file_control_proto_rawDescGZIP(), []int{17}
 }
 
 // Intent is what a launcher means to do. It opens the stream, and is sent again
@@ -1051,7 +1184,7 @@ type Intent struct {
 
 func (x *Intent) Reset() {
 	*x = Intent{}
-	mi := &file_control_proto_msgTypes[15]
+	mi := &file_control_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1196,7 @@ func (x *Intent) String() string {
 func (*Intent) ProtoMessage() {}
 
 func (x *Intent) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[15]
+	mi := &file_control_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1209,7 @@ func (x *Intent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Intent.ProtoReflect.Descriptor instead.
 func (*Intent) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{15}
+	return file_control_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Intent) GetName() string {
@@ -1137,7 +1270,7 @@ type Standing struct {
 	Silent []string `protobuf:"bytes,2,rep,name=silent,proto3" json:"silent,omitempty"`
 	// Every group has ended.
 	Over bool `protobuf:"varint,3,opt,name=over,proto3" json:"over,omitempty"`
-	// Why the job has failed, if it is over and has.
+	// Why the job has failed, once that is certain.
 	Failure string `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
 	// Where the driver's own tasks reach it.
 	Address string `protobuf:"bytes,5,opt,name=address,proto3" json:"address,omitempty"`
@@ -1147,13 +1280,19 @@ type Standing struct {
 	Stateful map[string]*Entry `protobuf:"bytes,7,rep,name=stateful,proto3" json:"stateful,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The tasks whose last failure a restart would repeat.
 	Unrestartable []string `protobuf:"bytes,8,rep,name=unrestartable,proto3" json:"unrestartable,omitempty"`
+	// The tasks whose loss the job would survive if they were started again.
+	ChaosTargets []string `protobuf:"bytes,9,rep,name=chaos_targets,json=chaosTargets,proto3" json:"chaos_targets,omitempty"`
+	// Why there are none.
+	NoChaosTarget string `protobuf:"bytes,10,opt,name=no_chaos_target,json=noChaosTarget,proto3" json:"no_chaos_target,omitempty"`
+	// The Peer.grace_ms of the tasks that need longer to stop than a launcher allows unasked.
+	GraceMs       map[string]int64 `protobuf:"bytes,11,rep,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Standing) Reset() {
 	*x = Standing{}
-	mi := &file_control_proto_msgTypes[16]
+	mi := &file_control_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1165,7 +1304,7 @@ func (x *Standing) String() string {
 func (*Standing) ProtoMessage() {}
 
 func (x *Standing) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[16]
+	mi := &file_control_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1178,7 +1317,7 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Standing.ProtoReflect.Descriptor instead.
 func (*Standing) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{16}
+	return file_control_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Standing) GetExpendable() []string {
@@ -1237,6 +1376,27 @@ func (x *Standing) GetUnrestartable() []string {
 	return nil
 }
 
+func (x *Standing) GetChaosTargets() []string {
+	if x != nil {
+		return x.ChaosTargets
+	}
+	return nil
+}
+
+func (x *Standing) GetNoChaosTarget() string {
+	if x != nil {
+		return x.NoChaosTarget
+	}
+	return ""
+}
+
+func (x *Standing) GetGraceMs() map[string]int64 {
+	if x != nil {
+		return x.GraceMs
+	}
+	return nil
+}
+
 // LinkRequest introduces a link to the task that accepts it.
 type LinkRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1251,7 +1411,7 @@ type LinkRequest struct {
 
 func (x *LinkRequest) Reset() {
 	*x = LinkRequest{}
-	mi := &file_control_proto_msgTypes[17]
+	mi := &file_control_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1423,7 @@ func (x *LinkRequest) String() string {
 func (*LinkRequest) ProtoMessage() {}
 
 func (x *LinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[17]
+	mi := &file_control_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1436,7 @@ func (x *LinkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LinkRequest.ProtoReflect.Descriptor instead.
 func (*LinkRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{17}
+	return file_control_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LinkRequest) GetSeat() uint64 {
@@ -1312,14 +1472,15 @@ const file_control_proto_rawDesc = "" +
 	"\bsighting\x18\x04 \x01(\v2\x12.copse.v1.SightingH\x00R\bsighting\x120\n" +
 	"\bprogress\x18\x05 \x01(\v2\x12.copse.v1.ProgressH\x00R\bprogress\x12*\n" +
 	"\x06stacks\x18\x06 \x01(\v2\x10.copse.v1.StacksH\x00R\x06stacksB\x06\n" +
-	"\x04body\"\xd0\x02\n" +
+	"\x04body\"\x85\x03\n" +
 	"\rDriverMessage\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.copse.v1.WelcomeH\x00R\awelcome\x123\n" +
 	"\tdirective\x18\x02 \x01(\v2\x13.copse.v1.DirectiveH\x00R\tdirective\x120\n" +
 	"\bfarewell\x18\x03 \x01(\v2\x12.copse.v1.FarewellH\x00R\bfarewell\x12-\n" +
 	"\ainquiry\x18\x04 \x01(\v2\x11.copse.v1.InquiryH\x00R\ainquiry\x123\n" +
 	"\tdismissal\x18\x05 \x01(\v2\x13.copse.v1.DismissalH\x00R\tdismissal\x12=\n" +
-	"\rstacks_wanted\x18\x06 \x01(\v2\x16.copse.v1.StacksWantedH\x00R\fstacksWantedB\x06\n" +
+	"\rstacks_wanted\x18\x06 \x01(\v2\x16.copse.v1.StacksWantedH\x00R\fstacksWanted\x123\n" +
+	"\tinjection\x18\a \x01(\v2\x13.copse.v1.InjectionH\x00R\tinjectionB\x06\n" +
 	"\x04body\"\x1b\n" +
 	"\aWelcome\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x06R\x03job\"\xad\x01\n" +
@@ -1345,7 +1506,8 @@ const file_control_proto_rawDesc = "" +
 	"\x05steps\x18\b \x01(\x04R\x05steps\x12!\n" +
 	"\fsave_failure\x18\t \x01(\tR\vsaveFailure\"#\n" +
 	"\tDismissal\x12\x16\n" +
-	"\x06reason\x18\x01 \x01(\tR\x06reason\"\x0e\n" +
+	"\x06reason\x18\x01 \x01(\tR\x06reason\"\v\n" +
+	"\tInjection\"\x0e\n" +
 	"\fStacksWanted\"$\n" +
 	"\bFarewell\x12\x18\n" +
 	"\aretired\x18\x01 \x03(\tR\aretired\"R\n" +
@@ -1361,7 +1523,10 @@ const file_control_proto_rawDesc = "" +
 	"\x03ids\x18\x01 \x03(\tR\x03ids\"<\n" +
 	"\vNoteRequest\x12-\n" +
 	"\achanges\x18\x01 \x03(\v2\x13.copse.v1.RunRecordR\achanges\"\x0e\n" +
-	"\fNoteResponse\"\x8e\x03\n" +
+	"\fNoteResponse\"\x1f\n" +
+	"\rInjectRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"\x10\n" +
+	"\x0eInjectResponse\"\x8e\x03\n" +
 	"\x06Intent\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\arunning\x18\x02 \x03(\tR\arunning\x12\x16\n" +
@@ -1375,7 +1540,7 @@ const file_control_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aL\n" +
 	"\rStatefulEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
-	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"\xce\x02\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"\x93\x04\n" +
 	"\bStanding\x12\x1e\n" +
 	"\n" +
 	"expendable\x18\x01 \x03(\tR\n" +
@@ -1386,19 +1551,27 @@ const file_control_proto_rawDesc = "" +
 	"\aaddress\x18\x05 \x01(\tR\aaddress\x12\x10\n" +
 	"\x03job\x18\x06 \x01(\x06R\x03job\x12<\n" +
 	"\bstateful\x18\a \x03(\v2 .copse.v1.Standing.StatefulEntryR\bstateful\x12$\n" +
-	"\runrestartable\x18\b \x03(\tR\runrestartable\x1aL\n" +
+	"\runrestartable\x18\b \x03(\tR\runrestartable\x12#\n" +
+	"\rchaos_targets\x18\t \x03(\tR\fchaosTargets\x12&\n" +
+	"\x0fno_chaos_target\x18\n" +
+	" \x01(\tR\rnoChaosTarget\x12:\n" +
+	"\bgrace_ms\x18\v \x03(\v2\x1f.copse.v1.Standing.GraceMsEntryR\agraceMs\x1aL\n" +
 	"\rStatefulEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
-	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"O\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\x1a:\n" +
+	"\fGraceMsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"O\n" +
 	"\vLinkRequest\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
 	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank2\xf9\x01\n" +
+	"\x04rank\x18\x03 \x01(\rR\x04rank2\xb6\x02\n" +
 	"\x0eControlService\x12<\n" +
 	"\x06Attach\x12\x15.copse.v1.TaskMessage\x1a\x17.copse.v1.DriverMessage(\x010\x01\x12>\n" +
 	"\aReserve\x12\x18.copse.v1.ReserveRequest\x1a\x19.copse.v1.ReserveResponse\x122\n" +
 	"\x06Follow\x12\x10.copse.v1.Intent\x1a\x12.copse.v1.Standing(\x010\x01\x125\n" +
-	"\x04Note\x12\x15.copse.v1.NoteRequest\x1a\x16.copse.v1.NoteResponseB.Z,github.com/copse/copse/internal/wireb\x06proto3"
+	"\x04Note\x12\x15.copse.v1.NoteRequest\x1a\x16.copse.v1.NoteResponse\x12;\n" +
+	"\x06Inject\x12\x17.copse.v1.InjectRequest\x1a\x18.copse.v1.InjectResponseB.Z,github.com/copse/copse/internal/wireb\x06proto3"
 
 var (
 	file_control_proto_rawDescOnce sync.Once
@@ -1412,7 +1585,7 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_control_proto_goTypes = []any{
 	(*TaskMessage)(nil),     // 0: copse.v1.TaskMessage
 	(*DriverMessage)(nil),   // 1: copse.v1.DriverMessage
@@ -1421,69 +1594,77 @@ var file_control_proto_goTypes = []any{
 	(*Progress)(nil),        // 4: copse.v1.Progress
 	(*Position)(nil),        // 5: copse.v1.Position
 	(*Dismissal)(nil),       // 6: copse.v1.Dismissal
-	(*StacksWanted)(nil),    // 7: copse.v1.StacksWanted
-	(*Farewell)(nil),        // 8: copse.v1.Farewell
-	(*Inquiry)(nil),         // 9: copse.v1.Inquiry
-	(*Sighting)(nil),        // 10: copse.v1.Sighting
-	(*ReserveRequest)(nil),  // 11: copse.v1.ReserveRequest
-	(*ReserveResponse)(nil), // 12: copse.v1.ReserveResponse
-	(*NoteRequest)(nil),     // 13: copse.v1.NoteRequest
-	(*NoteResponse)(nil),    // 14: copse.v1.NoteResponse
-	(*Intent)(nil),          // 15: copse.v1.Intent
-	(*Standing)(nil),        // 16: copse.v1.Standing
-	(*LinkRequest)(nil),     // 17: copse.v1.LinkRequest
-	nil,                     // 18: copse.v1.Intent.RestartsEntry
-	nil,                     // 19: copse.v1.Intent.StatefulEntry
-	nil,                     // 20: copse.v1.Standing.StatefulEntry
-	(*Peer)(nil),            // 21: copse.v1.Peer
-	(*Status)(nil),          // 22: copse.v1.Status
-	(*Stacks)(nil),          // 23: copse.v1.Stacks
-	(*Directive)(nil),       // 24: copse.v1.Directive
-	(*Departure)(nil),       // 25: copse.v1.Departure
-	(*Cause)(nil),           // 26: copse.v1.Cause
-	(*Usage)(nil),           // 27: copse.v1.Usage
-	(*RunEvent)(nil),        // 28: copse.v1.RunEvent
-	(*RunRecord)(nil),       // 29: copse.v1.RunRecord
-	(*Entry)(nil),           // 30: copse.v1.Entry
+	(*Injection)(nil),       // 7: copse.v1.Injection
+	(*StacksWanted)(nil),    // 8: copse.v1.StacksWanted
+	(*Farewell)(nil),        // 9: copse.v1.Farewell
+	(*Inquiry)(nil),         // 10: copse.v1.Inquiry
+	(*Sighting)(nil),        // 11: copse.v1.Sighting
+	(*ReserveRequest)(nil),  // 12: copse.v1.ReserveRequest
+	(*ReserveResponse)(nil), // 13: copse.v1.ReserveResponse
+	(*NoteRequest)(nil),     // 14: copse.v1.NoteRequest
+	(*NoteResponse)(nil),    // 15: copse.v1.NoteResponse
+	(*InjectRequest)(nil),   // 16: copse.v1.InjectRequest
+	(*InjectResponse)(nil),  // 17: copse.v1.InjectResponse
+	(*Intent)(nil),          // 18: copse.v1.Intent
+	(*Standing)(nil),        // 19: copse.v1.Standing
+	(*LinkRequest)(nil),     // 20: copse.v1.LinkRequest
+	nil,                     // 21: copse.v1.Intent.RestartsEntry
+	nil,                     // 22: copse.v1.Intent.StatefulEntry
+	nil,                     // 23: copse.v1.Standing.StatefulEntry
+	nil,                     // 24: copse.v1.Standing.GraceMsEntry
+	(*Peer)(nil),            // 25: copse.v1.Peer
+	(*Status)(nil),          // 26: copse.v1.Status
+	(*Stacks)(nil),          // 27: copse.v1.Stacks
+	(*Directive)(nil),       // 28: copse.v1.Directive
+	(*Departure)(nil),       // 29: copse.v1.Departure
+	(*Cause)(nil),           // 30: copse.v1.Cause
+	(*Usage)(nil),           // 31: copse.v1.Usage
+	(*RunEvent)(nil),        // 32: copse.v1.RunEvent
+	(*RunRecord)(nil),       // 33: copse.v1.RunRecord
+	(*Entry)(nil),           // 34: copse.v1.Entry
 }
 var file_control_proto_depIdxs = []int32{
-	21, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
-	22, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
+	25, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
+	26, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
 	3,  // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
-	10, // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
+	11, // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
 	4,  // 4: copse.v1.TaskMessage.progress:type_name -> copse.v1.Progress
-	23, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
+	27, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
 	2,  // 6: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
-	24, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
-	8,  // 8: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
-	9,  // 9: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
+	28, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
+	9,  // 8: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
+	10, // 9: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
 	6,  // 10: copse.v1.DriverMessage.dismissal:type_name -> copse.v1.Dismissal
-	7,  // 11: copse.v1.DriverMessage.stacks_wanted:type_name -> copse.v1.StacksWanted
-	25, // 12: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
-	26, // 13: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
-	27, // 14: copse.v1.Progress.usage:type_name -> copse.v1.Usage
-	5,  // 15: copse.v1.Progress.positions:type_name -> copse.v1.Position
-	28, // 16: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
-	29, // 17: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
-	25, // 18: copse.v1.Intent.exits:type_name -> copse.v1.Departure
-	18, // 19: copse.v1.Intent.restarts:type_name -> copse.v1.Intent.RestartsEntry
-	19, // 20: copse.v1.Intent.stateful:type_name -> copse.v1.Intent.StatefulEntry
-	20, // 21: copse.v1.Standing.stateful:type_name -> copse.v1.Standing.StatefulEntry
-	30, // 22: copse.v1.Intent.StatefulEntry.value:type_name -> copse.v1.Entry
-	30, // 23: copse.v1.Standing.StatefulEntry.value:type_name -> copse.v1.Entry
-	0,  // 24: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
-	11, // 25: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
-	15, // 26: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
-	13, // 27: copse.v1.ControlService.Note:input_type -> copse.v1.NoteRequest
-	1,  // 28: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
-	12, // 29: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
-	16, // 30: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
-	14, // 31: copse.v1.ControlService.Note:output_type -> copse.v1.NoteResponse
-	28, // [28:32] is the sub-list for method output_type
-	24, // [24:28] is the sub-list for method input_type
-	24, // [24:24] is the sub-list for extension type_name
-	24, // [24:24] is the sub-list for extension extendee
-	0,  // [0:24] is the sub-list for field type_name
+	8,  // 11: copse.v1.DriverMessage.stacks_wanted:type_name -> copse.v1.StacksWanted
+	7,  // 12: copse.v1.DriverMessage.injection:type_name -> copse.v1.Injection
+	29, // 13: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
+	30, // 14: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
+	31, // 15: copse.v1.Progress.usage:type_name -> copse.v1.Usage
+	5,  // 16: copse.v1.Progress.positions:type_name -> copse.v1.Position
+	32, // 17: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
+	33, // 18: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
+	29, // 19: copse.v1.Intent.exits:type_name -> copse.v1.Departure
+	21, // 20: copse.v1.Intent.restarts:type_name -> copse.v1.Intent.RestartsEntry
+	22, // 21: copse.v1.Intent.stateful:type_name -> copse.v1.Intent.StatefulEntry
+	23, // 22: copse.v1.Standing.stateful:type_name -> copse.v1.Standing.StatefulEntry
+	24, // 23: copse.v1.Standing.grace_ms:type_name -> copse.v1.Standing.GraceMsEntry
+	34, // 24: copse.v1.Intent.StatefulEntry.value:type_name -> copse.v1.Entry
+	34, // 25: copse.v1.Standing.StatefulEntry.value:type_name -> copse.v1.Entry
+	0,  // 26: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
+	12, // 27: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
+	18, // 28: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
+	14, // 29: copse.v1.ControlService.Note:input_type -> copse.v1.NoteRequest
+	16, // 30: copse.v1.ControlService.Inject:input_type -> copse.v1.InjectRequest
+	1,  // 31: copse.v1.ControlService.Attach:output_type -> copse.v1.DriverMessage
+	13, // 32: copse.v1.ControlService.Reserve:output_type -> copse.v1.ReserveResponse
+	19, // 33: copse.v1.ControlService.Follow:output_type -> copse.v1.Standing
+	15, // 34: copse.v1.ControlService.Note:output_type -> copse.v1.NoteResponse
+	17, // 35: copse.v1.ControlService.Inject:output_type -> copse.v1.InjectResponse
+	31, // [31:36] is the sub-list for method output_type
+	26, // [26:31] is the sub-list for method input_type
+	26, // [26:26] is the sub-list for extension type_name
+	26, // [26:26] is the sub-list for extension extendee
+	0,  // [0:26] is the sub-list for field type_name
 }
 
 func init() { file_control_proto_init() }
@@ -1509,6 +1690,7 @@ func file_control_proto_init() {
 		(*DriverMessage_Inquiry)(nil),
 		(*DriverMessage_Dismissal)(nil),
 		(*DriverMessage_StacksWanted)(nil),
+		(*DriverMessage_Injection)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1516,7 +1698,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

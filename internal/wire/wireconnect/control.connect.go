@@ -41,6 +41,8 @@ const (
 	ControlServiceFollowProcedure = "/copse.v1.ControlService/Follow"
 	// ControlServiceNoteProcedure is the fully-qualified name of the ControlService's Note RPC.
 	ControlServiceNoteProcedure = "/copse.v1.ControlService/Note"
+	// ControlServiceInjectProcedure is the fully-qualified name of the ControlService's Inject RPC.
+	ControlServiceInjectProcedure = "/copse.v1.ControlService/Inject"
 )
 
 // ControlServiceClient is a client for the copse.v1.ControlService service.
@@ -54,6 +56,8 @@ type ControlServiceClient interface {
 	Follow(context.Context) *connect.BidiStreamForClient[wire.Intent, wire.Standing]
 	// Note adds to the history what a launcher has seen of its processes.
 	Note(context.Context, *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error)
+	// Inject sends a task an Injection, for a launcher's chaos.
+	Inject(context.Context, *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error)
 }
 
 // NewControlServiceClient constructs a client for the copse.v1.ControlService service. By default,
@@ -91,6 +95,12 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(controlServiceMethods.ByName("Note")),
 			connect.WithClientOptions(opts...),
 		),
+		inject: connect.NewClient[wire.InjectRequest, wire.InjectResponse](
+			httpClient,
+			baseURL+ControlServiceInjectProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Inject")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -100,6 +110,7 @@ type controlServiceClient struct {
 	reserve *connect.Client[wire.ReserveRequest, wire.ReserveResponse]
 	follow  *connect.Client[wire.Intent, wire.Standing]
 	note    *connect.Client[wire.NoteRequest, wire.NoteResponse]
+	inject  *connect.Client[wire.InjectRequest, wire.InjectResponse]
 }
 
 // Attach calls copse.v1.ControlService.Attach.
@@ -122,6 +133,11 @@ func (c *controlServiceClient) Note(ctx context.Context, req *connect.Request[wi
 	return c.note.CallUnary(ctx, req)
 }
 
+// Inject calls copse.v1.ControlService.Inject.
+func (c *controlServiceClient) Inject(ctx context.Context, req *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
+	return c.inject.CallUnary(ctx, req)
+}
+
 // ControlServiceHandler is an implementation of the copse.v1.ControlService service.
 type ControlServiceHandler interface {
 	// Attach is a task's one stream. It opens with a hello, and is opened again
@@ -133,6 +149,8 @@ type ControlServiceHandler interface {
 	Follow(context.Context, *connect.BidiStream[wire.Intent, wire.Standing]) error
 	// Note adds to the history what a launcher has seen of its processes.
 	Note(context.Context, *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error)
+	// Inject sends a task an Injection, for a launcher's chaos.
+	Inject(context.Context, *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error)
 }
 
 // NewControlServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -166,6 +184,12 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 		connect.WithSchema(controlServiceMethods.ByName("Note")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlServiceInjectHandler := connect.NewUnaryHandler(
+		ControlServiceInjectProcedure,
+		svc.Inject,
+		connect.WithSchema(controlServiceMethods.ByName("Inject")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/copse.v1.ControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ControlServiceAttachProcedure:
@@ -176,6 +200,8 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 			controlServiceFollowHandler.ServeHTTP(w, r)
 		case ControlServiceNoteProcedure:
 			controlServiceNoteHandler.ServeHTTP(w, r)
+		case ControlServiceInjectProcedure:
+			controlServiceInjectHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -199,4 +225,8 @@ func (UnimplementedControlServiceHandler) Follow(context.Context, *connect.BidiS
 
 func (UnimplementedControlServiceHandler) Note(context.Context, *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Note is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Inject(context.Context, *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("copse.v1.ControlService.Inject is not implemented"))
 }

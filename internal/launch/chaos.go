@@ -1,0 +1,138 @@
+package launch
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+)
+
+// A fault is one thing that chaos does to a task.
+type fault int
+
+const (
+	kill fault = iota
+	injectError
+	shortFreeze
+	longFreeze
+)
+
+// faultsNamed maps the names that users give to the faults that they stand for.
+var faultsNamed = map[string][]fault{"kill": {kill}, "error": {injectError}, "freeze": {shortFreeze, longFreeze}}
+
+// faultTexts has the log's words for each fault: as it strikes, and in the summary.
+var faultTexts = [...]struct{ action, tally string }{
+	kill:        {"killing a task and starting it again", "kills"},
+	injectError: {"failing a task's step with an error", "errors"},
+	shortFreeze: {"freezing a task for a moment", "short_freezes"},
+	longFreeze:  {"freezing a task until it is expelled", "long_freezes"},
+}
+
+// idleWarning is how long chaos may find no target before that is logged.
+const idleWarning = 5 * time.Second
+
+// CheckFaults returns an error unless the names are fit for Config.ChaosFaults.
+func CheckFaults(names []string) error {
+	for _, name := range names {
+		if faultsNamed[name] == nil {
+			return fmt.Errorf("has %q, and the faults are kill, error and freeze", name)
+		}
+		if name == "freeze" && freezeSignal == nil {
+			return fmt.Errorf("has %q, which needs SIGSTOP", name)
+		}
+	}
+	return nil
+}
+
+// chaos holds the faults that a job is to get, and those that it has had.
+type chaos struct {
+	faults []fault
+	// next is the rest of one random pass through the faults, so that even a short job sees each.
+	next   []fault
+	struck map[fault]int
+	// idleReason is why the last fault that was due did not strike, and idleSince when that began.
+	idleReason, warned string
+	idleSince          time.Time
+}
+
+func newChaos(names []string) *chaos {
+	c := &chaos{struck: map[fault]int{}}
+	if len(names) == 0 {
+		names = []string{"kill"}
+	}
+	for _, name := range names {
+		c.faults = append(c.faults, faultsNamed[name]...)
+	}
+	return c
+}
+
+func shuffled[T any](items []T) []T {
+	items = slices.Clone(items)
+	rand.Shuffle(len(items), func(a, b int) { items[a], items[b] = items[b], items[a] })
+	return items
+}
+
+// strike brings about the next fault, if there is a task that can take it.
+func (j *job) strike() {
+	if j.policy.standing.Over || j.policy.stopping {
+		return
+	}
+	c, now := j.chaos, time.Now()
+	if len(c.next) == 0 {
+		c.next = shuffled(c.faults)
+	}
+	targets, whyNone := j.Driver.ChaosTargets()
+	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return j.running[id] == nil || j.inputSpent(id) != nil })
+	f := c.next[0]
+	id, ok := j.policy.pickVictim(f, targets, now)
+	if !ok {
+		j.noteIdle(cmp.Or(whyNone, "the job can spare none of the tasks that this command would restart"), now)
+		return
+	}
+	c.next, c.idleReason = c.next[1:], ""
+	c.struck[f]++
+	j.Log.Warn().Str("task", id).Msg("chaos: " + faultTexts[f].action)
+	switch f {
+	case kill:
+		j.kill(id, "chaos")
+	case injectError:
+		j.Driver.InjectError(id)
+	case shortFreeze, longFreeze:
+		j.tell(id, freezeSignal)
+	}
+}
+
+func (j *job) noteIdle(reason string, now time.Time) {
+	c := j.chaos
+	if j.policy.victim != nil && !j.policy.victim.injected { // the last fault is still at work
+		return
+	}
+	if c.idleReason == "" {
+		c.idleSince = now
+	}
+	c.idleReason = reason
+	if now.Sub(c.idleSince)+j.Chaos >= idleWarning && c.warned != reason {
+		c.warned = reason
+		j.Log.Warn().Msg("chaos is idle: " + reason)
+	}
+}
+
+// reportChaos logs what chaos has done, and if that is nothing, why.
+func (j *job) reportChaos() {
+	c := j.chaos
+	if len(c.struck) == 0 {
+		early := fmt.Sprintf("the job ended before the first fault, which was due after %v", j.Chaos)
+		j.Log.Warn().Msg("chaos did nothing: " + cmp.Or(c.idleReason, early))
+		return
+	}
+	var tally []string
+	for _, f := range slices.Compact(slices.Sorted(slices.Values(c.faults))) {
+		tally = append(tally, fmt.Sprintf("%s=%d", faultTexts[f].tally, c.struck[f]))
+	}
+	j.Log.Info().Msg("chaos has ended: " + strings.Join(tally, " "))
+	if c.struck[injectError] > 0 && !j.policy.errorEndedTask {
+		j.Log.Warn().Msg("no task failed from an injected error: the program runs no Step or Round, or goes on after errors")
+	}
+}
