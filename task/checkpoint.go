@@ -1,37 +1,109 @@
 package task
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"time"
 
+	rpc "connectrpc.com/connect"
+
+	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/checkpoint"
+	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/wire"
 )
 
 // checkpointing collects what a Checkpoint option says.
 type checkpointing struct {
-	dir   string
-	every time.Duration
+	dir         string
+	every       time.Duration
+	fingerprint *string
+	keep        int
 }
 
-// Checkpoint has the leader save the shared state in a file in dir, so that a
-// job which loses every task, or is run again, goes on from there. It saves when
-// it takes the lead, and then in UpdateTopology whenever every has passed. The
-// file is removed when the group finishes.
+// Checkpoint has the leader save the shared state in a file in dir, so that a job which
+// loses every task, or is run again, goes on from there. The leader saves when it takes
+// the lead, between Rounds whenever every has passed, and when the job is stopped. A save
+// that fails is logged and tried again. The file is removed when the group finishes,
+// unless [Keep] is given.
 //
-// It needs [Share], and a folder that every task can read. A file that is damaged,
-// or was saved by a run with other arguments, is an error and is left as it is.
-func Checkpoint(dir string, every time.Duration) JoinOption {
+// It needs [Share], and a folder that every task can read and write. A file that is
+// damaged, or was saved by a run with other arguments or inputs, is an error and is left
+// as it is. The inputs are those of the task's [Config]; for other data, see [Fingerprint].
+func Checkpoint(dir string, every time.Duration, o ...CheckpointOption) JoinOption {
 	return JoinOption{func(j *joining) (err error) {
 		if dir == "" || every < 0 {
 			return fmt.Errorf("task.Checkpoint needs a folder and an interval, and has %q and %v", dir, every)
 		}
 		j.checkpoint = &checkpointing{every: every}
 		j.checkpoint.dir, err = filepath.Abs(dir)
+		for _, option := range o {
+			if option.apply != nil {
+				err = cmp.Or(err, option.apply(j.checkpoint))
+			}
+		}
 		return err
 	}}
+}
+
+// A CheckpointOption changes what [Checkpoint] does.
+type CheckpointOption struct{ apply func(*checkpointing) error }
+
+// Fingerprint says what must be equal for a run to resume from a checkpoint, in place
+// of the arguments and inputs. Put in it all that the state depends on, and leave out
+// what may change, such as the number of epochs. It is stored as it is, and shown in errors.
+func Fingerprint(s string) CheckpointOption {
+	return CheckpointOption{func(c *checkpointing) error {
+		c.fingerprint = &s
+		return nil
+	}}
+}
+
+// Keep has the last n checkpoints stay, also after the job has succeeded. The newest
+// then holds the final state, which [ReadCheckpoint] reads and a later run resumes from.
+// Keep(0) is the default.
+func Keep(n int) CheckpointOption {
+	return CheckpointOption{func(c *checkpointing) error {
+		if n < 0 {
+			return fmt.Errorf("task.Keep has %d, which cannot be negative", n)
+		}
+		c.keep = n
+		return nil
+	}}
+}
+
+// packageName matches the qualifier in a type's name.
+var packageName = regexp.MustCompile(`[\w./-]+\.`)
+
+// ReadCheckpoint returns the state in a checkpoint, and needs no task. The path is that
+// of a file, or of a folder with one group's checkpoints, of which it reads the newest.
+// If there is none, the error matches fs.ErrNotExist.
+//
+// The codec, and the name of T, must be those that were given to [Share]. T may be
+// declared in another package.
+func ReadCheckpoint[T any](path string, c codec.Codec[T]) (T, error) {
+	var state, zero T
+	if c == nil {
+		return zero, errors.New("task.ReadCheckpoint needs a codec")
+	}
+	data, saved, err := checkpoint.Read(path)
+	if err != nil {
+		return zero, err
+	}
+	if asked := member.Describe(c); packageName.ReplaceAllString(saved, "") != packageName.ReplaceAllString(asked, "") {
+		return zero, fmt.Errorf("checkpoint %s holds a state of type %q, not %q", path, saved, asked)
+	}
+	if err := c.Decode(data, &state); err != nil {
+		return zero, fmt.Errorf("cannot read checkpoint %s: %w", path, err)
+	}
+	return state, nil
 }
 
 // configureCheckpoint follows the other options of a Join.
@@ -39,7 +111,44 @@ func (t *Task) configureCheckpoint(c *member.Config, o *checkpointing) error {
 	if c.Shared == nil {
 		return errors.New("task.Checkpoint saves the shared state, and so needs task.Share")
 	}
-	file := &checkpoint.File{Dir: o.dir, Group: c.Name, Args: t.config.Args, State: c.Shared.Type}
+	file := &checkpoint.File{
+		Dir: o.dir, Group: c.Name, State: c.Shared.Type, Keep: o.keep,
+		Args: t.config.Args, Inputs: t.checkpointInputs(), Fingerprint: o.fingerprint,
+		Job: t.control.JobID(), Task: t.ID(), Incarnation: t.endpoint.Peer().Incarnation,
+	}
+	file.IsCurrent = func(version uint64) (bool, error) { return t.leadsLatest(file.Job, file.Group, version) }
 	c.Checkpoint = &member.Checkpoint{File: file, Every: o.every}
 	return nil
+}
+
+func (t *Task) checkpointInputs() checkpoint.Inputs {
+	in := checkpoint.Inputs{Paths: maps.Clone(t.config.Inputs), Output: t.outputRoot()}
+	if t.config.InputDir != "" {
+		in.Paths = map[string]string{"": t.config.InputDir}
+	}
+	return in
+}
+
+// driverAnswerTime bounds a question to the driver, which may be frozen.
+const driverAnswerTime = 10 * time.Second
+
+// leadsLatest asks the driver whether this task leads the latest version of a group
+// that has not ended. A task that was frozen cannot know that by itself.
+func (t *Task) leadsLatest(job uint64, group string, version uint64) (bool, error) {
+	if t.admin == nil {
+		return true, nil
+	}
+	if !t.control.Connected() {
+		return false, errors.New("the driver, which must confirm the leader, is out of reach")
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), driverAnswerTime)
+	defer cancel()
+	status, err := t.admin.GetStatus(ctx, rpc.NewRequest(&wire.GetStatusRequest{}))
+	if err != nil {
+		return false, fmt.Errorf("asking the driver to confirm the leader: %w", control.Plain(err))
+	}
+	sameJob := t.control.Connected() && t.control.JobID() == job // a later job may have the same address
+	return sameJob && slices.ContainsFunc(status.Msg.Groups, func(g *wire.GroupStatus) bool {
+		return g.Name == group && g.Version == uint32(version) && g.Leader == t.ID() && g.State != "ended"
+	}), nil
 }

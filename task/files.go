@@ -96,9 +96,11 @@ func (t *Task) OutputDir() (string, error) {
 	if strings.Trim(name, ".") == "" {
 		name = strings.ReplaceAll(name, ".", "%2E")
 	}
-	dir := filepath.Join(cmp.Or(t.config.OutputDir, "output"), name)
+	dir := filepath.Join(t.outputRoot(), name)
 	return dir, os.MkdirAll(dir, 0o777)
 }
+
+func (t *Task) outputRoot() string { return cmp.Or(t.config.OutputDir, "output") }
 
 func invalid(format string, args ...any) error {
 	return marked{fmt.Errorf(format, args...), ErrInvalidArgument}

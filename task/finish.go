@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/wire"
 )
@@ -18,7 +19,8 @@ const hurried = 2 * time.Second
 // the result of its work, and frees all that it holds. The task has completed if
 // err is nil or [groupcomm.ErrFinished] and ctx has not ended. [Result] tells the rest.
 //
-// Finish returns nil once the driver has stored the outcome, whatever that is.
+// Finish returns nil once the driver has stored the outcome, whatever that is,
+// unless the final state of a checkpoint with [Keep] could not be saved.
 func (t *Task) Finish(ctx context.Context, err error) error { return t.finish(ctx, resultOf(ctx, err)) }
 
 func (t *Task) finish(ctx context.Context, result Result) error {
@@ -31,9 +33,21 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	}
 	defer t.close()
 
+	var saveErr error
+	if result.Err == nil {
+		for _, g := range t.groups {
+			saveErr = errors.Join(saveErr, g.SaveFinalState(ctx))
+		}
+	}
+	if saveErr != nil {
+		result = Result{history.IOError, saveErr}
+	}
 	outcome := result.message(t.ID())
 	for _, g := range t.groups {
 		g.Quit(outcome.Departure.Why(), member.FirstLine(outcome.Departure.Detail))
+	}
+	for _, g := range t.groups { // after all the Quits, so that no other member waits for a save
+		g.EndSaving(result.Err == nil)
 	}
 	t.reporter.stop()
 	t.report()
@@ -43,7 +57,7 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 			err = errors.Join(err, file.Retire())
 		}
 	}
-	return t.explain(err)
+	return errors.Join(saveErr, t.explain(err))
 }
 
 // conclude reports the outcome. The end of ctx only hurries that, whenever it comes,

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -26,6 +28,15 @@ func generateRows(n, dim, clusters int) [][]float64 {
 		}
 	}
 	return rows
+}
+
+// fingerprint identifies the problem, so that a checkpoint is resumed only with the same rows.
+func fingerprint(rows [][]float64, k int) string {
+	hash := sha256.New()
+	for _, row := range rows {
+		_ = binary.Write(hash, binary.LittleEndian, row) // a hash takes all that is written
+	}
+	return fmt.Sprintf("%d clusters of %d rows with hash %.8x", k, len(rows), hash.Sum(nil))
 }
 
 // readRows reads a CSV file of numbers, with or without a header.

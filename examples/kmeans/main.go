@@ -56,7 +56,7 @@ func run(ctx context.Context, t *task.Task) error {
 	model := Model{Centers: slices.Clone(rows[:*k])}
 	options := []task.JoinOption{task.Share(&model, codec.Gob[Model]())}
 	if *checkpoint != "" {
-		options = append(options, task.Checkpoint(*checkpoint, time.Second))
+		options = append(options, task.Checkpoint(*checkpoint, time.Second, task.Fingerprint(fingerprint(rows, *k))))
 	}
 	g, err := t.Join(ctx, "kmeans", options...)
 	if err != nil {

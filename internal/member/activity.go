@@ -23,6 +23,8 @@ type activity struct {
 	// inCuts is the time that calls have waited for the driver, and cutSince the start of a wait that goes on.
 	inCuts   time.Duration
 	cutSince time.Time
+	// saveFailure is why the last save of a checkpoint failed, if it did.
+	saveFailure string
 }
 
 type pastCall struct {
@@ -86,6 +88,7 @@ func (g *Group) Progress() Progress {
 	}
 	p.Position = &wire.Position{
 		Seat: g.seat, Version: g.core.Version().GetNumber(), Step: g.core.Step(), Waiting: waiting, InCallsNs: int64(p.Time), Steps: work.Steps,
+		SaveFailure: a.saveFailure,
 	}
 	if last := a.calls[(a.made-1)%keptCalls]; a.made > 0 && last.version == p.Position.Version && last.step == p.Position.Step {
 		if p.Position.Calls = last.number; a.inCall {

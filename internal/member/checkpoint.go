@@ -1,14 +1,35 @@
 package member
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/fault"
 	"github.com/copse/copse/internal/wire"
+)
+
+// The shared state is known to be whole only at a boundary: when the program calls Round
+// or UpdateTopology. At any other time the program may be changing it, or may have
+// counted a Round that failed. So the leader keeps a snapshot, the state as it was
+// encoded at a recent boundary, to save if it is stopped elsewhere.
+
+const (
+	// The leader takes a snapshot at each boundary, unless snapshots would then take
+	// more than one part in snapshotShare of its time. Unused time adds up to snapshotCredit.
+	snapshotShare  = 50
+	snapshotCredit = 2 * time.Second
+
+	// A failed save is tried again after a backoff that doubles between these.
+	minSaveBackoff, maxSaveBackoff = 100 * time.Millisecond, 5 * time.Second
+	// finalSavePatience is how long the save of a final state is tried.
+	finalSavePatience = 10 * time.Second
 )
 
 // A Checkpoint says where and how often the leader saves the shared state.
@@ -17,79 +38,276 @@ type Checkpoint struct {
 	Every time.Duration
 }
 
-// saves is what a member knows about its saving of checkpoints.
+// saves is what a member knows about its saving of checkpoints. It belongs to the holder of the turn.
 type saves struct {
-	// last is when it last saved, and dirty says that there has been a commit since.
-	last  time.Time
-	dirty bool
+	// at is the position of the last commit, and unsaved counts the commits since the last save.
+	at      checkpoint.Position
+	unsaved uint64
+	// due is the earliest time for the next save. It is zero until the member has led.
+	due time.Time
+	// backoff is zero unless the last save failed.
+	backoff time.Duration
+
+	// snapshot is nil unless it is newer than the file.
+	snapshot     *snapshot
+	nextSnapshot time.Time
+	// ignoredFailure: the program has gone on after an error that no new version mends.
+	ignoredFailure bool
+	// closed: the member has made its last save.
+	closed bool
+
+	hashOnce sync.Once
+	hashing  sync.WaitGroup
+	// hashed: the inputs' hash is complete, and the file lacks it.
+	hashed atomic.Bool
 }
 
-func (s *saves) committed() { s.dirty = true }
+type snapshot struct {
+	at   checkpoint.Position
+	data []byte
+}
 
-// leadersState returns the state that the version starts with.
+func (s *saves) committed() {
+	s.at.Step++
+	s.unsaved++
+}
+
+// leadersState returns the state that the version starts with. If that is the group's
+// first, it is saved before step 0 commits, so a group that has begun has a checkpoint
+// unless that save failed.
 func (g *Group) leadersState() (data []byte, restored bool, err error) {
-	shared, origin := g.config.Shared, g.view.version.Origin
+	c, version := g.config.Checkpoint, g.view.version
 	missing := errors.New("this task has no checkpoint")
-	if g.config.Checkpoint != nil && origin != wire.Origin_ORIGIN_UNSPECIFIED {
-		file := g.config.Checkpoint.File
-		if data, err = file.Load(); !errors.Is(err, fs.ErrNotExist) {
-			if err == nil {
-				g.saves.last = time.Now()
-				g.config.Log.Info().Str("group", g.config.Name).Str("file", file.Path()).Msg("resuming from a checkpoint")
-			}
-			return data, true, err
+	if c != nil && version.Origin != wire.Origin_ORIGIN_UNSPECIFIED {
+		data, err = c.File.Load(g.Out)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, false, err
 		}
-		missing = fmt.Errorf("its checkpoint, %s, is missing", file.Path())
+		restored, missing = err == nil, fmt.Errorf("its checkpoint, %s, is missing", c.File.Path())
 	}
-	if origin == wire.Origin_ORIGIN_CHECKPOINT {
+	switch {
+	case restored:
+		g.config.Log.Info().Str("group", g.config.Name).Str("file", c.File.Path()).Msg("resuming from a checkpoint")
+		g.saves.due = time.Now().Add(c.Every)
+	case version.Origin == wire.Origin_ORIGIN_CHECKPOINT:
 		return nil, false, fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{g.id},
 			"no member is left that held it, and %s finds that %v", g.id, missing))
+	default:
+		data, err = g.config.Shared.Encode()
 	}
-	if data, err = shared.Encode(); err == nil && g.saveIsDue() {
-		err = g.save(data)
+	if err == nil && c != nil && version.Origin == wire.Origin_ORIGIN_START {
+		err = g.beginSaving(data, restored)
 	}
-	return data, false, err
+	return data, restored, err
 }
 
-// saveIsDue is true at once for a new leader, so a group that has begun always
-// has a checkpoint.
-func (g *Group) saveIsDue() bool {
+// beginSaving fails only for a folder that can never work.
+func (g *Group) beginSaving(data []byte, restored bool) error {
+	file, version := g.config.Checkpoint.File, g.view.version.Number
+	err := file.TakeOver(version)
+	if err == nil && !restored {
+		err = file.Save(checkpoint.Position{Version: version}, data)
+	}
+	if checkpoint.IsHopeless(err) {
+		return fault.Permanent(err)
+	}
+	g.noteSave(err)
+	if file.HasStreamInput() {
+		g.config.Log.Warn().Str("group", g.config.Name).Msg("an input is a pipe or a device, so a later job will resume from the checkpoint only with task.Fingerprint")
+	}
+	return nil
+}
+
+// noteBoundary begins a Round or an UpdateTopology.
+func (g *Group) noteBoundary() {
+	if g.failure != nil && !g.changed {
+		g.saves.ignoredFailure = true
+	}
+}
+
+// saveIfDue is called at a boundary, and after each step 0. A new leader saves at once.
+func (g *Group) saveIfDue() {
 	c, s := g.config.Checkpoint, &g.saves
-	return c != nil && g.view.Leads() &&
-		(s.last.IsZero() || s.dirty && time.Since(s.last) >= c.Every)
+	if c == nil {
+		return
+	}
+	s.ignoredFailure = false
+	if version := g.view.version.Number; version != s.at.Version {
+		s.at = checkpoint.Position{Version: version}
+		s.unsaved -= min(s.unsaved, 1) // step 0 does not change the leader's state
+	}
+	if !g.view.Leads() || s.closed {
+		return
+	}
+	now := time.Now()
+	isDue := s.due.IsZero() || (s.unsaved > 0 || s.backoff > 0) && !now.Before(s.due) || s.hashed.Load() && s.backoff == 0
+	switch {
+	case isDue:
+		s.hashed.Store(false)
+		err := g.takeSnapshot()
+		if err == nil {
+			err = g.saveSnapshot(checkpoint.Leader)
+		}
+		g.noteSave(err)
+	case s.unsaved > 0 && !now.Before(s.nextSnapshot):
+		_ = g.takeSnapshot() // the next save tells of a state that cannot be encoded
+		credit := min(now.Sub(s.nextSnapshot), snapshotCredit)
+		s.nextSnapshot = now.Add(time.Since(now)*snapshotShare - credit)
+	}
 }
 
-func (g *Group) save(data []byte) error {
-	err := g.config.Checkpoint.File.Save(data)
-	g.saves.last, g.saves.dirty = time.Now(), false
+func (g *Group) takeSnapshot() (err error) {
+	defer fault.Recover(&err)
+	data, err := g.config.Shared.Encode()
+	if err == nil {
+		g.saves.snapshot = &snapshot{g.saves.at, data}
+	}
 	return err
 }
 
-// saveIfDue saves a checkpoint between two steps. The others may be in the
-// second already, so a failure is that step's.
-func (g *Group) saveIfDue() {
-	if !g.saveIsDue() {
-		return
-	}
-	err := func() (err error) {
-		defer fault.Recover(&err)
-		data, err := g.config.Shared.Encode()
-		if err != nil {
-			return err
-		}
-		return g.save(data)
-	}()
-	if err != nil {
-		g.update(func() { g.abort(fmt.Errorf("group %q: %w", g.config.Name, err)) })
-	}
+func (g *Group) saveSnapshot(saver checkpoint.Saver) error {
+	at := g.saves.snapshot.at
+	at.Saver = saver
+	return g.config.Checkpoint.File.Save(at, g.saves.snapshot.data)
 }
 
-// saveIfOut follows a Round or an UpdateTopology that failed. The state is then that
-// of the last commit, which a leader that is out of the group has a last chance to save.
+// noteSave takes in how a save went, and sets the time for the next.
+func (g *Group) noteSave(err error) {
+	c, s, log := g.config.Checkpoint, &g.saves, g.config.Log
+	var failure string
+	switch {
+	case errors.Is(err, checkpoint.ErrSuperseded): // the version is ending
+		s.due = time.Now().Add(minSaveBackoff)
+		return
+	case err != nil:
+		failure = wire.Text(FirstLine(err.Error()))
+		if s.backoff == 0 {
+			log.Warn().Str("group", g.config.Name).Str("error", failure).Msg("a checkpoint was not saved")
+		}
+		s.backoff = min(max(2*s.backoff, minSaveBackoff), maxSaveBackoff)
+		s.due = time.Now().Add(s.backoff)
+	default:
+		if s.backoff > 0 {
+			log.Info().Str("group", g.config.Name).Str("file", c.File.Path()).Msg("checkpoints are being saved again")
+		}
+		s.unsaved, s.backoff, s.snapshot, s.due = 0, 0, nil, time.Now().Add(c.Every)
+		g.hashInputs()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.activity.saveFailure = failure
+}
+
+// hashInputs has large inputs read in the background, until the member is out.
+func (g *Group) hashInputs() {
+	file, s := g.config.Checkpoint.File, &g.saves
+	if s.closed || !file.HasUnreadInputs() {
+		return
+	}
+	s.hashOnce.Do(func() {
+		s.hashing.Go(func() {
+			err := file.HashInputs(g.Out)
+			if err != nil && !g.Out() {
+				g.config.Log.Warn().Str("group", g.config.Name).Err(err).Msg("an input was not read, so the checkpoint will not resume with a copy of it")
+			}
+			s.hashed.Store(err == nil)
+		})
+	})
+}
+
+// saveIfOut follows a Round or an UpdateTopology that failed. The program has not yet
+// seen the error, so the state is that of the last commit. Every member that was stopped
+// offers it, since the leader may be dead; the file lets the latest state through.
 func (g *Group) saveIfOut() {
-	if g.config.Checkpoint != nil && !g.step.open && g.saves.dirty && g.View().Leads() && g.Out() {
-		if data, err := g.config.Shared.Encode(); err == nil {
-			_ = g.save(data)
+	s := &g.saves
+	if g.config.Checkpoint == nil || g.View() == nil || g.step.open || s.closed || !g.wasStopped() {
+		return
+	}
+	// A snapshot of this very boundary is better still: no body has run since.
+	isCurrent := s.snapshot != nil && s.snapshot.at == s.at
+	isSaved := g.View().Leads() && s.unsaved == 0 && s.backoff == 0
+	if !isCurrent && !isSaved && !s.ignoredFailure {
+		if err := g.takeSnapshot(); err != nil {
+			g.noteSave(err)
+		}
+	}
+	g.saveLast()
+}
+
+// wasStopped reports whether the member is out through no fault of its own.
+func (g *Group) wasStopped() bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	out := g.core.Out()
+	switch out.GetKind() {
+	case wire.Kind_KIND_LEFT:
+		return errors.Is(g.failure, context.Canceled)
+	case wire.Kind_KIND_EXPELLED, wire.Kind_KIND_MISMATCH, wire.Kind_KIND_FINISHED:
+		return false
+	}
+	return out != nil
+}
+
+func (g *Group) saveLast() {
+	s := &g.saves
+	s.closed = true
+	if s.snapshot == nil {
+		return
+	}
+	saver := checkpoint.Member
+	if g.View().Leads() {
+		saver = checkpoint.StoppedLeader
+	}
+	s.backoff = 0 // there is no retry, so a failure is news
+	g.noteSave(g.saveSnapshot(saver))
+	s.snapshot = nil
+}
+
+// EndSaving follows Quit. Unless the member's work is complete, it saves the snapshot.
+// The program may still be running, so it does not read the state.
+func (g *Group) EndSaving(complete bool) {
+	g.turn.Lock()
+	defer g.turn.Unlock()
+	if complete {
+		g.saves.snapshot = nil
+	}
+	g.saveLast()
+	g.saves.hashing.Wait()
+}
+
+// SaveFinalState has the leader save the state as the program has left it, if files are
+// kept. The caller vouches that the program is done with the group. No later save can make
+// up for this one, so a failure that lasts is an error.
+func (g *Group) SaveFinalState(ctx context.Context) error {
+	c, s, view := g.config.Checkpoint, &g.saves, g.View()
+	if c == nil || c.File.Keep == 0 || view == nil || !view.Leads() {
+		return nil
+	}
+	g.turn.Lock()
+	defer g.turn.Unlock()
+	switch {
+	case s.closed:
+		return nil
+	case g.step.open || g.failure != nil && !errors.Is(g.failure, fault.ErrFinished):
+		g.saveLast() // the program may have counted a step that did not commit
+		return nil
+	}
+	s.closed, s.at = true, checkpoint.Position{Version: view.version.Number, Step: math.MaxUint64}
+	if err := g.takeSnapshot(); err != nil {
+		return fmt.Errorf("group %q: its final state was not saved: %w", g.config.Name, err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, finalSavePatience)
+	defer cancel()
+	for {
+		err := g.saveSnapshot(checkpoint.StoppedLeader)
+		g.noteSave(err)
+		if err == nil || errors.Is(err, checkpoint.ErrSuperseded) {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("group %q: its final state was not saved: %w", g.config.Name, err)
+		case <-time.After(time.Until(s.due)):
 		}
 	}
 }

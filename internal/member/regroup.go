@@ -49,6 +49,7 @@ func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
 // updateTopology decides whether there is work on agreed facts alone: a failed
 // step, or the notice that the last commit kept. So all members decide alike.
 func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
+	g.noteBoundary()
 	if g.step.open {
 		return false, g.refuseNested(ctx)
 	}
