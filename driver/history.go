@@ -47,14 +47,21 @@ func (d *Driver) reader(ctx context.Context) wire.HistoryReader {
 
 // openStore returns the state to resume from, which is empty for a new execution.
 func (d *Driver) openStore() (stored store.State, err error) {
-	if d.config.Dir == "" {
-		d.store, err = store.Temporary()
-	} else {
+	if d.config.Dir != "" {
 		d.store, stored, err = store.Open(d.config.Dir)
 	}
-	if err != nil {
-		d.store = nil
+	if err != nil && d.resumes() {
 		return stored, err
+	}
+	if err != nil {
+		d.warnOfStore(err, "its history will not be kept")
+	}
+	if d.store == nil {
+		d.store, err = store.Temporary()
+	}
+	if d.store == nil {
+		d.warnOfStore(err, "it has no history")
+		d.store = store.None()
 	}
 	if !d.resumes() {
 		if stored.Job != nil {
@@ -153,7 +160,12 @@ func (d *Driver) storeFailed(err error) {
 		d.end(err)
 		return
 	}
-	d.storeWarning.Do(func() { d.config.Log.Warn().Err(err).Msg("the job goes on, but its history will be incomplete") })
+	d.warnOfStore(err, "its history will be incomplete")
+}
+
+// warnOfStore logs the first failure only.
+func (d *Driver) warnOfStore(err error, loss string) {
+	d.storeWarning.Do(func() { d.config.Log.Warn().Err(err).Msg(store.WarningPrefix + loss) })
 }
 
 // prune does a bounded part of the pruning that is due, and reports whether more is.

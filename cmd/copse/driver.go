@@ -3,13 +3,12 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
+	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/registry"
 )
 
 type driverFlags struct {
@@ -36,7 +35,11 @@ same command takes them back.`,
 				return err
 			}
 			a.working = true
-			return interruptibly(cmd.Context(), func(ctx context.Context) error { return a.drive(ctx, &f) })
+			secret, err := readSecret(f.secretFile) // while a signal can still end a wait for a pipe
+			if err != nil {
+				return err
+			}
+			return interruptibly(cmd.Context(), func(ctx context.Context) error { return a.drive(ctx, &f, secret) })
 		},
 	}
 	f.register(cmd)
@@ -44,20 +47,15 @@ same command takes them back.`,
 	return cmd
 }
 
-func (a *app) drive(ctx context.Context, f *driverFlags) (err error) {
+func (a *app) drive(ctx context.Context, f *driverFlags, secret string) error {
 	config := f.config()
-	config.Job, config.Address, config.Log = cmp.Or(f.name, environ.DefaultJob), f.listen, a.log
-	if config.Secret, err = readSecret(f.secretFile); err != nil {
+	config.Job, config.Address, config.Secret, config.Log = cmp.Or(f.name, environ.DefaultJob), f.listen, secret, a.log
+	claim, err := claimName(config.Job)
+	if err != nil {
 		return err
 	}
-	claim, err := claimName(config.Job)
-	switch {
-	case err == nil:
-		config.Dir = cmp.Or(config.Dir, claim.StateDir())
-	case errors.Is(err, registry.ErrTaken) || f.state == "" || config.Secret == "":
-		return err
-	default: // as in a read-only container, whose tasks come with the address and the secret
-		a.log.Debug().Err(err).Msg("other commands will not find this job by its name")
+	if config.Dir = cmp.Or(config.Dir, claim.StateDir()); config.Dir == "" {
+		return fmt.Errorf("the driver needs a folder for its state, so give one with --state: %w", claim.Unlisted())
 	}
 	return a.host(ctx, claim, config, func(d *driver.Driver) error {
 		if d.Over() {

@@ -124,7 +124,7 @@ func (a *app) jobsCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			a.working = true
 			if err := registry.Prune(time.Now()); err != nil {
-				return err
+				a.log.Debug().Err(err).Msg("old jobs were not removed") // the list may be read-only
 			}
 			notes, err := registry.Notes()
 			if err != nil {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -22,7 +21,7 @@ import (
 	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/network"
 	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/store"
+	"github.com/copse/copse/internal/smallfile"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
@@ -138,12 +137,15 @@ func checkAddress(address string) error {
 	return network.CheckAddress(address)
 }
 
+// maxSecretFile is well within what a variable in a task's environment can hold.
+const maxSecretFile = 64 << 10
+
 // readSecret returns "" if the user gave none.
 func readSecret(path string) (string, error) {
 	if path == "" {
 		return os.Getenv(environ.Secret), nil
 	}
-	text, err := os.ReadFile(path)
+	text, err := smallfile.Read(path, maxSecretFile)
 	if err == nil { // PowerShell's > writes UTF-16
 		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
 	}
@@ -172,53 +174,6 @@ func (name takenError) Error() string {
 }
 
 func (takenError) Unwrap() error { return registry.ErrTaken }
-
-// host runs a driver for as long as work takes, where this user's other commands can
-// find it. Without a claim, as where the home folder is read-only, they cannot.
-func (a *app) host(ctx context.Context, claim *registry.Claim, c driver.Config, work func(*driver.Driver) error) (err error) {
-	if claim != nil {
-		defer claim.Release()
-		c.Dir = cmp.Or(c.Dir, claim.StateDir())
-	}
-	d, err := driver.Start(ctx, c)
-	if err != nil {
-		return err
-	}
-	defer d.Close()
-	if claim == nil {
-		return work(d)
-	}
-	// A driver in the job's own folder is taken back by the same command, until the job has ended.
-	resumable := !c.HistoryOnly && c.Dir == claim.StateDir()
-	note := registry.Note{
-		Name: d.Job(), Command: os.Args[1:], Started: time.Now(), Keep: c.Keep,
-		Resumable: !c.HistoryOnly, Pinned: resumable || claim.LastNote().Pinned,
-	}
-	if c.Dir != claim.StateDir() {
-		note.Keep = max(note.Keep, claim.LastNote().Keep) // which is for what the job's own folder has
-	}
-	if note.Dir, err = filepath.Abs(c.Dir); err != nil {
-		return err
-	}
-	entry := registry.Job{Name: d.Job(), Address: d.Address(), Secret: d.Secret(), Dashboard: d.DashboardURL()}
-	if err := cmp.Or(claim.Note(note), claim.Publish(entry)); err != nil {
-		return err
-	}
-
-	verdict := work(d)
-	if c.HistoryOnly || ctx.Err() == nil && (verdict == nil || d.Over()) {
-		if note.Ended = time.Now(); verdict != nil {
-			note.Failure = wire.Text(verdict.Error())
-		}
-	}
-	if err = d.Close(); resumable && !note.Ended.IsZero() {
-		err, note.Pinned = errors.Join(err, store.Forget(c.Dir)), false
-	}
-	if failure := errors.Join(claim.Note(note), registry.Prune(time.Now())); failure != nil {
-		a.log.Warn().Err(failure).Msg("the list of jobs is not up to date")
-	}
-	return cmp.Or(verdict, err)
-}
 
 // interruptibly runs work with a context that a stop signal cancels.
 func interruptibly(ctx context.Context, work func(context.Context) error) error {

@@ -100,12 +100,18 @@ func (s store) claim() (*flock.Flock, error) {
 	return lock, err
 }
 
+// checkPresent refuses a file that is missing or empty, in whose place bbolt would begin a new one.
+func (s store) checkPresent() error {
+	info, err := os.Stat(s.path(fileName))
+	if err == nil && (info.Size() == 0 || !info.Mode().IsRegular()) {
+		return s.blame(fileName, errDamaged)
+	}
+	return err
+}
+
 func (s store) load() (*Record, error) {
-	switch info, err := os.Stat(s.path(fileName)); {
-	case err != nil:
+	if err := s.checkPresent(); err != nil {
 		return nil, err
-	case info.Size() == 0: // which bbolt would take for a new file
-		return nil, s.blame(fileName, errDamaged)
 	}
 	var h header
 	return &h.Record, s.transact(fileName, false, func(tx *bbolt.Tx) error {
@@ -149,8 +155,8 @@ func (s store) create(r *Record) error {
 
 // save makes the record's header and some of its trials durable, all or none.
 func (s store) save(r *Record, numbers []int) error {
-	if _, err := os.Stat(s.path(fileName)); err != nil {
-		return err // bbolt would begin another, without the earlier trials
+	if err := s.checkPresent(); err != nil {
+		return err
 	}
 	return s.write(fileName, r, numbers)
 }

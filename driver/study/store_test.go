@@ -80,6 +80,15 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 	}
 }
 
+func TestAFileThatIsEmptiedDuringAStudyIsNotBegunAgain(t *testing.T) {
+	t.Parallel()
+	_, path := plant(t, func([]byte) []byte { return nil })
+	err := store(filepath.Dir(path)).save(&Record{}, nil)
+	if after, _ := os.ReadFile(path); !errors.Is(err, errDamaged) || len(after) > 0 {
+		t.Errorf("got %v, and a file of %d bytes", err, len(after))
+	}
+}
+
 // Only a writer reads the list of free pages, so the results outlive damage to it.
 func TestAFileThatCannotBeResumedCanStillBeRead(t *testing.T) {
 	t.Parallel()

@@ -50,11 +50,13 @@ func (n Note) State() string {
 }
 
 // Note replaces the job's.
-func (c *Claim) Note(n Note) error { return writeJSON(c.base+noteSuffix, n) }
+func (c *Claim) Note(n Note) error { return c.write(noteSuffix, n) }
 
 // LastNote returns the job's, or the zero Note.
 func (c *Claim) LastNote() (n Note) {
-	readJSON(c.base+noteSuffix, &n)
+	if c.unlisted == nil {
+		readJSON(c.base+noteSuffix, &n)
+	}
 	return n
 }
 

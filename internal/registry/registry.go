@@ -52,20 +52,33 @@ func fileName(name string) string { return fmt.Sprintf("%.12x", sha256.Sum256([]
 type Claim struct {
 	lock *flock.Flock
 	base string // of the paths of the job's files
+	// unlisted, if set, is why the claim holds nothing.
+	unlisted error
 }
 
-// ClaimName takes a job's name.
+// ClaimName takes a job's name. It fails only with ErrTaken, since a job must be able
+// to run where the list cannot be written. There the claim is Unlisted.
 func ClaimName(job string) (*Claim, error) {
 	dir, err := jobsFolder()
 	if err != nil {
-		return nil, err
+		return &Claim{unlisted: err}, nil
 	}
-	return claim(filepath.Join(dir, fileName(job)))
+	c, err := claim(filepath.Join(dir, fileName(job)))
+	if err != nil && !errors.Is(err, ErrTaken) {
+		return &Claim{unlisted: err}, nil
+	}
+	return c, err
 }
+
+// Unlisted returns why the claim has no files and keeps nobody from the name, or nil.
+func (c *Claim) Unlisted() error { return c.unlisted }
+
+// lookWait bounds the wait for a command that has a name's lock in order to look, and may be frozen.
+const lookWait = 2 * time.Second
 
 func claim(base string) (*Claim, error) {
 	c := &Claim{lock: flock.New(base + lockSuffix), base: base}
-	for {
+	for start := time.Now(); time.Since(start) < lookWait; {
 		switch ok, err := c.lock.TryLock(); {
 		case err != nil:
 			return nil, err
@@ -79,6 +92,7 @@ func claim(base string) (*Claim, error) {
 		}
 		time.Sleep(time.Millisecond) // Running has the lock, for a moment
 	}
+	return nil, fmt.Errorf("another process keeps %s locked", c.lock.Path())
 }
 
 // lockIsInPlace is false if the lock's file was pruned just as it was opened.
@@ -88,19 +102,32 @@ func (c *Claim) lockIsInPlace() bool {
 	return os.SameFile(locked, named)
 }
 
-// StateDir returns the folder for a job's driver that was given none.
-func (c *Claim) StateDir() string { return c.base + stateSuffix }
+// StateDir returns the folder for a job's driver that was given none. It is "" if the claim is Unlisted.
+func (c *Claim) StateDir() string {
+	if c.unlisted != nil {
+		return ""
+	}
+	return c.base + stateSuffix
+}
 
 // Publish lets other commands find the job.
-func (c *Claim) Publish(job Job) error { return writeJSON(c.base+entrySuffix, job) }
+func (c *Claim) Publish(job Job) error { return c.write(entrySuffix, job) }
 
 // Release gives the name up.
 func (c *Claim) Release() {
+	if c.unlisted != nil {
+		return
+	}
 	_ = os.Remove(c.base + entrySuffix)
 	_ = c.lock.Close()
 }
 
-func writeJSON(path string, value any) error {
+func (c *Claim) write(suffix string, value any) error {
+	if c.unlisted != nil {
+		return c.unlisted
+	}
+	path := c.base + suffix
+	defer os.Remove(path + ".new")
 	text, err := json.Marshal(value)
 	if err == nil {
 		err = os.WriteFile(path+".new", text, 0o600)

@@ -63,6 +63,20 @@ func TestAKilledJobIsNotRunning(t *testing.T) {
 	wantRunning(t) // the old entry must not pass for the new job's
 }
 
+func TestAFrozenLookerHoldsUpNoJob(t *testing.T) {
+	isolate(t)
+	earlier := publish(t, Job{Name: "job"})
+	earlier.Release()
+	if ok, err := earlier.lock.TryRLock(); !ok {
+		t.Fatal(err)
+	}
+	defer earlier.lock.Close()
+	c, err := ClaimName("job")
+	if err != nil || c.Unlisted() == nil || c.StateDir() != "" || c.Publish(Job{}) == nil {
+		t.Errorf("got %+v, %v; want an unlisted claim", c, err)
+	}
+}
+
 func TestLookingTakesNoName(t *testing.T) {
 	isolate(t)
 	var looker sync.WaitGroup

@@ -61,11 +61,10 @@ func (s *Store) Save(changes State, a Additions) (lastEvent uint64, err error) {
 
 // NextExecution returns one that follows all those in the history.
 func (s *Store) NextExecution(now time.Time) (next *wire.Execution, err error) {
-	err = s.view(func(t *txn) {
-		next = &wire.Execution{
-			Number: t.history.Executions + 1, FirstEvent: t.history.LastEvent + 1, Started: timestamppb.New(now.Truncate(time.Millisecond)),
-		}
-	})
+	next = &wire.Execution{Number: 1, FirstEvent: 1, Started: timestamppb.New(now.Truncate(time.Millisecond))}
+	if s.db != nil {
+		err = s.view(func(t *txn) { next.Number, next.FirstEvent = t.history.Executions+1, t.history.LastEvent+1 })
+	}
 	return next, err
 }
 

@@ -23,6 +23,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime/debug"
@@ -46,6 +47,9 @@ const (
 	lockWait = time.Second
 )
 
+// WarningPrefix begins each warning that a job's records cannot be written.
+const WarningPrefix = "the job goes on, but "
+
 // ErrInUse says that a driver has the file.
 var ErrInUse = errors.New("another driver is using it")
 
@@ -55,18 +59,20 @@ var errDamaged = errors.New("it is damaged or cut short; restore it from a copy,
 type Store struct {
 	db   *bbolt.DB
 	path string
-	// temporary: the file goes when the store is closed.
-	temporary bool
+	// remove, if set, removes a temporary file.
+	remove func()
 }
 
 // Open opens or creates the store in a folder, checks all of it, and returns the
 // state that it holds. A file that it cannot use is left as it is.
 func Open(dir string) (*Store, State, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, State{}, s.blame(err)
+	if _, err := os.Lstat(s.path); errors.Is(err, fs.ErrNotExist) {
+		if err := s.create(); err != nil {
+			return nil, State{}, s.blame(err)
+		}
 	}
-	if err := s.open(&bbolt.Options{}); err != nil {
+	if err := s.open(&bbolt.Options{}, openExisting); err != nil {
 		return nil, State{}, err
 	}
 	state := NewState()
@@ -82,33 +88,73 @@ func Open(dir string) (*Store, State, error) {
 	return s, state, nil
 }
 
+// create gives a new file its name only once it is whole, so that an empty file is always damage.
+func (s *Store) create() error {
+	dir := filepath.Dir(s.path)
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	file, err := os.CreateTemp(dir, fileName+".new-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	db, err := bbolt.Open(file.Name(), 0o600, &bbolt.Options{OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil }})
+	if err != nil {
+		return err
+	}
+	if err := db.Close(); err != nil {
+		return err
+	}
+	// Unlike a rename, a link cannot replace the file of a driver that was started at the same moment.
+	if err := os.Link(file.Name(), s.path); err == nil || errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return os.Rename(file.Name(), s.path) // some file systems have no links
+}
+
 // OpenToRead opens the store of a driver that is not running. It checks only
 // what is read, so that a query's time does not grow with the file.
 func OpenToRead(dir string) (*Store, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
-	if info, err := os.Stat(s.path); err == nil && info.Size() == 0 {
-		return nil, s.blame(errDamaged)
+	return s, s.open(&bbolt.Options{ReadOnly: true}, openExisting)
+}
+
+// openExisting refuses an empty file, which bbolt would take for a new one.
+func openExisting(name string, flag int, mode os.FileMode) (*os.File, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return nil, err
 	}
-	return s, s.open(&bbolt.Options{ReadOnly: true})
+	if info.Size() == 0 || !info.Mode().IsRegular() {
+		return nil, errDamaged
+	}
+	return os.OpenFile(name, flag&^os.O_CREATE, mode)
 }
 
 // Temporary returns an empty store that lasts until it is closed.
 func Temporary() (*Store, error) {
-	file, err := os.CreateTemp("", "copse-history-")
+	file, remove, err := temporaryFile()
 	if err != nil {
 		return nil, fmt.Errorf("making a file for the job's history: %w", err)
 	}
-	_ = file.Close()
-	s := &Store{path: file.Name(), temporary: true}
-	defer os.Remove(s.path) // on Unix, so that not even a kill leaves it behind
-	return s, s.open(&bbolt.Options{NoSync: true, NoGrowSync: true})
+	s := &Store{path: file.Name(), remove: remove}
+	err = s.open(&bbolt.Options{NoSync: true, NoGrowSync: true}, func(string, int, os.FileMode) (*os.File, error) { return file, nil })
+	if err != nil {
+		remove()
+		return nil, err
+	}
+	return s, nil
 }
 
-func (s *Store) open(options *bbolt.Options) error {
+// None returns a store that has no file. Every read and write of it fails.
+func None() *Store { return &Store{} }
+
+func (s *Store) open(options *bbolt.Options, openFile func(string, int, os.FileMode) (*os.File, error)) error {
 	var file *os.File
 	options.Timeout = lockWait
 	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-		file, err = os.OpenFile(name, flag, mode)
+		file, err = openFile(name, flag, mode)
 		return file, err
 	}
 	err := s.guard(func() (err error) {
@@ -161,6 +207,9 @@ func (s *Store) update(change func(*txn)) error {
 }
 
 func (s *Store) transact(within func(func(*bbolt.Tx) error) error, work func(*txn)) error {
+	if s.db == nil {
+		return errors.New("the job keeps no history, since no file could be written")
+	}
 	return s.guard(func() error {
 		return within(func(tx *bbolt.Tx) error {
 			t := &txn{tx: tx, history: &wire.HistoryState{}}
@@ -193,8 +242,11 @@ func (t *txn) begin() {
 
 // Close releases the file.
 func (s *Store) Close() error {
-	if s.temporary {
-		defer os.Remove(s.path)
+	if s.db == nil {
+		return nil
+	}
+	if s.remove != nil {
+		defer s.remove()
 	}
 	return s.db.Close()
 }

@@ -171,6 +171,7 @@ func TestUnusableFileIsRefusedAndLeftAlone(t *testing.T) {
 	}{
 		{"newer", edited(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put(formatKey, []byte("3")) }), `it has format "3"`},
 		{"another program's", edited(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) }), "not a Copse driver's file"},
+		{"empty", []byte{}, "damaged"},
 		{"text", []byte("someone's notes"), "damaged"},
 		{"cut short", golden(t)[:metaPages], "damaged"},
 		{"overwritten", append(golden(t)[:metaPages], bytes.Repeat([]byte{0x55}, 6*4096)...), "damaged"},
