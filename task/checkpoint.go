@@ -17,6 +17,7 @@ import (
 	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/replica"
 	"github.com/copse/copse/internal/wire"
 )
 
@@ -89,7 +90,7 @@ var packageName = regexp.MustCompile(`[\w./-]+\.`)
 // The codec, and the name of T, must be those that were given to [Share]. T may be
 // declared in another package.
 func ReadCheckpoint[T any](path string, c codec.Codec[T]) (T, error) {
-	var state, zero T
+	var zero T
 	if c == nil {
 		return zero, errors.New("task.ReadCheckpoint needs a codec")
 	}
@@ -100,10 +101,11 @@ func ReadCheckpoint[T any](path string, c codec.Codec[T]) (T, error) {
 	if asked := member.Describe(c); packageName.ReplaceAllString(saved, "") != packageName.ReplaceAllString(asked, "") {
 		return zero, fmt.Errorf("checkpoint %s holds a state of type %q, not %q", path, saved, asked)
 	}
-	if err := c.Decode(data, &state); err != nil {
+	state, err := replica.Decode(c, data)
+	if err != nil {
 		return zero, fmt.Errorf("cannot read checkpoint %s: %w", path, err)
 	}
-	return state, nil
+	return *state, nil
 }
 
 // configureCheckpoint follows the other options of a Join.

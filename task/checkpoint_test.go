@@ -19,6 +19,7 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/task"
 )
 
@@ -229,10 +230,17 @@ func TestFailedSaveIsAWarningAndARetry(t *testing.T) {
 		for range 5 {
 			round()
 		}
+		status := func() string { return (*member.Group)(g).Progress().Position.SaveFailure }
+		if !strings.Contains(status(), dir) {
+			t.Errorf("the status says %q", status())
+		}
 		check(t, os.Remove(dir))
 		for err = fs.ErrNotExist; errors.Is(err, fs.ErrNotExist); {
 			round()
 			_, err = task.ReadCheckpoint[model](dir, spy)
+		}
+		if status() != "" {
+			t.Errorf("after a save, the status says %q", status())
 		}
 		return err
 	})

@@ -50,6 +50,8 @@ type File struct {
 
 	// takingOver: TakeOver has been called, and has yet to succeed.
 	takingOver bool
+	// hasLed: the member has saved as the leader.
+	hasLed bool
 	// Load has either foundNone, or returned a file that resumedJob saved.
 	foundNone  bool
 	resumedJob uint64
@@ -109,6 +111,7 @@ func (f *File) TakeOver(version uint64) error {
 // is being saved: then the error is ErrSuperseded. After a failure or a crash the file
 // is whole: the former one or the new.
 func (f *File) Save(at Position, state []byte) error {
+	f.hasLed = f.hasLed || at.Saver != Member
 	err := f.save(at, state)
 	if errors.Is(err, errNoClaim) && at.Saver == Member {
 		return ErrSuperseded
@@ -183,6 +186,9 @@ func (f *File) Retire() error {
 }
 
 func (f *File) retire() error {
+	if f.Keep > 0 && !f.hasLed {
+		return nil // a leader that has moved on to other work saves the final state at its own end
+	}
 	// Every task that retires the file has the same entry, so that any can complete the work.
 	last := entry{claim, f.Job, Position{Version: math.MaxUint64}, 0}
 	err := f.moveClaim(last)

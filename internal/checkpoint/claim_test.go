@@ -99,6 +99,18 @@ func TestEarlierJobLeavesALaterOnesFileAlone(t *testing.T) {
 	wantState(t, later, goldenState)
 }
 
+func TestOnlyALeaderEndsTheSavesOfKeptFiles(t *testing.T) {
+	leader := scratch(t)
+	other := fileIn(leader.Dir, leader.Job, 2)
+	leader.Keep, other.Keep = 1, 1
+	must(t, leader.Save(step(0), nil))
+	leader.IsCurrent = expelled
+	must(t, other.Retire())
+	must(t, leader.Save(step(1), goldenState))
+	must(t, leader.Retire())
+	wantFiles(t, leader.Dir, 1)
+}
+
 func TestLeaderMakesUpForARemovedFolder(t *testing.T) {
 	f := scratch(t)
 	must(t, f.Save(step(0), nil))

@@ -16,7 +16,7 @@
 //	format    4 bytes: 2
 //	header    field
 //	checksum  4 bytes: the CRC-32C of all that comes before
-//	payload   field: the state, as its codec encodes it
+//	payload   field: the state, as package replica encodes it
 //	checksum  4 bytes: the CRC-32C of all that comes before
 //
 // The header holds:
@@ -32,6 +32,6 @@
 // The last three of an input's fields are XXH64 hashes, or are empty; see type digest.
 //
 // Format 1 is read, but not written. After the magic and the format it has the group,
-// the arguments, the type, the payload and one checksum. Every later format will start
-// with the same magic and its own number.
+// the arguments, the type, a payload that is the codec's alone, and one checksum. Every
+// later format will start with the same magic and its own number.
 package checkpoint

@@ -263,12 +263,12 @@ func (g *Group) saveLast() {
 	s.snapshot = nil
 }
 
-// EndSaving follows Quit. Unless the member's work is complete, it saves the snapshot.
+// EndSaving follows Quit. It saves the snapshot, unless the work is complete and no file is to stay.
 // The program may still be running, so it does not read the state.
 func (g *Group) EndSaving(complete bool) {
 	g.turn.Lock()
 	defer g.turn.Unlock()
-	if complete {
+	if c := g.config.Checkpoint; complete && c != nil && c.File.Keep == 0 {
 		g.saves.snapshot = nil
 	}
 	g.saveLast()
@@ -283,14 +283,12 @@ func (g *Group) SaveFinalState(ctx context.Context) error {
 	if c == nil || c.File.Keep == 0 || view == nil || !view.Leads() {
 		return nil
 	}
-	g.turn.Lock()
+	if !g.turn.TryLock() {
+		return nil // a call is under way, so the state is not final
+	}
 	defer g.turn.Unlock()
-	switch {
-	case s.closed:
-		return nil
-	case g.step.open || g.failure != nil && !errors.Is(g.failure, fault.ErrFinished):
-		g.saveLast() // the program may have counted a step that did not commit
-		return nil
+	if s.closed || g.step.open || g.failure != nil {
+		return nil // the program may have counted a step that did not commit
 	}
 	s.closed, s.at = true, checkpoint.Position{Version: view.version.Number, Step: math.MaxUint64}
 	if err := g.takeSnapshot(); err != nil {
