@@ -92,6 +92,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 	}
 	j.effects.store.Job = j.state
 	for incarnation, r := range stored.Runs {
+		r.Peer.Job = j.state.Id // any earlier driver that it knew has been dealt with
 		j.runs[incarnation] = newRun(r)
 	}
 	for _, state := range stored.Groups {

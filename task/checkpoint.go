@@ -119,7 +119,7 @@ func (t *Task) configureCheckpoint(c *member.Config, o *checkpointing) error {
 		Job: t.control.JobID(), Task: t.ID(), Incarnation: t.endpoint.Peer().Incarnation,
 	}
 	file.IsCurrent = func(version uint64) (bool, error) { return t.leadsLatest(file.Job, file.Group, version) }
-	c.Checkpoint = &member.Checkpoint{File: file, Every: o.every}
+	c.Checkpoint = &member.Checkpoint{File: file, Every: o.every, KeepsFinal: o.keep > 0}
 	return nil
 }
 

@@ -42,6 +42,10 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	if saveErr != nil {
 		result = Result{history.IOError, saveErr}
 	}
+	if result.Err == nil {
+		stop := t.standBy(ctx)
+		defer stop()
+	}
 	outcome := result.message(t.ID())
 	for _, g := range t.groups {
 		g.Quit(outcome.Departure.Why(), member.FirstLine(outcome.Departure.Detail))

@@ -5,11 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/wire"
 )
@@ -36,7 +35,8 @@ var errFinished = errors.New("the task has finished")
 
 func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 	c := member.Config{
-		Name: group, Control: t.control, Endpoint: t.endpoint, Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
+		Name: group, Control: t.control, Network: member.NetworkAt(t.endpoint), Clock: member.SystemClock{},
+		Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
 		Contributed: t.reporter.nudge,
 	}
 	if err := cmp.Or(wire.CheckName("group's name", group), t.configure(&c, options)); err != nil {
@@ -60,7 +60,7 @@ func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 	c.LeftIn = t.leftIn[group]
 	delete(t.leftIn, group)
 	if c.Checkpoint != nil {
-		t.checkpoints[group] = c.Checkpoint.File
+		t.checkpoints[group] = c.Checkpoint.File.(*checkpoint.File)
 	}
 	t.groups[group] = member.New(c)
 	return t.groups[group], nil
@@ -69,7 +69,8 @@ func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 // forgetFormerGroups frees the groups that the program has left. The caller holds mu.
 func (t *Task) forgetFormerGroups() {
 	for _, g := range t.groups {
-		if g.LeftIn() > 0 {
+		// One with a checkpoint has a last save to make when the task ends.
+		if g.LeftIn() > 0 && t.checkpoints[g.Name()] == nil {
 			t.forget(g)
 		}
 	}
@@ -78,6 +79,7 @@ func (t *Task) forgetFormerGroups() {
 // forget keeps only the totals of a group that the task is out of. The caller holds mu.
 func (t *Task) forget(g *member.Group) {
 	g.Close()
+	g.EndSaving(true) // a later membership has a later state
 	t.tally.left.add(g.Progress())
 	if version := g.LeftIn(); version > 0 {
 		t.leftIn[g.Name()] = version
@@ -89,12 +91,9 @@ func (t *Task) forget(g *member.Group) {
 // states to restarted members until stop is called. The driver delays its farewell
 // for as long as it may need them.
 func (t *Task) standBy(ctx context.Context) (stop func()) {
-	t.mu.Lock()
-	groups := slices.Collect(maps.Values(t.groups))
-	t.mu.Unlock()
 	ctx, cancel := context.WithCancel(ctx)
 	var servers sync.WaitGroup
-	for _, g := range groups {
+	for _, g := range t.groups { // which no longer changes
 		if serve := g.StandBy(); serve != nil {
 			servers.Go(func() { serve(ctx) })
 		}

@@ -45,7 +45,13 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 			Type:    member.Describe(c),
 			Encode:  replicated.Encode,
 			Decode:  func(data []byte) (any, error) { return replica.Decode(c, data) },
-			Prepare: replicated.Prepare,
+			Prepare: func(data []byte, joining bool) (func(), error) {
+				adoption, err := replicated.Prepare(data, joining)
+				if err != nil {
+					return nil, err
+				}
+				return adoption.Install, nil
+			},
 		}
 		return nil
 	}}

@@ -224,9 +224,6 @@ func (r *runner) settle(ctx context.Context, result Result) Result {
 		if result.Outcome == history.Interrupted {
 			r.task.interrupt(ctx) // the work may have been quicker than enforceStop
 		}
-		if result.Outcome == history.Completed {
-			defer r.task.standBy(ctx)()
-		}
 		err := r.task.finish(ctx, result)
 		r.result = result
 		r.reported.Store(err == nil && r.config.Driver != "")

@@ -59,6 +59,10 @@ func (c *Coordinator) hasReturned(s *seat) bool {
 	return c.current(s) && s.status.Reaction == wire.Reaction_REACTION_RETURNED
 }
 
+func (c *Coordinator) awaitsFinal(s *seat) bool {
+	return c.state.Decision.GetProvisional() && c.current(s) && s.status.Reaction == wire.Reaction_REACTION_WAITING
+}
+
 func (c *Coordinator) tickCut() {
 	if c.urgent {
 		c.urgentFor += TickInterval

@@ -13,10 +13,7 @@ import (
 // been in the group for longer. It does nothing, and reports false, if the members
 // that have been there longest differ among themselves.
 func (c *Coordinator) blameNewcomers(witnesses []witness) bool {
-	since := map[string]uint64{}
-	for _, s := range c.state.Version.Seats {
-		since[s.Peer.Id] = s.Since
-	}
+	since := c.seniority()
 	witnesses = slices.Clone(witnesses)
 	slices.SortStableFunc(witnesses, func(a, b witness) int { return cmp.Compare(since[a.id], since[b.id]) })
 	agreed, blamed := claims{}, map[string]*wire.Cause{}
@@ -38,6 +35,26 @@ func (c *Coordinator) blameNewcomers(witnesses []witness) bool {
 		}
 	}
 	return true
+}
+
+// blamesLostNewcomer reports whether a report tells of a mismatch with a later member
+// that has gone since, and left no trace to compare.
+func (c *Coordinator) blamesLostNewcomer(r *wire.Report) bool {
+	cause := r.GetCause()
+	if cause.GetKind() != wire.Kind_KIND_MISMATCH || len(cause.Tasks) != 2 {
+		return false
+	}
+	since, reporter, peer := c.seniority(), cause.Tasks[0], cause.Tasks[1]
+	return since[peer] > since[reporter] && slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool { return a.Departure.Id == peer })
+}
+
+// seniority returns the version in which each member entered.
+func (c *Coordinator) seniority() map[string]uint64 {
+	since := map[string]uint64{}
+	for _, s := range c.state.Version.Seats {
+		since[s.Peer.Id] = s.Since
+	}
+	return since
 }
 
 // breakMemory is how soon a link must break again to count as staying broken.
@@ -99,9 +116,26 @@ func (all breaks) count(s *wire.Seat) (versions, peers int) {
 	return len(seenVersions), len(seenPeers)
 }
 
+// firstBreak traces the break that began the cut back through members which shut their
+// links early. It returns nil if the first of them stopped for another reason.
+func (c *Coordinator) firstBreak() *wire.Cause {
+	broken, seen := c.broken, map[*seat]bool{}
+	for broken.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(broken.Tasks) >= 2 {
+		i := slices.IndexFunc(c.members, func(s *seat) bool { return s.Peer.Id == broken.Tasks[1] })
+		if i < 0 || !c.members[i].status.GetShutEarly() || seen[c.members[i]] {
+			return broken
+		}
+		seen[c.members[i]], broken = true, c.report(c.members[i]).GetCause()
+	}
+	return nil
+}
+
 // blameLink notes the broken links from a cause's first task to its others. A first
 // break costs only a new version. If breaks persist, one end is expelled.
 func (c *Coordinator) blameLink(broken *wire.Cause) {
+	if broken == nil {
+		return
+	}
 	c.breaks = slices.DeleteFunc(c.breaks, func(b linkBreak) bool { return c.now-b.at > breakMemory })
 	seats := map[string]*seat{}
 	for _, s := range c.members {

@@ -92,7 +92,7 @@ func NewCoordinator(state *wire.GroupState) *Coordinator {
 			c.add(&seat{Seat: s, member: true})
 		}
 	}
-	c.revoked = len(state.Absences) > 0 || state.Decision != nil
+	c.revoked = state.Revoked || len(state.Absences) > 0 || state.Decision != nil
 	c.entered = state.Decision.GetCommit().GetSteps() > 0
 	return c
 }

@@ -48,7 +48,8 @@ func (c *Coordinator) takeReport(s *seat) {
 
 func (c *Coordinator) revoke() {
 	if !c.revoked {
-		c.revoked = true
+		c.revoked, c.state.Revoked = true, true
+		c.store()
 		c.announce()
 	}
 }
@@ -86,7 +87,7 @@ func (c *Coordinator) decide() {
 		cause, reports = nil, slices.DeleteFunc(reports, func(r *wire.Report) bool { return r.GetCause().GetKind() == wire.Kind_KIND_MISMATCH })
 	}
 	if cause == nil {
-		cause = c.chooseCause(reports, highest.Steps)
+		cause = c.chooseCause(slices.DeleteFunc(reports, c.blamesLostNewcomer), highest.Steps)
 	}
 	for _, a := range c.state.Absences {
 		a.Report = nil
@@ -155,7 +156,7 @@ func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Ca
 		}
 	}
 	if len(c.state.Absences) == 0 && c.broken != nil {
-		c.blameLink(c.broken)
+		c.blameLink(c.firstBreak())
 		changed = wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, c.broken.Tasks[:2], "%s", c.broken.Text)
 	}
 	if len(c.state.Absences) > 0 {
@@ -171,7 +172,7 @@ func (c *Coordinator) expelOverdue() {
 	present, asking := false, false
 	for _, s := range c.members {
 		present = present || s.connected && c.current(s)
-		asking = asking || s.connected && c.wantsNext(s)
+		asking = asking || s.connected && (c.wantsNext(s) || c.awaitsFinal(s))
 	}
 	for _, s := range slices.Clone(c.members) {
 		var fault string

@@ -51,9 +51,10 @@ type inVersion struct {
 	voted  bool
 	wait   *wire.Wait
 
-	revoked  bool
-	report   *wire.Report
-	decision *wire.Decision
+	revoked   bool
+	shutEarly bool
+	report    *wire.Report
+	decision  *wire.Decision
 	// own is the cause that this member's own error would give the step.
 	own       *wire.Cause
 	reaction  wire.Reaction
@@ -67,7 +68,6 @@ func NewMember(group, id string, seat uint64, entry *wire.Entry) *Member {
 }
 
 // Status returns what to tell the coordinator, or nil if that has not changed.
-// It must be sent again on every new stream, until the member is Done.
 func (m *Member) Status() *wire.Status {
 	if !m.unsent {
 		return nil
@@ -75,9 +75,12 @@ func (m *Member) Status() *wire.Status {
 	m.unsent = false
 	return &wire.Status{
 		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
-		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, Standby: m.standby,
+		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, Standby: m.standby, ShutEarly: m.shutEarly,
 	}
 }
+
+// Resend follows a new stream to the coordinator, since the last status may have been lost.
+func (m *Member) Resend() { m.unsent = true }
 
 // Hear takes in a directive.
 func (m *Member) Hear(d *wire.Directive) {
@@ -330,8 +333,16 @@ func (m *Member) Work() Work { return m.work }
 // Stopped reports whether the member has stopped committing in this version.
 func (m *Member) Stopped() bool { return m.report != nil || m.out != nil }
 
-// Revoked reports whether the coordinator has begun to cut this version.
-func (m *Member) Revoked() bool { return m.revoked }
+// ShutEarly has a member that has stopped shut its links before the version is revoked.
+// The coordinator must know, since to the member's peers that looks like broken links.
+func (m *Member) ShutEarly() {
+	if !m.LinksAreShut() && m.out == nil {
+		m.shutEarly, m.unsent = true, true
+	}
+}
+
+// LinksAreShut reports whether the version's links must be shut.
+func (m *Member) LinksAreShut() bool { return m.revoked || m.shutEarly }
 
 // Failed reports whether a step of this version has been resolved as failed.
 func (m *Member) Failed() bool { return m.failed }

@@ -271,6 +271,7 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	c.begin(next.Number, seats)
 	c.cut, c.shortage = cut{}, shortage{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
+	state.Revoked = false
 	c.store()
 	c.announce()
 	c.emit(Event{Version: next})

@@ -23,7 +23,7 @@ func (c *Coordinator) WaitOf(seat uint64) (w Wait, ok bool) {
 	switch calls := s.status.GetWait().GetTrace().GetCalls(); {
 	case c.wantsNext(s):
 		return Wait{"UpdateTopology", c.state.Decision.GetCommit().GetSteps(), c.now - s.since}, true
-	case c.report(s) != nil && (c.state.Decision == nil || c.state.Decision.Provisional && s.status.Reaction == wire.Reaction_REACTION_WAITING):
+	case c.report(s) != nil && c.state.Decision == nil || c.awaitsFinal(s):
 		return Wait{"a change of members", s.status.Report.Commit.GetSteps(), c.now - s.since}, true
 	case c.current(s) && len(calls) > 0:
 		// A member tells of a wait after a second of it.

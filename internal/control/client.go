@@ -2,6 +2,8 @@ package control
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,10 +21,12 @@ type Listener interface {
 	Hear(d *wire.Directive)
 	// Disconnected says that the stream to the driver has broken.
 	Disconnected()
+	// Reconnected says that a new stream begins, on which the seat must Post its status again.
+	Reconnected()
 }
 
-// A Client is a task's line to its driver. It remembers the latest that each of
-// the task's seats has said, and says it again on every new stream.
+// A Client is a task's line to its driver. On every new stream it says again the
+// latest that the task has said.
 type Client struct {
 	log      zerolog.Logger
 	outbox   *Mailbox[*wire.TaskMessage]
@@ -33,11 +37,12 @@ type Client struct {
 
 	mu        sync.Mutex
 	listeners map[uint64]Listener
-	statuses  map[uint64]*wire.Status
 	progress  *wire.Progress
 	outcome   *wire.Outcome
 	outage    outage
 	job       uint64
+	// requeueing: the seats have yet to post their statuses on a new stream.
+	requeueing bool
 }
 
 func newClient(log zerolog.Logger) (*Client, context.Context) {
@@ -45,7 +50,7 @@ func newClient(log zerolog.Logger) (*Client, context.Context) {
 	return &Client{
 		log: log, stop: stop, outbox: NewMailbox[*wire.TaskMessage](),
 		welcomed: make(chan struct{}), farewell: make(chan *wire.Farewell, 1),
-		listeners: map[uint64]Listener{}, statuses: map[uint64]*wire.Status{},
+		listeners: map[uint64]Listener{},
 	}, ctx
 }
 
@@ -69,18 +74,12 @@ func (c *Client) Detach(seat uint64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.listeners, seat)
-	delete(c.statuses, seat)
 }
 
 // Post sends a seat's status. It does not block.
 func (c *Client) Post(status *wire.Status) {
-	c.mu.Lock()
+	c.mu.Lock() // so that it cannot come before a hello
 	defer c.mu.Unlock()
-	c.statuses[status.Seat] = status
-	c.queueStatus(status)
-}
-
-func (c *Client) queueStatus(status *wire.Status) {
 	c.outbox.Put(Topic{Seat, status.Seat}, &wire.TaskMessage{Body: &wire.TaskMessage_Status{Status: status}})
 }
 
@@ -99,7 +98,7 @@ func (c *Client) queueProgress() {
 }
 
 func (c *Client) queueOutcome() {
-	if c.outcome != nil {
+	if c.outcome != nil && !c.requeueing {
 		c.outbox.Put(Topic{Kind: Parting}, &wire.TaskMessage{Body: &wire.TaskMessage_Outcome{Outcome: c.outcome}})
 	}
 }
@@ -108,13 +107,17 @@ func (c *Client) queueOutcome() {
 // and their reports must be in by then.
 func (c *Client) requeue(hello *wire.Peer) {
 	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.outbox.take()
-	hello.Job = c.job
+	hello.Job, c.requeueing = c.job, true
 	c.outbox.Put(Topic{Kind: Greeting}, &wire.TaskMessage{Body: &wire.TaskMessage_Hello{Hello: hello}})
-	for _, status := range c.statuses {
-		c.queueStatus(status)
+	listeners := slices.Collect(maps.Values(c.listeners))
+	c.mu.Unlock()
+	for _, l := range listeners {
+		l.Reconnected()
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.requeueing = false
 	c.queueProgress()
 	c.queueOutcome()
 }
@@ -129,7 +132,7 @@ func (c *Client) Conclude(outcome *wire.Outcome) {
 
 // AwaitFarewell waits until the driver has stored the outcome.
 func (c *Client) AwaitFarewell(ctx context.Context, patience time.Duration) (*wire.Farewell, error) {
-	return Await(ctx, c, c.farewell, time.Now(), patience)
+	return await(ctx, c, c.farewell, time.Now(), patience)
 }
 
 // Close ends the line.

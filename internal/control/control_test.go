@@ -90,8 +90,9 @@ func TestANewStreamRepeatsTheLatestWithTheOutcomeLast(t *testing.T) {
 	c, d := dialDesk(t)
 	defer d.server.Close()
 	first := <-d.streams
+	c.Attach(1, &counter{client: c, latest: &wire.Status{Seat: 1, Version: 2}})
+	c.Attach(2, &counter{client: c, latest: &wire.Status{Seat: 2}})
 	c.Post(&wire.Status{Seat: 1, Version: 1})
-	c.Post(&wire.Status{Seat: 2})
 	c.Detach(2)
 	finished := make(chan error)
 	go func() {
@@ -128,7 +129,7 @@ func TestInquiriesAreAnswered(t *testing.T) {
 
 func TestPatienceCountsOnlyAnOutage(t *testing.T) {
 	c, d := dialDesk(t)
-	if _, err := Await(t.Context(), c, time.After(50*time.Millisecond), time.Now(), time.Millisecond); err != nil {
+	if _, err := await(t.Context(), c, time.After(50*time.Millisecond), time.Now(), time.Millisecond); err != nil {
 		t.Errorf("with a driver: %v", err)
 	}
 	d.server.Close()
@@ -139,9 +140,14 @@ func TestPatienceCountsOnlyAnOutage(t *testing.T) {
 	}
 }
 
-type counter struct{ outages int }
+type counter struct {
+	outages int
+	client  *Client
+	latest  *wire.Status
+}
 
 func (*counter) Hear(*wire.Directive) {}
+func (c *counter) Reconnected()       { c.client.Post(c.latest) }
 func (c *counter) Disconnected()      { c.outages++ }
 
 // A seat that is woken starts its wait again, so it would never see its patience end.

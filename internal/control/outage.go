@@ -35,10 +35,10 @@ func (e *LostError) Error() string {
 	return fmt.Sprintf("the driver has been out of reach for %v: %v", e.For, e.Cause)
 }
 
-// Await receives from a channel that needs the driver in order to be ready. It
+// await receives from a channel that needs the driver in order to be ready. It
 // gives a *LostError once the driver has been unreachable for the patience,
 // counted from the start of the need at the earliest.
-func Await[T any](ctx context.Context, c *Client, ready <-chan T, need time.Time, patience time.Duration) (value T, err error) {
+func await[T any](ctx context.Context, c *Client, ready <-chan T, need time.Time, patience time.Duration) (value T, err error) {
 	check := time.NewTicker(min(outageCheck, patience))
 	defer check.Stop()
 	for err == nil {
@@ -52,6 +52,12 @@ func Await[T any](ctx context.Context, c *Client, ready <-chan T, need time.Time
 		}
 	}
 	return value, err
+}
+
+// Await waits for news that needs the driver. It gives a *LostError as await does.
+func (c *Client) Await(ctx context.Context, news <-chan struct{}, need time.Time, patience time.Duration) error {
+	_, err := await(ctx, c, news, need, patience)
+	return err
 }
 
 func (c *Client) checkOutage(need time.Time, patience time.Duration) error {

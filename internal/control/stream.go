@@ -81,7 +81,7 @@ func Dial(ctx context.Context, config Config) (*Client, error) {
 			}
 		}
 	})
-	if _, err := Await(dialing, c, c.welcomed, time.Now(), config.Patience); err != nil {
+	if err := c.Await(dialing, c.welcomed, time.Now(), config.Patience); err != nil {
 		c.Close()
 		if ctx.Err() == nil && dialing.Err() != nil {
 			err = Plain(context.Cause(dialing))

@@ -61,7 +61,7 @@ func (g *Group) timeCut() (end func()) {
 
 // leaveCall follows an exchange. The caller holds the turn and mu.
 func (g *Group) leaveCall() {
-	g.activity.inCall, g.activity.totals = false, g.executor.Totals()
+	g.activity.inCall, g.activity.totals = false, g.links.Totals()
 }
 
 // Progress is what a member has done since it joined, and where it is.

@@ -34,8 +34,21 @@ const (
 
 // A Checkpoint says where and how often the leader saves the shared state.
 type Checkpoint struct {
-	File  *checkpoint.File
+	File  CheckpointFile
 	Every time.Duration
+	// KeepsFinal says that the final state is saved too.
+	KeepsFinal bool
+}
+
+// A CheckpointFile is a *checkpoint.File, which documents these methods.
+type CheckpointFile interface {
+	Path() string
+	Load(stop func() bool) (state []byte, err error)
+	TakeOver(version uint64) error
+	Save(at checkpoint.Position, state []byte) error
+	HasStreamInput() bool
+	HasUnreadInputs() bool
+	HashInputs(stop func() bool) error
 }
 
 // saves is what a member knows about its saving of checkpoints. It belongs to the holder of the turn.
@@ -88,7 +101,7 @@ func (g *Group) leadersState() (data []byte, restored bool, err error) {
 	switch {
 	case restored:
 		g.config.Log.Info().Str("group", g.config.Name).Str("file", c.File.Path()).Msg("resuming from a checkpoint")
-		g.saves.due = time.Now().Add(c.Every)
+		g.saves.due = g.now().Add(c.Every)
 	case version.Origin == wire.Origin_ORIGIN_CHECKPOINT:
 		return nil, false, fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{g.id},
 			"no member is left that held it, and %s finds that %v", g.id, missing))
@@ -139,7 +152,7 @@ func (g *Group) saveIfDue() {
 	if !g.view.Leads() || s.closed {
 		return
 	}
-	now := time.Now()
+	now := g.now()
 	isDue := s.due.IsZero() || (s.unsaved > 0 || s.backoff > 0) && !now.Before(s.due) || s.hashed.Load() && s.backoff == 0
 	switch {
 	case isDue:
@@ -152,7 +165,7 @@ func (g *Group) saveIfDue() {
 	case s.unsaved > 0 && !now.Before(s.nextSnapshot):
 		_ = g.takeSnapshot() // the next save tells of a state that cannot be encoded
 		credit := min(now.Sub(s.nextSnapshot), snapshotCredit)
-		s.nextSnapshot = now.Add(time.Since(now)*snapshotShare - credit)
+		s.nextSnapshot = now.Add(g.now().Sub(now)*snapshotShare - credit)
 	}
 }
 
@@ -177,7 +190,7 @@ func (g *Group) noteSave(err error) {
 	var failure string
 	switch {
 	case errors.Is(err, checkpoint.ErrSuperseded): // the version is ending
-		s.due = time.Now().Add(minSaveBackoff)
+		s.due = g.now().Add(minSaveBackoff)
 		return
 	case err != nil:
 		failure = wire.Text(FirstLine(err.Error()))
@@ -185,12 +198,12 @@ func (g *Group) noteSave(err error) {
 			log.Warn().Str("group", g.config.Name).Str("error", failure).Msg("a checkpoint was not saved")
 		}
 		s.backoff = min(max(2*s.backoff, minSaveBackoff), maxSaveBackoff)
-		s.due = time.Now().Add(s.backoff)
+		s.due = g.now().Add(s.backoff)
 	default:
 		if s.backoff > 0 {
 			log.Info().Str("group", g.config.Name).Str("file", c.File.Path()).Msg("checkpoints are being saved again")
 		}
-		s.unsaved, s.backoff, s.snapshot, s.due = 0, 0, nil, time.Now().Add(c.Every)
+		s.unsaved, s.backoff, s.snapshot, s.due = 0, 0, nil, g.now().Add(c.Every)
 		g.hashInputs()
 	}
 	g.mu.Lock()
@@ -268,7 +281,7 @@ func (g *Group) saveLast() {
 func (g *Group) EndSaving(complete bool) {
 	g.turn.Lock()
 	defer g.turn.Unlock()
-	if c := g.config.Checkpoint; complete && c != nil && c.File.Keep == 0 {
+	if c := g.config.Checkpoint; complete && c != nil && !c.KeepsFinal {
 		g.saves.snapshot = nil
 	}
 	g.saveLast()
@@ -280,7 +293,7 @@ func (g *Group) EndSaving(complete bool) {
 // up for this one, so a failure that lasts is an error.
 func (g *Group) SaveFinalState(ctx context.Context) error {
 	c, s, view := g.config.Checkpoint, &g.saves, g.View()
-	if c == nil || c.File.Keep == 0 || view == nil || !view.Leads() {
+	if c == nil || !c.KeepsFinal || view == nil || !view.Leads() {
 		return nil
 	}
 	if !g.turn.TryLock() {

@@ -60,7 +60,7 @@ func (g *Group) awaitDecision(ctx context.Context) (r resolution) {
 	ctx = g.stepContext(ctx) // a body's context has just been cancelled
 	if hasDeadline {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline)
+		ctx, cancel = g.config.Clock.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
 	decided := func() bool {
@@ -72,7 +72,7 @@ func (g *Group) awaitDecision(ctx context.Context) (r resolution) {
 	// A member that has no error of its own waits for as long as its context lasts.
 	err := g.await(ctx, func() bool { return decided() || g.own != nil })
 	if !r.known && err == nil {
-		limited, cancel := context.WithTimeout(ctx, commit.Grace)
+		limited, cancel := g.withTimeout(ctx, commit.Grace)
 		defer cancel()
 		err = g.await(limited, func() bool { return decided() || g.core.AwaitsFinal() })
 	}
@@ -107,7 +107,7 @@ func (g *Group) awaitDecision(ctx context.Context) (r resolution) {
 
 // awaitFor is await for a time beyond the end of ctx.
 func (g *Group) awaitFor(ctx context.Context, limit time.Duration, ready func() bool) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), limit)
+	ctx, cancel := g.withTimeout(context.WithoutCancel(ctx), limit)
 	defer cancel()
 	_ = g.await(ctx, ready)
 }

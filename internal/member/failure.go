@@ -149,7 +149,7 @@ func (g *Group) fail(cause *wire.Cause) error {
 	out := g.core.Out() != nil
 	g.mu.Unlock()
 	if out {
-		g.mesh.Close()
+		g.links.Close()
 	}
 	return g.failure
 }

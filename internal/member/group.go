@@ -6,7 +6,6 @@ package member
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,9 +23,10 @@ import (
 
 // Config says who joins which group, and with what.
 type Config struct {
-	Name     string
-	Control  *control.Client
-	Endpoint *link.Endpoint
+	Name    string
+	Control Control
+	Network Network
+	Clock   Clock
 	// Shared is nil without shared state.
 	Shared    *Shared
 	Stateless bool
@@ -47,7 +47,7 @@ type Group struct {
 	config Config
 	id     string
 	seat   uint64
-	mesh   *link.Mesh
+	links  Links
 	// entered is the last view whose step 0 was committed.
 	entered atomic.Pointer[View]
 	// news is signalled when core has changed other than by a commit.
@@ -55,13 +55,12 @@ type Group struct {
 
 	// turn is held for the length of a call, except while a Step's body runs.
 	// Nothing queues for it: calls that overlap have no order, and are refused.
-	turn     sync.Mutex
-	view     *View
-	executor *executor.Executor
-	wave     wave
-	step     step
-	state    state
-	saves    saves
+	turn  sync.Mutex
+	view  *View
+	wave  wave
+	step  step
+	state state
+	saves saves
 	// failure answers every call until the topology is updated. changed says
 	// that an update is all it takes.
 	failure error
@@ -86,9 +85,9 @@ type Group struct {
 
 // New asks for a seat in a group. Join must follow.
 func New(c Config) *Group {
-	g := &Group{config: c, id: c.Endpoint.Peer().Id, seat: rand.Uint64(), news: make(chan struct{}, 1), cancelBody: func() {}}
-	g.mesh = c.Endpoint.NewMesh(g.seat)
-	g.executor = executor.New(g.mesh, g.reportWait)
+	g := &Group{config: c, id: c.Network.Peer().Id, news: make(chan struct{}, 1), cancelBody: func() {}}
+	g.links = c.Network.NewLinks(g.reportWait)
+	g.seat = g.links.Seat()
 	g.wave.init()
 	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn}
 	if c.Shared != nil {
@@ -142,7 +141,10 @@ func (g *Group) Interrupt(ctx context.Context) { g.update(func() { g.interrupt(c
 func (g *Group) Close() {
 	g.turn.Lock()
 	defer g.turn.Unlock()
-	g.mesh.Close()
+	g.links.Close()
+	if !g.step.open {
+		g.state = state{} // and with it the memory for undoing steps
+	}
 }
 
 // Leave quits, and waits until the driver has stored that.
@@ -167,18 +169,21 @@ func (g *Group) update(change func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	change()
+	// Links stay open until the driver revokes the version, so that the first
+	// report which it gets names the real cause. Without a driver to report to,
+	// closing them is the only way to tell the others.
+	if g.core.Stopped() && !g.config.Control.Connected() {
+		g.core.ShutEarly()
+	}
 	g.publish()
 	if g.core.Stopped() && !g.substitute {
 		g.cancelBody()
 	}
-	// Links stay open until the driver revokes the version, so that the first
-	// report which it gets names the real cause. Without a driver to report to,
-	// closing them is the only way to tell the others.
 	switch {
 	case g.core.Out() != nil:
-		g.mesh.Shut(link.AllVersions)
-	case g.core.Revoked() || g.core.Stopped() && !g.config.Control.Connected():
-		g.mesh.Shut(g.core.Version().Number)
+		g.links.Shut(link.AllVersions)
+	case g.core.LinksAreShut():
+		g.links.Shut(g.core.Version().Number)
 	}
 	if g.core.Done() {
 		g.config.Control.Detach(g.seat)
@@ -198,7 +203,7 @@ func (g *Group) publish() {
 
 // wait blocks the holder of the turn until ready, which runs under mu, is true.
 func (g *Group) wait(ctx context.Context, ready func() bool) error {
-	for need := time.Now(); ; {
+	for need := g.now(); ; {
 		g.mu.Lock()
 		done, patience := ready(), g.config.Patience
 		g.publish()
@@ -209,7 +214,7 @@ func (g *Group) wait(ctx context.Context, ready func() bool) error {
 		if done {
 			return nil
 		}
-		if _, err := control.Await(ctx, g.config.Control, g.news, need, patience); err != nil {
+		if err := g.config.Control.Await(ctx, g.news, need, patience); err != nil {
 			return err
 		}
 	}
@@ -239,3 +244,4 @@ func (l *listener) Hear(d *wire.Directive) {
 }
 
 func (l *listener) Disconnected() { (*Group)(l).update(func() {}) }
+func (l *listener) Reconnected()  { (*Group)(l).update(l.core.Resend) }

@@ -3,12 +3,10 @@ package member
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/copse/copse/internal/executor"
 	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/internal/wire"
 )
@@ -28,11 +26,10 @@ func (g *Group) StandBy() (serve func(ctx context.Context)) {
 	if g.failure != nil || g.step.open || g.Out() {
 		return nil
 	}
-	seat := rand.Uint64()
-	mesh := g.config.Endpoint.NewMesh(seat)
-	g.update(func() { g.core.StandBy(seat) })
+	links := g.config.Network.NewLinks(func([]int) {})
+	g.update(func() { g.core.StandBy(links.Seat()) })
 	return func(ctx context.Context) {
-		defer mesh.Close()
+		defer links.Close()
 		var served, due *wire.Handover
 		for done := false; !done; served = due {
 			err := g.wait(ctx, func() bool {
@@ -43,13 +40,13 @@ func (g *Group) StandBy() (serve func(ctx context.Context)) {
 				return
 			}
 			if !done {
-				g.giveHandover(ctx, mesh, due.Pair)
+				g.giveHandover(ctx, links, due.Pair)
 			}
 		}
 	}
 }
 
-func (g *Group) giveHandover(ctx context.Context, mesh *link.Mesh, pair *wire.Version) {
+func (g *Group) giveHandover(ctx context.Context, links Links, pair *wire.Version) {
 	shared := g.config.Shared
 	if shared == nil {
 		return
@@ -63,10 +60,10 @@ func (g *Group) giveHandover(ctx context.Context, mesh *link.Mesh, pair *wire.Ve
 		return shared.Encode()
 	}()
 	if err == nil {
-		_, err = g.handOver(ctx, mesh, pair, standbyRank, data)
+		_, err = g.handOver(ctx, links, pair, standbyRank, data)
 	}
 	if err != nil {
-		mesh.Shut(pair.Number) // which tells the substitute
+		links.Shut(pair.Number) // which tells the substitute
 	}
 }
 
@@ -100,21 +97,21 @@ func (g *Group) fetchFinalState(ctx context.Context, pair *wire.Version) (err er
 		return nil
 	}
 	defer fault.Recover(&err)
-	mesh := g.config.Endpoint.NewMesh(g.seat)
-	defer mesh.Close()
-	data, err := g.handOver(ctx, mesh, pair, substituteRank, nil)
+	links := g.config.Network.NewLinks(func([]int) {})
+	defer links.Close()
+	data, err := g.handOver(ctx, links, pair, substituteRank, nil)
 	if err != nil {
 		return err
 	}
-	adoption, err := shared.Prepare(data, true)
+	install, err := shared.Prepare(data, true)
 	if err == nil {
-		adoption.Install()
+		install()
 	}
 	return err
 }
 
 // handOver sends the standby's bytes to the substitute. It is no step, and commits nothing.
-func (g *Group) handOver(ctx context.Context, mesh *link.Mesh, pair *wire.Version, rank int, data []byte) ([]byte, error) {
+func (g *Group) handOver(ctx context.Context, links Links, pair *wire.Version, rank int, data []byte) ([]byte, error) {
 	if len(pair.GetSeats()) != 2 {
 		return nil, errBadVersion
 	}
@@ -127,7 +124,7 @@ func (g *Group) handOver(ctx context.Context, mesh *link.Mesh, pair *wire.Versio
 	if rank == standbyRank {
 		call.Values[plan.In(0)].Set(data)
 	}
-	mesh.Begin(pair, rank)
-	err := executor.New(mesh, func([]int) {}).Run(ctx, p, call)
+	links.Begin(pair, rank, view.place)
+	err := links.Run(ctx, p, call)
 	return call.Values[plan.Out(0)].Data, err
 }

@@ -161,7 +161,6 @@ func (g *Group) nextVersion(ctx context.Context) error {
 	}
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
 	g.wave.plan = view.planFor(plan.Spec{Collective: plan.AllReduce})
-	g.mesh.Begin(version, view.Rank)
-	g.executor.Begin(view.place)
+	g.links.Begin(version, view.Rank, view.place)
 	return nil
 }

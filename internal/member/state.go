@@ -6,7 +6,6 @@ import (
 
 	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/replica"
 	"github.com/copse/copse/internal/undo"
 )
 
@@ -19,8 +18,8 @@ type Shared struct {
 	Encode func() ([]byte, error)
 	// Decode returns a pointer to a new state, and leaves this one as it is.
 	Decode func(data []byte) (any, error)
-	// Prepare does all that can fail in adopting an encoded state.
-	Prepare func(data []byte, joining bool) (*replica.Adoption, error)
+	// Prepare does all that can fail in adopting an encoded state, and install the rest.
+	Prepare func(data []byte, joining bool) (install func(), err error)
 }
 
 // state is what a member knows about the memory that a repeated step starts from.
@@ -65,7 +64,7 @@ func (g *Group) shareState(ctx context.Context) error {
 		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader,
 		Type: shared.Type, Store: freshMemory{}, builtIn: true,
 	}
-	var adoption *replica.Adoption
+	var install func()
 	err := broadcast.makeCall(ctx, Alike, func() error {
 		broadcast.Plan(AnyLength)
 		var data []byte
@@ -84,12 +83,12 @@ func (g *Group) shareState(ctx context.Context) error {
 			data = broadcast.Result(0)
 		}
 		if err == nil && adopt {
-			adoption, err = shared.Prepare(data, g.View() == nil)
+			install, err = shared.Prepare(data, g.View() == nil)
 		}
 		return err
 	})
-	if err == nil && adoption != nil {
-		adoption.Install()
+	if err == nil && install != nil {
+		install()
 	}
 	return err
 }

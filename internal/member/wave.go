@@ -61,7 +61,7 @@ func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, v
 		return executor.ErrStopped
 	}
 	values.Header = link.Header{Step: step, Call: uint32(number), Signature: digest, Notice: notice}
-	err := g.executor.Run(ctx, p, values)
+	err := g.links.Run(ctx, p, values)
 	if err != nil || !voting {
 		g.mu.Lock()
 		g.leaveCall()

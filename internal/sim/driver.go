@@ -2,6 +2,7 @@ package sim
 
 import (
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,6 +22,7 @@ type driver struct {
 	// parting holds the tasks whose outcomes the next batch stores.
 	parting []*task
 	batched bool
+	started time.Duration
 }
 
 func encode(state *wire.GroupState) []byte {
@@ -41,6 +43,7 @@ func decode(data []byte) *wire.GroupState {
 
 func (d *driver) start() {
 	d.logf("driver", "starts")
+	d.started = d.now
 	d.coordinator, d.streams = commit.NewCoordinator(decode(d.disk)), map[uint64]*stream{}
 	for _, t := range d.tasks {
 		if t.removed, t.heard = false, false; t.ending != nil {
@@ -65,8 +68,9 @@ func (d *driver) crash() {
 		return
 	}
 	d.logf("driver", "crashes")
-	d.coordinator, d.parting, d.history.outage = nil, nil, true
+	d.coordinator, d.parting = nil, nil
 	for _, t := range d.tasks {
+		t.unreachable = true
 		if t.stream != nil {
 			t.stream.sever()
 		}
@@ -153,12 +157,13 @@ func (d *driver) act() {
 		return
 	}
 	d.send(ready)
-	for _, t := range d.parting {
-		if s := d.streams[t.peer.Incarnation]; s != nil {
+	d.parting = slices.DeleteFunc(d.parting, func(t *task) bool {
+		detained := d.coordinator.Detains(t.peer.Incarnation)
+		if s := d.streams[t.peer.Incarnation]; s != nil && !detained {
 			s.farewell()
 		}
-	}
-	d.parting = nil
+		return !detained
+	})
 }
 
 // store reports whether the driver has lived through it.
@@ -194,9 +199,12 @@ func (d *driver) send(ready commit.Ready) {
 }
 
 func (d *driver) outlook() commit.Outlook {
-	o := commit.Outlook{Closed: d.restarts == 0 && d.starting == 0}
+	o := commit.Outlook{Closed: d.restarts == 0 && len(d.starting) == 0, Coming: slices.Clone(d.starting), RestartsLeft: map[string]int{}}
 	members := d.coordinator.Seats()
 	for _, t := range d.tasks {
+		if !t.dead && t.outcome.Why() != topology.Finished {
+			o.RestartsLeft[t.peer.Id] = d.restarts
+		}
 		switch {
 		case t.ending != nil:
 			o.Ended = append(o.Ended, t.ending)

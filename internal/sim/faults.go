@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"errors"
 	"slices"
 	"time"
 )
@@ -15,11 +14,6 @@ type fault struct {
 	strike func(*task)
 }
 
-var (
-	errDeadline  = errors.New("deadline exceeded")
-	errCancelled = errors.New("cancelled")
-)
-
 func faults() []fault {
 	return []fault{
 		{"crash", func(t *task) { t.exit(false) }},
@@ -27,11 +21,14 @@ func faults() []fault {
 		{"crash of all", crashAll},
 		{"false suspicion", func(t *task) { t.driver.expel(t) }},
 		{"freeze", freeze},
-		{"deadline", func(t *task) { t.interrupt(errDeadline) }},
-		{"cancellation", func(t *task) { t.interrupt(errCancelled) }},
+		{"deadline", (*task).expire},
+		{"cancellation", (*task).cancel},
 		{"leave", func(t *task) { t.leaving = true }},
 		{"slow body", func(t *task) { t.dawdle = t.upTo(longest) }},
 		{"mismatch", func(t *task) { t.deviant = true }},
+		{"error", func(t *task) { t.faulty = true }},
+		{"no descriptors", func(t *task) { t.exhausted = true }},
+		{"isolation", func(t *task) { t.isolated = true; t.wakeAll() }},
 		{"broken link", func(t *task) { breakLink(t, false) }},
 		{"link broken for good", func(t *task) { breakLink(t, true) }},
 		{"broken stream", func(t *task) { cutOff(t, 0) }},
@@ -89,19 +86,24 @@ func freeze(t *task) {
 }
 
 func breakLink(t *task, forGood bool) {
-	if t.group == nil || t.group.view == nil {
+	if t.group == nil || t.group.version == nil {
 		return
 	}
-	version := t.group.view.version
+	version := t.group.version
 	if peer := pick(t.rand, version.Seats...).Peer.Id; peer != t.peer.Id {
-		t.network.sever(version.Number, t.peer.Id, peer, forGood)
-		t.history.breaks[pairOf(t.peer.Id, peer)]++
+		broken, breaks := severance{version.Number, pairOf(t.peer.Id, peer)}, 1
 		if forGood {
-			t.history.breaks[pairOf(t.peer.Id, peer)]++
+			broken.version, breaks = 0, 2
 		}
-		for _, t := range t.tasks {
-			t.wake()
-		}
+		t.network.severed[broken] = true
+		t.history.breaks[broken.ids] += breaks
+		t.wakeAll()
+	}
+}
+
+func (w *world) wakeAll() {
+	for _, t := range w.tasks {
+		t.wake()
 	}
 }
 
@@ -111,7 +113,7 @@ func cutOff(t *task, until time.Duration) {
 	if until == never && slices.ContainsFunc(t.faults, func(f fault) bool { return f.name == "mismatch" }) {
 		return
 	}
-	t.cutOffUntil, t.unreachable, t.history.outage = max(t.cutOffUntil, until), true, true
+	t.cutOffUntil, t.unreachable = max(t.cutOffUntil, until), true
 	if t.stream != nil {
 		t.stream.sever()
 	}

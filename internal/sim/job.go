@@ -16,7 +16,7 @@ type job struct {
 	starts   []time.Duration
 	restarts int // left
 	rounds   uint64
-	crowding int
+	cores    uint32
 	// salt varies the rounds' calls between seeds.
 	salt uint64
 
@@ -44,7 +44,7 @@ func newJob(r *rand.Rand) job {
 			&wire.Entry{State: "state"}, &wire.Entry{State: "state"}, &wire.Entry{State: "state", Checkpoint: true},
 			&wire.Entry{State: "state", Checkpoint: true}, &wire.Entry{Stateless: true}, &wire.Entry{}),
 		starts:   make([]time.Duration, size),
-		restarts: pick(r, 0, 1, 3, 10), rounds: 2 + r.Uint64N(10), crowding: pick(r, 4, 1, 1), salt: r.Uint64(),
+		restarts: pick(r, 0, 1, 3, 10), rounds: 2 + r.Uint64N(10), cores: pick[uint32](r, 1, 8, 8), salt: r.Uint64(),
 		lag: pick(r, 0, 0.02, 0.2), budget: r.IntN(12),
 		taskRate: pick(r, 0.03, 0.1, 0.4) / float64(size), driverRate: pick(r, 0, 0, 0.02, 0.1),
 	}
@@ -52,7 +52,7 @@ func newJob(r *rand.Rand) job {
 		j.starts = append(j.starts, time.Duration(r.Int64N(int64(pick(r, 5*time.Millisecond, 100*time.Millisecond)))))
 	}
 	if r.IntN(5) == 0 {
-		j.rules.Operators = []*wire.Operator{{Name: "rooted", Root: taskID(r.IntN(size))}}
+		j.rules.Operators = []*wire.Operator{{Name: "rooted", Root: taskID(r.IntN(size))}, {Name: "news"}, {Name: "sum"}}
 	}
 	if size > 1 && r.IntN(5) == 0 {
 		j.rules.Leader = taskID(r.IntN(size))

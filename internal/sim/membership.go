@@ -1,8 +1,8 @@
 package sim
 
 import (
+	"cmp"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,40 +12,23 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// The details of the expulsions that are not the coordinator's idea.
-const (
-	silent = "it fell silent"
-	gaveUp = "it gave up, and had no decision"
-)
+// silent is the detail of an expulsion that is the driver's idea, and not the coordinator's.
+const silent = "it fell silent"
 
-// checkHeard checks a member that has just heard a directive: its version is
-// exactly the coordinator's, and all who ever hear a decision hear the same.
-func (h *history) checkHeard(g *group, d *wire.Directive, before *wire.Version) {
-	if v := g.core.Version(); v != before {
-		if issued := h.versions[v.Number]; v != issued && !proto.Equal(v, issued) {
-			h.w.failf("wrong version: %s has {%v}, and the driver issued {%v}", g.name, v, issued)
-		}
-		switch {
-		case d.Amendment != nil:
-			h.w.seen["amendment"]++
-		case before != nil:
-			h.w.seen["whole version for a survivor"]++
-		}
+// checkHeard checks that all who ever hear a decision hear the same commit, and the
+// same cause once that is final.
+func (h *history) checkHeard(d *wire.Directive) {
+	if d.Amendment != nil {
+		h.w.seen["amendment"]++
 	}
-	if d.Decision != nil {
-		known := h.decisions[d.Number]
-		if known == nil {
-			h.decisions[d.Number] = d.Decision
-		} else if known != d.Decision && !proto.Equal(withoutValue(known), withoutValue(d.Decision)) {
-			h.w.failf("not final: %v, and %v", decisionText{known}, decisionText{d.Decision})
-		}
+	heard, known := d.Decision, h.decisions[d.Number]
+	switch {
+	case heard == nil || heard == known:
+	case known != nil && (known.Commit.Steps != heard.Commit.Steps || !known.Provisional && !heard.Provisional && !proto.Equal(known.Cause, heard.Cause)):
+		h.w.failf("not final: %v, and %v", decisionText{known}, decisionText{heard})
+	case known == nil || known.Provisional:
+		h.decisions[d.Number] = heard
 	}
-}
-
-func withoutValue(d *wire.Decision) *wire.Decision {
-	d = proto.CloneOf(d)
-	d.Commit.Value = nil
-	return d
 }
 
 // observe checks something that the driver has done and stored.
@@ -54,6 +37,7 @@ func (h *history) observe(e commit.Event) {
 	case e.Version != nil:
 		h.w.logf("driver", "issues %v", versionText{e.Version})
 		h.checkVersion(e.Version)
+		h.noteSeniority(e.Version)
 		h.versions[e.Version.Number] = e.Version
 		h.latest, h.gone = e.Version, map[string]*wire.Departure{}
 	case e.Departure != nil:
@@ -61,6 +45,7 @@ func (h *history) observe(e commit.Event) {
 		h.depart(e.Departure)
 	case e.Decision != nil:
 		h.w.logf("driver", "decides that %v", decisionText{e.Decision})
+		h.checkAbort(e.Decision)
 		if h.begun == 0 && e.Decision.Commit.Steps > 0 {
 			h.begun = h.latest.Number
 		}
@@ -68,6 +53,16 @@ func (h *history) observe(e commit.Event) {
 		h.w.logf("driver", "ends the group, %v: %s", e.Ending.Kind, e.Ending.Text)
 		h.w.seen["ending "+e.Ending.Kind.String()]++
 		h.checkEnding(e.Ending)
+	}
+}
+
+func (h *history) noteSeniority(v *wire.Version) {
+	for _, s := range v.Seats {
+		if _, known := h.since[s.Number]; !known && !s.Holder {
+			h.since[s.Number] = v.Number
+		} else if !known {
+			h.since[s.Number] = 0
+		}
 	}
 }
 
@@ -111,25 +106,8 @@ func (h *history) depart(d *wire.Departure) {
 	}
 	h.gone[d.Id] = d
 	h.writtenOff[g.seat] = d.Why() == topology.Died || d.Why() == topology.Expelled
-	if d.Why() != topology.Expelled || d.Detail == silent || d.Detail == gaveUp || d.Detail == "the group has ended" {
-		return
-	}
-	// A task that answers is never expelled, unless its link stays broken.
-	excused := g.dead || g.unreachable
-	if strings.Contains(d.Detail, "link") {
-		// After one such expulsion, its two hosts get no second chance.
-		allowed := 1 - min(h.w.seen["expulsion for a link"], 1)
-		h.w.seen["expulsion for a link"]++
-		// Members without a stream close their links, which looks like a break.
-		excused = excused || h.outage
-		for ids, breaks := range h.breaks {
-			excused = excused || breaks > allowed && slices.Contains(ids[:], d.Id)
-		}
-	} else {
-		h.w.seen["expulsion for no answer"]++
-	}
-	if !excused {
-		h.w.failf("unjust: %v", d.Public())
+	if d.Why() == topology.Expelled {
+		h.checkExpulsion(g, d)
 	}
 }
 
@@ -138,7 +116,7 @@ func (h *history) checkEnding(ending *wire.Cause) {
 	var just bool
 	switch ending.Kind {
 	case wire.Kind_KIND_FINISHED:
-		just = !holder && h.done[h.member(h.latest.Leader).seat]
+		just = !holder && (h.done[h.member(h.latest.Leader).seat] || h.substituted[h.latest.Leader] != nil)
 	case wire.Kind_KIND_STATE_LOST:
 		just = !holder && !h.w.entry.Checkpoint && h.gone[h.latest.Leader].Why() != topology.Finished
 	case wire.Kind_KIND_TOO_FEW_TASKS:
@@ -171,7 +149,7 @@ func (h *history) lacking() bool {
 func (h *history) waits(g *group) bool {
 	_, departed := h.writtenOff[g.seat]
 	seated := departed || h.latest != nil && rankOf(h.latest, g.seat) >= 0
-	return !seated && !g.suspected && g.core.Out() == nil
+	return !seated && !g.suspected && !g.member.Out()
 }
 
 // checkEnd checks a job whose tasks have all ended.
@@ -186,7 +164,7 @@ func (h *history) checkEnd(c *commit.Coordinator, stored *wire.GroupState) {
 		h.w.failf("the job fails without a fault: %s", shortfall.Text)
 	case shortfall == nil && h.latest != nil:
 		h.w.seen["success"]++
-		if leader := h.member(h.latest.Leader); !h.done[leader.seat] {
+		if leader := h.member(h.latest.Leader); !h.done[leader.seat] && !h.done[cmp.Or(h.substituted[leader.peer.Id], leader).seat] {
 			h.w.failf("the job succeeds, and %s has not finished", leader.name)
 		}
 	}

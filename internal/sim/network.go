@@ -1,16 +1,27 @@
 package sim
 
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/wire"
+)
+
 // A network holds the links between members.
 type network struct {
 	pipes   map[route]*pipe
 	severed map[severance]bool
 }
 
-// A route is one direction of a link, between ranks.
-type route struct {
-	version  uint64
-	from, to int
-}
+// A route is one direction of a link, between seats.
+type route struct{ version, from, to uint64 }
 
 // A severance is a link that is broken in one version or, with 0, in all.
 type severance struct {
@@ -22,7 +33,7 @@ type pair [2]string
 
 func pairOf(a, b string) pair { return pair{min(a, b), max(a, b)} }
 
-// A pipe holds what has arrived on a route and is not yet read.
+// A pipe holds what has arrived on a route and is not yet read. It buffers without limit.
 type pipe struct {
 	lane   lane
 	frames []frame
@@ -30,13 +41,9 @@ type pipe struct {
 }
 
 type frame struct {
-	header
-	notice uint32
-	value  value
+	link.Header
+	data []byte
 }
-
-// A header is what both ends must agree on.
-type header struct{ step, call, digest uint64 }
 
 func newNetwork() network { return network{map[route]*pipe{}, map[severance]bool{}} }
 
@@ -47,13 +54,181 @@ func (n network) pipe(r route) *pipe {
 	return n.pipes[r]
 }
 
-func (n network) sever(version uint64, a, b string, forGood bool) {
-	if forGood {
-		version = 0
-	}
-	n.severed[severance{version, pairOf(a, b)}] = true
+// links is a member.Links that runs plans on whole values.
+type links struct {
+	*task
+	seat     uint64
+	reportTo func(ranks []int)
+	version  *wire.Version
+	rank     int
+	shutUpTo uint64
 }
 
-func (n network) isSevered(version uint64, a, b string) bool {
-	return len(n.severed) > 0 && (n.severed[severance{version, pairOf(a, b)}] || n.severed[severance{0, pairOf(a, b)}])
+// NewLinks makes a task a member.Network.
+func (t *task) NewLinks(reportWait func(ranks []int)) member.Links {
+	t.seats++
+	l := &links{task: t, seat: t.seats, reportTo: reportWait}
+	t.links = append(t.links, l)
+	return l
+}
+
+// Peer is the other half of that.
+func (t *task) Peer() *wire.Peer { return t.peer }
+
+func (l *links) Seat() uint64            { return l.seat }
+func (l *links) Totals() executor.Totals { return executor.Totals{} }
+func (l *links) Close()                  { l.Shut(link.AllVersions) }
+
+func (l *links) Begin(version *wire.Version, rank int, _ executor.Place) {
+	l.version, l.rank = version, rank
+	if l.isHandover() {
+		return
+	}
+	l.history.begin(l.seat, version)
+	if l.isShut() {
+		l.closePipes()
+	}
+}
+
+// isHandover reports whether the links join a standby and a substitute, whose version has no rules.
+func (l *links) isHandover() bool { return l.version.Rules == nil }
+func (l *links) isShut() bool     { return l.version.Number <= l.shutUpTo }
+
+func (l *links) Shut(version uint64) {
+	wasOpen := l.version != nil && !l.isShut()
+	l.shutUpTo = max(l.shutUpTo, version)
+	if wasOpen && l.isShut() {
+		l.closePipes()
+	}
+	l.wake()
+}
+
+func (l *links) closePipes() {
+	for rank := range l.version.Seats {
+		l.transmit(rank, func(p *pipe) { p.closed = true })
+	}
+}
+
+func (l *links) route(from, to int) route {
+	return route{l.version.Number, l.version.Seats[from].Number, l.version.Seats[to].Number}
+}
+
+func (l *links) peerAt(rank int) *task { return l.tasks[l.version.Seats[rank].Peer.Incarnation-1] }
+
+func (l *links) transmit(to int, arrive func(*pipe)) {
+	if l.dead && !l.closesOnDeath {
+		return
+	}
+	p, peer := l.network.pipe(l.route(l.rank, to)), l.peerAt(to)
+	p.lane.send(l.world, func() {
+		arrive(p)
+		peer.wake()
+	})
+}
+
+// Run pauses at both ends, where a member holds no lock: after it has voted, and before it commits.
+func (l *links) Run(ctx context.Context, p *plan.Plan, call *executor.Call) error {
+	if !l.isHandover() {
+		l.history.call(l.seat, l.version, call.Header)
+	}
+	l.pause()
+	if l.exhausted && len(p.Peers) > 0 {
+		return &executor.LinkError{Peer: p.Peers[0], Err: syscall.EMFILE}
+	}
+	err := l.execute(ctx, p, call)
+	if err == nil {
+		l.pause()
+	}
+	return err
+}
+
+func (l *links) execute(ctx context.Context, p *plan.Plan, call *executor.Call) error {
+	memory := map[plan.Ref][]byte{{Value: plan.In(0)}: slices.Clone(call.Values[plan.In(0)].Data)}
+	reduce := func(a, b []byte) []byte {
+		sum := make([]byte, len(a))
+		call.Kernel(sum, a, b)
+		return sum
+	}
+	for sent, done := 0, 0; ; done++ {
+		for ; sent < len(p.Sends) && p.Sends[sent].After <= done && !l.dead && !l.isShut(); sent++ {
+			f := frame{call.Header, memory[p.Sends[sent].Src]}
+			l.transmit(p.Sends[sent].Peer, func(p *pipe) { p.frames = append(p.frames, f) })
+		}
+		if l.dead || l.isShut() {
+			return executor.ErrStopped
+		}
+		if done == len(p.Receives) {
+			return deliver(call, memory)
+		}
+		op := p.Receives[done]
+		var got frame
+		if op.Kind == plan.Receive || op.Kind == plan.Reduce {
+			var err error
+			if got, err = l.receive(ctx, op.Peer, call.Header, p.Peers); err != nil {
+				return err
+			}
+			call.Header.Notice = min(call.Header.Notice, got.Notice)
+		}
+		switch op.Kind {
+		case plan.Receive:
+			memory[op.Dst] = got.data
+		case plan.Reduce:
+			memory[op.Dst] = reduce(memory[op.Src], got.data)
+		case plan.Copy:
+			memory[op.Dst] = memory[op.Src]
+		case plan.Merge:
+			memory[op.Dst] = reduce(memory[op.Src], memory[op.Other])
+		}
+	}
+}
+
+// deliver gives the call its result, if it has one.
+func deliver(call *executor.Call, memory map[plan.Ref][]byte) error {
+	result, has := memory[plan.Ref{Value: plan.Out(0)}]
+	if out := &call.Values[plan.Out(0)]; has && out.Size == executor.Unknown {
+		room, err := call.Store.Room(plan.Out(0), len(result))
+		if err != nil {
+			return err
+		}
+		out.Set(room)
+	}
+	copy(call.Values[plan.Out(0)].Data, result)
+	return nil
+}
+
+var errBroken = errors.New("the link is broken")
+
+func (l *links) isSevered(rank int) bool {
+	peer, severed := l.peerAt(rank), l.network.severed
+	ids := pairOf(l.peer.Id, peer.peer.Id)
+	return l.isolated || peer.isolated || len(severed) > 0 && (severed[severance{l.version.Number, ids}] || severed[severance{0, ids}])
+}
+
+func (l *links) receive(ctx context.Context, rank int, want link.Header, peers []int) (frame, error) {
+	p := l.network.pipe(l.route(rank, l.rank))
+	// A substitute dials, and so learns of a standby's death.
+	gone := func() bool { return p.closed || l.isSevered(rank) || l.isHandover() && l.peerAt(rank).dead }
+	ready := func() bool { return len(p.frames) > 0 || gone() || l.isShut() || ctx.Err() != nil }
+	if !l.wait(executor.LongWait, ready) {
+		l.reportTo([]int{rank})
+		for !l.wait(time.Minute, ready) {
+			continue
+		}
+		l.reportTo(nil)
+	}
+	switch {
+	case l.dead || l.isShut():
+		return frame{}, executor.ErrStopped
+	case ctx.Err() != nil:
+		return frame{}, &executor.WaitError{Peers: []int{rank}, Err: ctx.Err()}
+	case len(p.frames) == 0 || l.isSevered(rank):
+		others := slices.DeleteFunc(slices.Clone(peers), func(other int) bool { return other == rank || !l.isSevered(other) })
+		return frame{}, &executor.LinkError{Peer: rank, Err: errBroken, Others: others}
+	}
+	f := p.frames[0]
+	if f.Step != want.Step || f.Call != want.Call || f.Signature != want.Signature {
+		return frame{}, &executor.MismatchError{Peer: rank}
+	}
+	p.frames = p.frames[1:]
+	return f, nil
 }

@@ -1,59 +1,117 @@
 package sim
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
+	"strings"
+	"time"
 
-	"github.com/copse/copse/internal/commit"
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/wire"
 	"github.com/copse/copse/topology"
 )
 
-// A value is what the program reduces: a sum, and the highest round. The round
-// is how a newcomer to a stateless group finds its place.
-type value struct{ sum, round uint64 }
-
 // A state is the shared state: a digest of every sum so far, and the next round.
-type state = value
+type state struct{ digest, round uint64 }
 
-func (v value) plus(w value) value { return value{v.sum + w.sum, max(v.round, w.round)} }
-
-func (v value) bytes() []byte {
-	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, v.sum), v.round)
+func (s state) bytes() []byte {
+	return binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(nil, s.digest), s.round)
 }
 
-// valueOf makes zero of a value that was lost, which the checks then catch.
-func valueOf(b []byte) value {
-	if len(b) == 0 {
-		return value{}
+func stateOf(b []byte) state {
+	return state{binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])}
+}
+
+// A group is a task's membership, and what its program and the checks keep of that.
+type group struct {
+	*task
+	member *member.Group
+	public *groupcomm.Group
+	seat   uint64
+	state  state
+
+	// version is the last that the member began, and entered the last that its program was in.
+	version, entered *wire.Version
+	// attempt is the step whose outcome the program has yet to learn.
+	attempt *step
+	// suspected: the driver has expelled the task since it took this seat.
+	suspected bool
+	// seatedSince is when it took the seat.
+	seatedSince time.Duration
+}
+
+var errFaulty = errors.New("the program has an error")
+
+func (t *task) newGroup() *group {
+	g := &group{task: t, seat: t.seats + 1, seatedSince: t.now}
+	t.group, t.heard, t.history.groups[g.seat] = g, false, g
+	c := member.Config{
+		Name: "group", Control: t, Network: t, Clock: t, Stateless: t.entry.Stateless,
+		Observer: member.ObserverIn(context.Background()), Contributed: func() {},
 	}
-	return value{binary.BigEndian.Uint64(b), binary.BigEndian.Uint64(b[8:])}
+	if t.entry.State != "" {
+		c.Shared = &member.Shared{Pointer: &g.state, Type: t.entry.State, Encode: g.encode, Prepare: g.prepare}
+	}
+	if t.entry.Checkpoint {
+		c.Checkpoint = &member.Checkpoint{File: file{g}, Every: pick(t.rand, 0, longest)}
+	}
+	g.member = member.New(c)
+	g.public = (*groupcomm.Group)(g.member)
+	return g
 }
 
-var (
-	errNoCheckpoint = errors.New("the checkpoint is missing")
-	sumSignature    = commit.Signature{Kind: "AllReduce", Name: "sum"}.Seal()
-	confirmCall     = commit.Call{Signature: commit.Signature{Kind: "a check of the calls so far"}.Seal(), InStep: true}
-)
+func (g *group) encode() ([]byte, error) {
+	if g.entered == nil && !g.dead {
+		g.history.lead(g)
+	}
+	return g.state.bytes(), nil
+}
+
+func (g *group) prepare(data []byte, _ bool) (install func(), err error) {
+	adopted := stateOf(data)
+	return func() {
+		g.history.adopt(g, adopted)
+		g.state = adopted
+	}, nil
+}
 
 // main is the task's life, as under task.Main.
 func (t *task) main() {
 	reason := topology.Expelled
-	for reason == topology.Expelled {
+	var serve func(context.Context)
+	for reason == topology.Expelled && !t.dead {
 		g := t.newGroup()
 		reason = g.train()
+		if t.dead {
+			return
+		}
 		if reason == topology.Expelled && t.chance(0.5) {
 			reason = topology.Failed
 		}
-		if g.quit(reason); reason == topology.Left || reason == topology.Expelled {
-			t.wait(never, g.core.Done)
+		t.history.done[g.seat] = reason == topology.Finished || reason == topology.Left
+		if reason == topology.Finished {
+			serve = g.member.StandBy()
+		}
+		g.member.Quit(reason, "")
+		if reason == topology.Left || reason == topology.Expelled {
+			t.wait(never, func() bool { return t.listeners[g.seat] == nil })
 		}
 	}
-	if t.pause(); reason == topology.Left {
+	t.pause()
+	if t.dead {
+		return
+	}
+	if reason == topology.Left {
 		reason = topology.Finished
 	}
 	t.outcome = wire.NewDeparture(t.peer.Id, reason, "")
 	t.sendOutcome()
+	if serve != nil {
+		serve(context.Background())
+	}
 	t.wait(never, func() bool { return t.parted })
 }
 
@@ -61,88 +119,122 @@ func (t *task) succeeded() bool { return t.outcome.Why() == topology.Finished }
 
 // train joins the group and runs rounds, and returns why it has stopped.
 func (g *group) train() topology.Reason {
-	cause := g.regroup()
-	g.joined = true
-	for g.entered != nil && g.core.Out() == nil && g.state.round < g.rounds {
+	err := g.member.Join(g.renewContext())
+	g.noteVersion(err)
+	for g.entered != nil && !g.dead && !g.member.Out() && g.state.round < g.rounds {
 		if g.leaving {
-			g.history.done[g.seat] = true
 			return topology.Left
 		}
-		// A second UpdateTopology in a row has a wave of its own. Newcomers start at
-		// the top of the loop, so there is none before a version's first round.
-		if cause = g.updateTopology(); cause == nil && g.core.Step() > 1 && g.toss(1) && g.toss(2) {
-			cause = g.updateTopology()
+		err = g.iterate()
+		if errors.Is(err, errFaulty) && g.chance(0.5) {
+			return topology.Failed
 		}
-		if cause == nil {
-			cause = g.round()
-		}
+		g.history.goOn(g, err)
 	}
+	if err != nil && strings.Contains(err.Error(), "panic") && !g.dead {
+		g.failf("%v", err)
+	}
+	g.pause() // for a death after the last commit
 	switch {
-	case g.state.round >= g.rounds || cause.GetKind() == wire.Kind_KIND_FINISHED:
-		g.history.done[g.seat] = true
+	case g.state.round >= g.rounds || errors.Is(err, groupcomm.ErrFinished) || err == nil && g.entered == nil:
 		return topology.Finished
-	case errors.Is(g.ctx, errCancelled):
+	case g.cancelled:
 		return topology.Interrupted
-	case cause.GetKind() == wire.Kind_KIND_EXPELLED:
+	case errors.Is(err, groupcomm.ErrExpelled):
 		return topology.Expelled
 	}
 	return topology.Failed
 }
 
-// toss is a coin that falls the same way for all members in one step.
-func (g *group) toss(which uint64) bool {
-	return (g.salt^(g.view.version.Number<<16|g.core.Step()<<4|which))*0x9e3779b97f4a7c15>>40&1 == 0
+// noteVersion follows a call that may have moved to a new version.
+func (g *group) noteVersion(err error) {
+	switch {
+	case err != nil || g.dead || g.entered == g.version && g.version != nil:
+	case g.version == nil:
+		g.history.substitute(g)
+	default:
+		g.history.enter(g)
+		g.entered = g.version
+	}
 }
 
-// round is either one allreduce that rides in its wave, or a Step.
-func (g *group) round() *wire.Cause {
+// toss is a coin that falls the same way for all members in one round of one version.
+func (g *group) toss(which uint64) bool {
+	return (g.salt^(g.position().version<<16|g.position().step<<4|which))*0x9e3779b97f4a7c15>>40&1 == 0
+}
+
+func (g *group) position() position {
+	p := g.member.Progress().Position
+	return position{p.GetVersion(), p.GetStep()}
+}
+
+// iterate makes one round in one of three forms: a Round, or an UpdateTopology followed
+// by a Step or by one allreduce that rides in its wave. The first two can be mixed.
+func (g *group) iterate() (err error) {
+	ctx, total := g.renewContext(), []uint64(nil)
+	body := func(ctx context.Context) error {
+		g.noteVersion(nil)
+		return g.body(ctx, &total, true)
+	}
+	g.pause()
+	if g.salt&1 == 0 && g.chance(0.5) {
+		err = g.public.Round(ctx, body)
+	} else if err = g.update(ctx); err != nil {
+		return err
+	} else if g.salt&1 == 1 && g.toss(3) {
+		err = g.body(ctx, &total, false)
+	} else {
+		err = g.public.Step(ctx, body)
+	}
+	g.history.conclude(g, total, err)
+	if err == nil {
+		// The highest round is how a newcomer to a stateless group finds its place.
+		round := len(total) - 1
+		for round > 0 && total[round] == 0 {
+			round--
+		}
+		g.state = state{g.state.digest*31 + total[0], uint64(round)}
+	}
+	return err
+}
+
+func (g *group) update(ctx context.Context) error {
+	_, err := g.public.UpdateTopology(ctx)
+	// A second UpdateTopology in a row has a wave of its own. Newcomers start at
+	// the top of the loop, so there is none before a version's first round.
+	if err == nil && g.salt&1 == 1 && g.position().step > 1 && g.toss(1) && g.toss(2) {
+		g.noteVersion(nil)
+		_, err = g.public.UpdateTopology(ctx)
+	}
+	g.noteVersion(err)
+	return err
+}
+
+// body sums a random number, and a count of the members in each round.
+func (g *group) body(ctx context.Context, total *[]uint64, inStep bool) error {
 	if g.dawdle > 0 {
 		g.wait(g.dawdle, func() bool { return false })
 		g.dawdle = 0
 	}
-	input := value{g.rand.Uint64(), g.state.round}
-	step := g.history.contribute(g, input)
-	sum := commit.Call{Signature: sumSignature, Length: 2}
-	deviant := g.deviant && len(g.view.version.Seats) > 1 && !step.mismatched
-	if deviant {
-		g.deviant, step.mismatched = false, true
-		sum.Length++
-	}
-	var (
-		total value
-		cause *wire.Cause
-	)
-	if g.toss(3) {
-		total, cause = g.conclude(sum, &input, nil)
-	} else {
-		var err error
-		total, err = g.body(sum, input, deviant)
-		_, cause = g.conclude(endOfStep, nil, err)
-	}
-	if cause == nil {
-		g.history.result(g, step, total)
-		g.state = state{g.state.sum*31 + total.sum, total.round + 1}
-	}
-	return cause
-}
-
-func (g *group) body(sum commit.Call, input value, deviant bool) (value, error) {
-	root := g.view.leader
-	if deviant && root == g.view.rank {
-		// Now everyone waits to receive, and no frame shows the mismatch.
-		root = (root + 1) % len(g.view.version.Seats)
-	}
-	signature := commit.Signature{Kind: "Broadcast", Name: "news", Root: g.view.version.Seats[root].Peer.Id}
-	if _, err := g.broadcast(commit.Call{Signature: signature.Seal(), InStep: true}, root, value{}); err != nil {
-		return value{}, err
-	}
-	if g.toss(4) {
-		if _, _, err := g.exchange(confirmCall, g.view.wave, value{}, false); err != nil {
-			return value{}, err
+	input := make([]uint64, g.rounds+1)
+	input[0], input[min(g.state.round+1, g.rounds)] = g.rand.Uint64(), 1
+	step := g.history.attempt(g, input[0])
+	root, news := g.public.Topology().Leader, []byte("news")
+	if g.deviant && g.public.Size() > 1 && step != nil && step.deviant == nil {
+		g.deviant, step.deviant, input = false, g, append(input, 0)
+		if g.public.IsLeader() { // everyone then waits to receive, and no frame shows the mismatch
+			root = g.public.Topology().Members[(g.public.Rank()+1)%g.public.Size()].ID
 		}
-		g.core.Confirm()
 	}
-	sum.InStep = true
-	total, _, err := g.exchange(sum, g.view.wave, input, false)
-	return total, err
+	if inStep {
+		if err := groupcomm.NewBroadcast(g.public, "news", codec.Slice[byte](), groupcomm.Root(root)).Do(ctx, &news); err != nil {
+			return err
+		}
+		g.pause()
+		if g.faulty && step != nil {
+			g.faulty, step.aborted = false, true
+			return errFaulty
+		}
+	}
+	return groupcomm.NewAllReduce(g.public, "sum", groupcomm.Sum[uint64]()).Do(ctx, total, input)
 }

@@ -1,5 +1,5 @@
-// Package sim runs a job in simulated time: the real commit.Member,
-// commit.Coordinator and plans, inside models of the code that does their I/O.
+// Package sim runs a job in simulated time: the real operators, member, coordinator
+// and plans, on a simulated clock, network, control stream and disk.
 // One seed picks the job, its faults and every delay, so a run replays exactly.
 //
 //	go test ./internal/sim -run Seeds -seeds 100000  # a long run
@@ -33,22 +33,21 @@ type world struct {
 	log  io.Writer
 
 	driver   driver
-	tasks    []*task // every incarnation so far
-	starting int     // launches that are due
-	seats    uint64  // given out so far
+	tasks    []*task  // every incarnation so far
+	starting []string // the ids whose launches are due
+	seats    uint64   // given out so far
 	network  network
 	// checkpoint is the file on a disk that all tasks share.
-	checkpoint *state
+	checkpoint *saved
 
 	history history
 	// deadline is when the job must be over, if no more faults come.
 	deadline time.Duration
 	// seen counts the kinds of thing that happen, to show what runs cover.
 	seen map[string]int
+	// violation is the first broken promise, which ends the run.
+	violation error
 }
-
-// A violation is a broken promise. It travels as a panic.
-type violation string
 
 // Run simulates one seed's job, and returns the first broken promise. It also
 // counts the faults, causes and endings that occurred. The log may be nil.
@@ -56,17 +55,16 @@ func Run(seed uint64, log io.Writer) (seen map[string]int, err error) {
 	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), log: log, deadline: settle, seen: map[string]int{}}
 	w.job, w.network, w.history = newJob(w.rand), newNetwork(), newHistory(w)
 	defer func() {
-		switch r := recover().(type) {
-		case nil:
-		case violation:
-			err = fmt.Errorf("seed %d, at %v: %s", seed, w.now, r)
-		default:
-			err = fmt.Errorf("seed %d, at %v: panic: %v\n%s", seed, w.now, r, debug.Stack())
+		seen = w.seen
+		if w.violation != nil {
+			err = fmt.Errorf("seed %d, %w", seed, w.violation)
 		}
+		w.log = nil
 		for _, t := range w.tasks {
-			t.halt()
+			t.kill()
 		}
 	}()
+	defer w.catchPanic()
 	w.run()
 	return w.seen, nil
 }
@@ -78,7 +76,7 @@ func (w *world) run() {
 	for i, at := range w.starts {
 		w.launch(taskID(i), at)
 	}
-	for events := 0; !w.over(); events++ {
+	for events := 0; !w.over() && w.violation == nil; events++ {
 		if events > maxEvents {
 			w.failf("no progress in %d events", events)
 		}
@@ -92,7 +90,7 @@ func (w *world) run() {
 
 // over reports whether every task has ended, and the driver knows it.
 func (w *world) over() bool {
-	return w.starting == 0 && w.driver.coordinator != nil && !w.driver.batched && !slices.ContainsFunc(w.tasks, func(t *task) bool { return !t.removed })
+	return len(w.starting) == 0 && w.driver.coordinator != nil && !w.driver.batched && !slices.ContainsFunc(w.tasks, func(t *task) bool { return !t.removed })
 }
 
 // overtime fails the run, unless it only waits for tasks that are cut off from
@@ -104,7 +102,7 @@ func (w *world) overtime() {
 		case t.dead:
 		case t.cutOffUntil == never:
 			excused = true
-		case t.group != nil && t.group.core.Version() != nil && t.group.core.Out() == nil:
+		case t.group != nil && t.group.version != nil && !t.group.member.Out():
 			w.failf("no progress: %s is still a member", t.name)
 		}
 	}
@@ -126,7 +124,23 @@ func (w *world) logf(who, format string, args ...any) {
 	}
 }
 
-func (w *world) failf(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
+// failf does not panic, since a member would recover that as its program's.
+func (w *world) failf(format string, args ...any) {
+	if w.violation == nil {
+		w.violation = fmt.Errorf("at %v: %s", w.now, fmt.Sprintf(format, args...))
+	}
+}
+
+func (w *world) catchPanic() {
+	if r := recover(); r != nil {
+		w.failf("panic: %v\n%s", r, debug.Stack())
+	}
+}
+
+func (w *world) started(id string) {
+	i := slices.Index(w.starting, id)
+	w.starting = slices.Delete(w.starting, i, i+1)
+}
 
 func (w *world) chance(p float64) bool { return w.rand.Float64() < p }
 

@@ -53,8 +53,9 @@ func TestSeeds(t *testing.T) {
 func checkCoverage(t *testing.T, runs map[string]int) {
 	wanted := []string{
 		"success", "commit by decision", "resumption from a checkpoint", "expulsion for a link", "expulsion for no answer",
-		"driver crash before storing", "driver crash while sending", "KIND_TOPOLOGY_CHANGED", "KIND_ABORTED", "KIND_MISMATCH",
-		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS", "amendment", "whole version for a survivor",
+		"driver crash before storing", "driver crash while sending", "topology changed", "step aborted", "calls do not match",
+		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS", "amendment",
+		"substitute", "going on after an error", "expulsion for committing alone",
 	}
 	for _, f := range faults() {
 		wanted = append(wanted, f.name)

@@ -1,11 +1,17 @@
 package sim
 
 import (
+	"context"
+	"errors"
+	"reflect"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
 )
 
 // A history is all that has happened, as no task or driver could know it. Its
@@ -21,18 +27,27 @@ type history struct {
 	// latest is the last version stored, and gone holds its departures.
 	latest *wire.Version
 	gone   map[string]*wire.Departure
+	// since holds the first version of each seat, which for all that start a group is 0.
+	since map[uint64]uint64
 	// writtenOff holds the members that are gone, and whether the driver took them
 	// for dead or expelled them.
 	writtenOff map[uint64]bool
-	// done holds the seats whose programs finished or left.
-	done map[uint64]bool
+	// done holds the seats whose programs finished or left, and substituted the ids that have a substitute.
+	done        map[uint64]bool
+	substituted map[string]*group
 	// begun is the first version whose stored decision shows that the shared state
 	// was made. An expelled leader may yet wake in an earlier one.
 	begun uint64
+	// expired holds the versions in which a member has given up waiting, and wentOn
+	// a member that has gone on after an error of its program's.
+	expired map[uint64]bool
+	wentOn  map[uint64]*group
 
 	// What faults there have been, which is what excuses a bad outcome.
-	faulty, outage, checkpointLost bool
-	breaks                         map[pair]int
+	faulty, checkpointLost bool
+	breaks                 map[pair]int
+	// victims holds the last healthy task that was expelled for its link to an isolated one.
+	victims map[*task]victim
 }
 
 type position struct{ version, step uint64 }
@@ -40,42 +55,68 @@ type position struct{ version, step uint64 }
 // A step is what the members did in one.
 type step struct {
 	position
-	votes               int
-	total               value
-	before              *state // the shared state, in a round
-	aborted, mismatched bool
+	// calls holds the number of the last call that each seat has begun.
+	calls   map[uint64]uint32
+	total   uint64
+	before  *state // the shared state, in a round
+	aborted bool
+	deviant *group
 
 	committers, failers []*group
-	cause               *wire.Cause
-	changes             []sighting
+	// cause is what those without an error of their own were told.
+	cause   *groupcomm.Error
+	changes []sighting
 }
 
 // A sighting is a member's TopologyChanges after a step.
 type sighting struct {
 	by      *group
 	failed  bool
-	changes *wire.Changes
+	changes topology.Changes
 }
 
 func newHistory(w *world) history {
 	return history{
 		w: w, groups: map[uint64]*group{}, steps: map[position]*step{},
-		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{},
-		writtenOff: map[uint64]bool{}, done: map[uint64]bool{}, breaks: map[pair]int{},
+		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{}, since: map[uint64]uint64{},
+		writtenOff: map[uint64]bool{}, done: map[uint64]bool{}, substituted: map[string]*group{},
+		expired: map[uint64]bool{}, wentOn: map[uint64]*group{}, breaks: map[pair]int{}, victims: map[*task]victim{},
 	}
 }
 
-func (h *history) step(g *group, number uint64) *step {
-	at := position{g.view.version.Number, number}
+func (h *history) step(at position) *step {
 	if h.steps[at] == nil {
-		h.steps[at] = &step{position: at}
+		h.steps[at] = &step{position: at, calls: map[uint64]uint32{}}
 	}
 	return h.steps[at]
 }
 
-func (h *history) contribute(g *group, input value) *step {
-	s := h.step(g, g.core.Step())
-	s.total = s.total.plus(input)
+// begin checks that the version which a member begins is exactly the coordinator's.
+func (h *history) begin(seat uint64, v *wire.Version) {
+	g := h.groups[seat]
+	if issued := h.versions[v.Number]; v != issued && !proto.Equal(v, issued) {
+		h.w.failf("wrong version: %s has {%v}, and the driver issued {%v}", g.name, v, issued)
+	}
+	if view := g.member.View(); view != nil && view.Topology.Version == g.version.Number {
+		g.noteVersion(nil) // a Round may have passed through it without running its body
+	}
+	g.version = v
+}
+
+func (h *history) call(seat uint64, v *wire.Version, header link.Header) {
+	h.step(position{v.Number, header.Step}).calls[seat] = header.Call
+}
+
+// attempt notes a member's input to its current step. It returns nil if the member is out.
+func (h *history) attempt(g *group, input uint64) *step {
+	if g.attempt != nil { // a Round is repeating
+		h.conclude(g, nil, groupcomm.ErrTopologyChanged)
+	}
+	if g.dead || g.member.Out() {
+		return nil
+	}
+	s := h.step(g.position())
+	g.attempt, s.total = s, s.total+input
 	if s.before == nil {
 		s.before = new(g.state)
 	}
@@ -85,91 +126,132 @@ func (h *history) contribute(g *group, input value) *step {
 	return s
 }
 
-func (h *history) vote(g *group) { h.step(g, g.core.Step()).votes++ }
-
-func (h *history) commit(g *group) {
-	s := h.step(g, g.core.Step()-1)
-	h.w.logf(g.name, "commits step %d of version %d", s.step, s.version)
-	if size := len(g.view.version.Seats); s.votes != size {
-		h.w.failf("not whole: %s committed step %d with %d votes of %d", g.name, s.step, s.votes, size)
+// conclude checks what a program has learnt of its attempt.
+func (h *history) conclude(g *group, total []uint64, err error) {
+	s := g.attempt
+	g.attempt = nil
+	switch {
+	case s == nil || g.dead:
+	case err == nil:
+		h.commit(g, s, total[0])
+	case !g.member.Out(): // one that is out is no survivor
+		h.fail(g, s, err)
+	case errors.Is(err, groupcomm.ErrMismatch) && s.deviant == nil && g.version.Number == s.version:
+		h.w.failf("false cause: %v", err)
 	}
-	if s.mismatched {
+}
+
+func (h *history) commit(g *group, s *step, total uint64) {
+	h.w.logf(g.name, "commits step %d of version %d", s.step, s.version)
+	for _, seat := range g.version.Seats {
+		if s.calls[seat.Number] != s.calls[g.seat] {
+			h.w.failf("not whole: %s committed step %d without the vote of %s", g.name, s.step, seat.Peer.Id)
+		}
+	}
+	switch {
+	case total != s.total:
+		h.w.failf("not whole: %s has the result %v, and the inputs add up to %v", g.name, total, s.total)
+	case s.deviant != nil:
 		h.w.failf("not checked: %s committed step %d, in which calls differ", g.name, s.step)
+	case h.decisions[s.version] != nil:
+		h.w.seen["commit by decision"]++
 	}
 	s.committers = append(s.committers, g)
-	h.checkUniform(g, s)
+	h.checkUniform(g, s, true)
 }
 
-func (h *history) result(g *group, s *step, total value) {
-	if total != s.total {
-		h.w.failf("not whole: %s has the result %v, and the inputs add up to %v", g.name, total, s.total)
+func (h *history) fail(g *group, s *step, err error) {
+	h.w.logf(g.name, "fails step %d of version %d: %v", s.step, s.version, err)
+	s.failers = append(s.failers, g)
+	// After its own deadline, a member may know no more than that the step has failed.
+	cause, told := errors.AsType[*groupcomm.Error](err)
+	told = told && !errors.Is(err, context.DeadlineExceeded) && g.version.Number == s.version
+	if told && !errors.Is(err, errFaulty) {
+		h.checkCause(g, s, cause)
 	}
+	h.checkUniform(g, s, told && !errors.Is(err, errFaulty))
 }
 
-func (h *history) fail(g *group, cause *wire.Cause) {
-	s := h.step(g, g.core.Step())
-	h.w.logf(g.name, "fails step %d of version %d: %s", s.step, s.version, cause.Text)
-	if cause == g.core.Out() {
-		return // it is no survivor
-	}
+func (h *history) checkCause(g *group, s *step, cause *groupcomm.Error) {
 	if s.cause == nil {
 		s.cause = cause
-		h.w.seen[cause.Kind.String()]++
+		for _, kind := range []error{groupcomm.ErrTopologyChanged, groupcomm.ErrAborted, groupcomm.ErrMismatch} {
+			if errors.Is(cause, kind) {
+				h.w.seen[kind.Error()]++
+			}
+		}
 	}
-	if !proto.Equal(cause, s.cause) {
-		h.w.failf("not uniform: step %d fails with %q at %s, and with %q at %s", s.step, cause.Text, g.name, s.cause.Text, s.failers[0].name)
+	mismatch := errors.Is(cause, groupcomm.ErrMismatch)
+	switch {
+	case cause.Error() != s.cause.Error():
+		h.w.failf("not uniform: step %d fails with %q at %s, and with %q elsewhere", s.step, cause, g.name, s.cause)
+	case mismatch && s.deviant == nil || errors.Is(cause, groupcomm.ErrAborted) && !s.aborted && !h.expired[s.version] && !h.checkpointLost:
+		h.w.failf("false cause: %v", cause)
+	case mismatch && h.since[s.deviant.seat] > h.since[g.seat]:
+		h.w.failf("unjust: %s gets the mismatch of %s, which joined after it", g.name, s.deviant.name)
 	}
-	if cause.Kind == wire.Kind_KIND_MISMATCH && !s.mismatched || cause.Kind == wire.Kind_KIND_ABORTED && !s.aborted {
-		h.w.failf("false cause: %s", cause.Text)
-	}
-	s.failers = append(s.failers, g)
-	h.checkUniform(g, s)
 }
 
-func (h *history) checkUniform(g *group, s *step) {
+// goOn notes that a program goes on after a call. If it has had its own error, no
+// survivor may take the step for one that a change of members failed.
+func (h *history) goOn(g *group, err error) {
+	if errors.Is(err, errFaulty) && !g.dead && !g.member.Out() {
+		h.wentOn[g.version.Number] = g
+		h.w.seen["going on after an error"]++
+	}
+}
+
+func (h *history) checkUniform(g *group, s *step, knowsChanges bool) {
 	for _, c := range s.committers {
-		if len(s.failers) > 0 && !h.writtenOff[c.seat] {
+		// A member that did not answer after a deadline is written off only once it does.
+		hurried := c.unreachable && h.expired[s.version]
+		if len(s.failers) > 0 && !h.writtenOff[c.seat] && !hurried {
 			h.w.failf("not uniform: %s committed step %d of version %d, and %s failed it", c.name, s.step, s.version, s.failers[0].name)
 		}
 	}
-	if h.writtenOff[g.seat] {
+	if h.writtenOff[g.seat] || !knowsChanges {
 		return
 	}
-	mine := sighting{g, g.core.Failed(), g.core.Changes()}
+	mine := sighting{g, !slices.Contains(s.committers, g), g.member.Changes()}
 	for _, other := range s.changes {
-		if other.changes != mine.changes && other.failed == mine.failed && !h.writtenOff[other.by.seat] && !proto.Equal(other.changes, mine.changes) {
-			h.w.failf("not uniform: TopologyChanges is %v at %s, and %v at %s", mine.changes.Public(), g.name, other.changes.Public(), other.by.name)
+		if other.failed == mine.failed && !h.writtenOff[other.by.seat] && !reflect.DeepEqual(other.changes, mine.changes) {
+			h.w.failf("not uniform: TopologyChanges is %v at %s, and %v at %s", mine.changes, g.name, other.changes, other.by.name)
 		}
 	}
 	s.changes = append(s.changes, mine)
 }
 
-// lead checks a leader that offers its own state.
+// lead checks a leader that offers a state which it has from nobody.
 func (h *history) lead(g *group) {
 	switch {
-	case g.entered != nil:
-	case g.view.version.Origin == wire.Origin_ORIGIN_UNSPECIFIED:
+	case g.version == nil || g.member.View() != nil:
+	case g.version.Origin == wire.Origin_ORIGIN_UNSPECIFIED:
 		h.w.failf("%s leads without holding the state", g.name)
-	case h.begun > 0 && g.view.version.Number > h.begun:
+	case h.begun > 0 && g.version.Number > h.begun:
 		h.w.failf("silent reset: %s starts from nothing", g.name)
 	}
 }
 
-func (h *history) missCheckpoint() {
-	h.w.seen["missing checkpoint"]++
-	if !h.checkpointLost {
-		h.w.failf("a leader must resume from a checkpoint that nobody saved")
+func (h *history) adopt(g *group, adopted state) {
+	if g.entered != nil && adopted != g.state && !g.dead {
+		h.w.failf("silent reset: %s held %v, and adopts %v", g.name, g.state, adopted)
 	}
 }
 
-// enter checks what UpdateTopology or Join is about to return.
-func (h *history) enter(g *group, adopted state) {
-	version := g.view.version
+// substitute checks a task whose Join has returned without a version of its own.
+func (h *history) substitute(g *group) {
+	h.w.seen["substitute"]++
+	h.substituted[g.peer.Id] = g
+	if g.entry.State != "" && g.state.round < g.rounds {
+		h.w.failf("silent reset: %s stands in with %v", g.name, g.state)
+	}
+}
+
+// enter checks the changes that UpdateTopology or Join has made.
+func (h *history) enter(g *group) {
+	version := g.version
 	if g.entered == nil {
 		return
-	}
-	if adopted != g.state {
-		h.w.failf("silent reset: %s held %v, and adopts %v", g.name, g.state, adopted)
 	}
 	var left []string
 	for _, d := range version.Changes.Left {
@@ -180,6 +262,10 @@ func (h *history) enter(g *group, adopted state) {
 	if !slices.Equal(left, onlyIn(g.entered, version)) || !slices.Equal(joined, onlyIn(version, g.entered)) {
 		h.w.failf("wrong changes: %v, from %v to %v", version.Changes.Public(), versionText{g.entered}, versionText{version})
 	}
+}
+
+func rankOf(v *wire.Version, seat uint64) int {
+	return slices.IndexFunc(v.Seats, func(s *wire.Seat) bool { return s.Number == seat })
 }
 
 // onlyIn returns the sorted ids of the seats that a has and b lacks.

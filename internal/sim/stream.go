@@ -1,18 +1,55 @@
 package sim
 
 import (
+	"context"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/wire"
 )
 
-// A client models control.Client.
+// A client is a task's end of its stream, which makes the task a member.Control.
 type client struct {
-	stream  *stream      // nil once the task knows that it is broken
-	status  *wire.Status // the latest; a task has one seat at a time
-	outcome *wire.Departure
-	parted  bool
+	stream    *stream // nil once the task knows that it is broken
+	listeners map[uint64]member.Listener
+	outcome   *wire.Departure
+	parted    bool
+}
+
+func (t *task) Attach(number uint64, l member.Listener) { t.listeners[number] = l }
+func (t *task) Detach(number uint64)                    { delete(t.listeners, number) }
+func (t *task) Connected() bool                         { return t.stream != nil }
+
+func (t *task) Post(status *wire.Status) {
+	if status.Report.GetUrgent() && !t.dead {
+		t.history.expired[status.Version] = true
+	}
+	if s := t.stream; s != nil && !t.dead {
+		s.put(&s.up, status.Seat, func() { t.driver.hear(t, status) })
+	}
+}
+
+func (t *task) Await(ctx context.Context, news <-chan struct{}, _ time.Time, _ time.Duration) error {
+	t.wait(never, func() bool { return len(news) > 0 || ctx.Err() != nil })
+	switch {
+	case t.dead: // which takes the member out at once
+		return &control.LostError{}
+	case len(news) == 0:
+		return ctx.Err()
+	}
+	<-news
+	return nil
+}
+
+// eachListener goes by number, so that a run replays exactly.
+func (t *task) eachListener(f func(member.Listener)) {
+	for _, number := range slices.Sorted(maps.Keys(t.listeners)) {
+		f(t.listeners[number])
+	}
+	t.wake()
 }
 
 // A stream joins a task to one run of the driver.
@@ -69,9 +106,8 @@ func (s *stream) sever() {
 	t.after(t.upTo(2*time.Second), func() {
 		t.do(func() {
 			t.logf(t.name, "has no stream")
-			if t.stream = nil; t.group != nil {
-				t.group.update()
-			}
+			t.stream = nil
+			t.eachListener(member.Listener.Disconnected)
 			t.dial()
 		})
 	})
@@ -87,18 +123,12 @@ func (t *task) dial() {
 	}
 	t.stream = &stream{task: t}
 	t.driver.accept(t.stream)
-	t.sendStatus()
+	t.eachListener(member.Listener.Reconnected)
 	t.sendOutcome()
 }
 
-func (t *task) sendStatus() {
-	if s, status := t.stream, t.status; s != nil && status != nil {
-		s.put(&s.up, status.Seat, func() { t.driver.hear(t, status) })
-	}
-}
-
 func (t *task) sendOutcome() {
-	if s := t.stream; s != nil && t.outcome != nil {
+	if s := t.stream; s != nil && t.outcome != nil && !t.dead {
 		s.put(&s.up, parting, func() { t.driver.conclude(t) })
 	}
 }
@@ -107,8 +137,12 @@ func (s *stream) direct(d *wire.Directive) {
 	t := s.task
 	s.put(&s.down, d.Seat, func() {
 		t.do(func() {
-			if g := t.group; g != nil && g.seat == d.Seat {
-				g.hear(d)
+			if l := t.listeners[d.Seat]; l != nil {
+				t.logf(t.name, "hears %v", directiveText{d})
+				t.history.checkHeard(d)
+				l.Hear(d)
+				t.wake()
+				t.tempt(t)
 			}
 		})
 	})

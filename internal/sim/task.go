@@ -1,15 +1,17 @@
 package sim
 
 import (
+	"context"
 	"fmt"
 	"iter"
 	"time"
 
+	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/wire"
 )
 
-// A task is one incarnation. Its program is a coroutine, so it reads like the
-// real one, and yet only one thing runs at a time.
+// A task is one incarnation. Its program is a coroutine, so it runs the real
+// member, and yet only one thing runs at a time.
 type task struct {
 	*world
 	name string
@@ -23,13 +25,17 @@ type task struct {
 	backlog []func()
 
 	group *group
+	links []*links
 	client
+	// ctx is that of the program's current call.
+	ctx *simContext
 
-	// What faults have done to it. ctx is why its context has ended, if it has.
-	ctx                 error
-	dead, frozen        bool
-	leaving, deviant    bool
-	dawdle, cutOffUntil time.Duration
+	// What faults have done to it. The program of a dead task runs to its end at once,
+	// with no effect.
+	dead, closesOnDeath, frozen, cancelled bool
+	leaving, deviant, faulty               bool
+	exhausted, isolated                    bool
+	dawdle, cutOffUntil                    time.Duration
 	// unreachable: it has at some time been frozen or cut off.
 	unreachable bool
 
@@ -39,26 +45,20 @@ type task struct {
 	removed, heard bool
 }
 
-// halted unwinds the program of a task that has died.
-type halted struct{}
-
 // launch starts a task after a while.
 func (w *world) launch(id string, wait time.Duration) {
-	w.starting++
+	w.starting = append(w.starting, id)
 	w.after(wait, func() {
-		w.starting--
+		w.started(id)
 		incarnation := uint64(len(w.tasks) + 1)
 		t := &task{
-			world: w, name: fmt.Sprintf("%s#%d", id, incarnation),
-			peer: &wire.Peer{Id: id, Incarnation: incarnation, Host: pick(w.rand, "a", "b", "c")},
+			world: w, name: fmt.Sprintf("%s#%d", id, incarnation), client: client{listeners: map[uint64]member.Listener{}},
+			peer: &wire.Peer{Id: id, Incarnation: incarnation, Host: pick(w.rand, "a", "b", "c"), Cores: w.cores},
 		}
 		w.tasks = append(w.tasks, t)
+		t.renewContext()
 		t.resume, t.halt = iter.Pull(func(yield func(struct{}) bool) {
-			defer func() {
-				if r := recover(); r != nil && r != (halted{}) {
-					panic(r)
-				}
-			}()
+			defer w.catchPanic() // here, where the stack still shows its place
 			t.yield = yield
 			t.main()
 		})
@@ -70,22 +70,29 @@ func (w *world) launch(id string, wait time.Duration) {
 // exit ends the process. One that vanishes closes no connection.
 func (t *task) exit(vanish bool) {
 	t.logf(t.name, "exits")
-	t.dead = true
-	t.halt()
+	t.closesOnDeath = !vanish
+	t.kill()
+	for _, l := range t.links {
+		l.Close()
+	}
 	if t.stream != nil {
 		t.stream.sever()
 	}
 	noticed := t.delay()
 	if vanish {
 		noticed = t.upTo(longest)
-	} else if t.group != nil {
-		t.group.shut()
 	}
 	t.after(noticed, func() { t.driver.bury(t) })
 	if t.restarts > 0 && !t.succeeded() {
 		t.restarts--
 		t.launch(t.peer.Id, t.upTo(time.Second))
 	}
+}
+
+func (t *task) kill() {
+	t.dead = true
+	t.cancel()
+	t.halt()
 }
 
 // do runs something in the task's process, as soon as that can run.
@@ -125,36 +132,47 @@ func (t *task) wake() {
 	})
 }
 
-func (t *task) interrupt(err error) {
-	if t.ctx == nil {
-		t.ctx = err
-		t.wake()
+// renewContext gives the next call a context whose deadline has not passed.
+func (t *task) renewContext() *simContext {
+	if t.ctx == nil || t.ctx.Err() != nil {
+		t.ctx = t.newContext(context.Background(), never)
 	}
+	if t.cancelled {
+		t.ctx.end(context.Canceled)
+	}
+	return t.ctx
+}
+
+func (t *task) cancel() {
+	t.cancelled = true
+	t.ctx.end(context.Canceled)
+	t.wake()
+}
+
+func (t *task) expire() {
+	t.ctx.end(context.DeadlineExceeded)
+	t.wake()
 }
 
 // wait blocks the program until ready, or until the limit has passed.
 func (t *task) wait(limit time.Duration, ready func() bool) bool {
-	for start, armed := t.now, limit == never; !ready(); armed = true {
+	for start, armed := t.now, limit == never; !t.dead && !ready(); armed = true {
 		if t.now-start >= limit {
 			return false
 		}
 		if !armed {
 			t.after(limit, t.wake)
 		}
-		t.block()
+		t.yield(struct{}{})
 	}
 	return true
 }
 
-func (t *task) block() {
-	if !t.yield(struct{}{}) {
-		panic(halted{})
-	}
-}
-
-// pause marks a place where the real program holds no lock.
+// pause marks a place where the program holds no lock, so that anything may happen.
 func (t *task) pause() {
-	t.tempt(t)
-	t.wake()
-	t.block()
+	if !t.dead {
+		t.tempt(t)
+		t.wake()
+		t.yield(struct{}{})
+	}
 }

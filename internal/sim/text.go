@@ -27,7 +27,7 @@ func (t statusText) String() string {
 	return fmt.Sprintf("seat %d, version %d", s.Seat, s.Version) + clause(s.Entered, "entered") +
 		clause(s.Wait != nil, "waits for %v", s.Wait.GetPeers()) +
 		clause(s.Report != nil, "reports %d steps (%s)", s.Report.GetCommit().GetSteps(), s.Report.GetCause().GetText()) +
-		clause(s.WantsNext, "wants the next") + clause(s.Departure != nil, "%v", s.Departure.Public())
+		clause(s.Reaction != 0, "%v", s.Reaction) + clause(s.WantsNext, "wants the next") + clause(s.Departure != nil, "%v", s.Departure.Public())
 }
 
 func (t directiveText) String() string {
@@ -54,5 +54,5 @@ func (t versionText) String() string {
 
 func (t decisionText) String() string {
 	d := t.decision
-	return fmt.Sprintf("%d steps stand, then %v: %s", d.Commit.GetSteps(), d.Cause.GetKind(), d.Cause.GetText())
+	return fmt.Sprintf("%d steps stand, then %v: %s", d.Commit.GetSteps(), d.Cause.GetKind(), d.Cause.GetText()) + clause(d.Provisional, "provisionally")
 }

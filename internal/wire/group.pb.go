@@ -299,7 +299,9 @@ type Status struct {
 	Reaction Reaction `protobuf:"varint,10,opt,name=reaction,proto3,enum=copse.v1.Reaction" json:"reaction,omitempty"`
 	// Set by a member that has finished, and offers its final state to any that is
 	// restarted: the seat number at which it accepts a link for that.
-	Standby       uint64 `protobuf:"fixed64,11,opt,name=standby,proto3" json:"standby,omitempty"`
+	Standby uint64 `protobuf:"fixed64,11,opt,name=standby,proto3" json:"standby,omitempty"`
+	// It has shut its links before the version was revoked, for want of a driver.
+	ShutEarly     bool `protobuf:"varint,12,opt,name=shut_early,json=shutEarly,proto3" json:"shut_early,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -409,6 +411,13 @@ func (x *Status) GetStandby() uint64 {
 		return x.Standby
 	}
 	return 0
+}
+
+func (x *Status) GetShutEarly() bool {
+	if x != nil {
+		return x.ShutEarly
+	}
+	return false
 }
 
 // Directive is the coordinator's position, as it concerns one seat.
@@ -1905,7 +1914,9 @@ type GroupState struct {
 	// The group has succeeded, and only what a latecomer needs is kept.
 	Archived bool `protobuf:"varint,10,opt,name=archived,proto3" json:"archived,omitempty"`
 	// The ending came from outside the group, and is why it did not succeed.
-	Abandoned     bool `protobuf:"varint,11,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	Abandoned bool `protobuf:"varint,11,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
+	// The version is revoked, so members may have shut their links.
+	Revoked       bool `protobuf:"varint,12,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2013,6 +2024,13 @@ func (x *GroupState) GetArchived() bool {
 func (x *GroupState) GetAbandoned() bool {
 	if x != nil {
 		return x.Abandoned
+	}
+	return false
+}
+
+func (x *GroupState) GetRevoked() bool {
+	if x != nil {
+		return x.Revoked
 	}
 	return false
 }
@@ -2127,7 +2145,7 @@ var File_group_proto protoreflect.FileDescriptor
 
 const file_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\bcopse.v1\"\xf7\x02\n" +
+	"\vgroup.proto\x12\bcopse.v1\"\x96\x03\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12%\n" +
@@ -2141,7 +2159,9 @@ const file_group_proto_rawDesc = "" +
 	"\aentered\x18\t \x01(\bR\aentered\x12.\n" +
 	"\breaction\x18\n" +
 	" \x01(\x0e2\x12.copse.v1.ReactionR\breaction\x12\x18\n" +
-	"\astandby\x18\v \x01(\x06R\astandby\"\x80\x03\n" +
+	"\astandby\x18\v \x01(\x06R\astandby\x12\x1d\n" +
+	"\n" +
+	"shut_early\x18\f \x01(\bR\tshutEarly\"\x80\x03\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
@@ -2262,7 +2282,7 @@ const file_group_proto_rawDesc = "" +
 	"\ain_step\x18\b \x01(\bR\x06inStep\"C\n" +
 	"\x04Wait\x12%\n" +
 	"\x05trace\x18\x01 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x14\n" +
-	"\x05peers\x18\x02 \x03(\tR\x05peers\"\x9c\x03\n" +
+	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xb6\x03\n" +
 	"\n" +
 	"GroupState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
@@ -2276,7 +2296,8 @@ const file_group_proto_rawDesc = "" +
 	"\fbase_version\x18\t \x01(\x04R\vbaseVersion\x12\x1a\n" +
 	"\barchived\x18\n" +
 	" \x01(\bR\barchived\x12\x1c\n" +
-	"\tabandoned\x18\v \x01(\bR\tabandoned\"\x92\x02\n" +
+	"\tabandoned\x18\v \x01(\bR\tabandoned\x12\x18\n" +
+	"\arevoked\x18\f \x01(\bR\arevoked\"\x92\x02\n" +
 	"\aAbsence\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x121\n" +
 	"\tdeparture\x18\x02 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12(\n" +

@@ -1,0 +1,106 @@
+package member
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/copse/copse/internal/control"
+	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/wire"
+)
+
+// A member does all its I/O through these interfaces, so that the simulator can run it.
+
+// Control is a task's stream to its driver. A *control.Client is one.
+type Control interface {
+	// Attach starts to pass a seat's directives to l, and Detach stops that.
+	Attach(seat uint64, l Listener)
+	Detach(seat uint64)
+	// Post sends a status. It does not block.
+	Post(status *wire.Status)
+	// Connected reports whether the driver is within reach, as far as is known.
+	Connected() bool
+	// Await receives from news. It gives a *control.LostError once the driver has been out
+	// of reach for the patience, counted from the start of the need at the earliest.
+	Await(ctx context.Context, news <-chan struct{}, need time.Time, patience time.Duration) error
+}
+
+// A Listener is a member as its Control sees it.
+type Listener = control.Listener
+
+// A Network is where a task's members get their links.
+type Network interface {
+	// Peer says who the task is, and how to reach it.
+	Peer() *wire.Peer
+	// NewLinks starts to accept links for a new seat. They call reportWait with the
+	// ranks that a call has long been waiting for, and with nil when that wait is over.
+	NewLinks(reportWait func(ranks []int)) Links
+}
+
+// Links run one member's plans, in one version at a time. Only Shut may be called
+// during another method.
+type Links interface {
+	// Seat returns the number by which other members reach these links.
+	Seat() uint64
+	// Begin frees the links of earlier versions, and turns to this one.
+	Begin(version *wire.Version, rank int, place executor.Place)
+	// Run carries out a plan, and Totals says what all runs have done.
+	Run(ctx context.Context, p *plan.Plan, call *executor.Call) error
+	Totals() executor.Totals
+	// Shut ends the links of every version up to the given one, and so any Run on them.
+	Shut(version uint64)
+	// Close frees all links, and accepts no more.
+	Close()
+}
+
+// A Clock tells the time, and makes contexts that end by it.
+type Clock interface {
+	Now() time.Time
+	WithDeadline(parent context.Context, deadline time.Time) (context.Context, context.CancelFunc)
+}
+
+// SystemClock is the Clock of a real task.
+type SystemClock struct{}
+
+// Now returns time.Now.
+func (SystemClock) Now() time.Time { return time.Now() }
+
+// WithDeadline is context.WithDeadline.
+func (SystemClock) WithDeadline(parent context.Context, deadline time.Time) (context.Context, context.CancelFunc) {
+	return context.WithDeadline(parent, deadline)
+}
+
+// NetworkAt returns the Network of a real task.
+func NetworkAt(e *link.Endpoint) Network { return endpoint{e} }
+
+type endpoint struct{ *link.Endpoint }
+
+func (e endpoint) NewLinks(reportWait func(ranks []int)) Links {
+	seat := rand.Uint64()
+	mesh := e.NewMesh(seat)
+	return &meshLinks{executor.New(mesh, reportWait), mesh, seat}
+}
+
+type meshLinks struct {
+	*executor.Executor
+	mesh *link.Mesh
+	seat uint64
+}
+
+func (l *meshLinks) Seat() uint64        { return l.seat }
+func (l *meshLinks) Shut(version uint64) { l.mesh.Shut(version) }
+func (l *meshLinks) Close()              { l.mesh.Close() }
+
+func (l *meshLinks) Begin(version *wire.Version, rank int, place executor.Place) {
+	l.mesh.Begin(version, rank)
+	l.Executor.Begin(place)
+}
+
+func (g *Group) now() time.Time { return g.config.Clock.Now() }
+
+func (g *Group) withTimeout(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return g.config.Clock.WithDeadline(ctx, g.now().Add(limit))
+}
