@@ -30,19 +30,27 @@
 // death or departure gets in its way. After a failure, every call fails until
 // [Group.UpdateTopology] has run.
 //
-// A call never changes its input, and touches no buffer after it returns. A
-// destination's old contents are replaced; a numeric slice reuses its capacity,
-// and grows when it must. After an error its contents are unspecified. A retry
-// needs the input and the shared state whole, so a destination that overlaps
-// either is refused. That cannot be seen of a number, string or struct, which is
-// passed as a copy: inside a Round, do not write Do(ctx, &x, x).
+// A call never changes its input. A destination's old contents are replaced; a
+// numeric slice reuses its capacity, and grows when it must. A slice, map or
+// pointer that overlaps the input is refused, and so is a destination that is
+// seen to be part of the shared state.
+//
+// When an attempt of a Round fails, its destinations get their old values back, so
+// Do(ctx, &x, x) is safe there. The same holds for a Step in a group that has
+// task.Share, task.Stateless or a minimum below its size. A destination belongs
+// to its step until that returns. To spare a large slice the copy that this
+// takes, empty it before the Round. After any other error a destination's
+// contents are unspecified, but the shared state is as it was.
 //
 // # Giving up
 //
-// Cancelling a call's context takes the member out of the group for good, and
-// the others see [ErrTopologyChanged]. A deadline, or an error or panic in a
-// body, codec or reducer, only aborts the step: that member gets its own
-// error, and the others [ErrAborted].
+// Cancelling the context of a Round, a Step or a lone call takes the member out of
+// the group, and the others see [ErrTopologyChanged].
+//
+// A deadline, an error or panic in a body, codec or reducer, or the cancellation of
+// a context that a body derived, only aborts the step. That member gets its own
+// error. If it then fails or leaves, and the group may shrink or replace it, the
+// others get [ErrTopologyChanged], so their Round repeats. Otherwise they get [ErrAborted].
 //
 // # Limits
 //

@@ -4,7 +4,7 @@ import "github.com/copse/copse/internal/fault"
 
 // These are for errors.Is. [Error] has the details.
 var (
-	// ErrTopologyChanged says that a member died or left, or that a link broke.
+	// ErrTopologyChanged says that a member died, failed or left, or that a link broke.
 	// The step had no effect on any survivor, and can be tried again after
 	// UpdateTopology, as Round does.
 	ErrTopologyChanged = fault.ErrTopologyChanged
@@ -14,7 +14,8 @@ var (
 	ErrMismatch = fault.ErrMismatch
 
 	// ErrAborted says that another member gave up the step because of an error,
-	// a panic or a deadline. The group can go on after UpdateTopology.
+	// a panic or a deadline, and that it goes on or the group cannot do without it.
+	// The group can go on after UpdateTopology.
 	ErrAborted = fault.ErrAborted
 
 	// ErrExpelled says that the group went on without this task. The step that
