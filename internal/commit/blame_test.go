@@ -63,3 +63,20 @@ func TestBrokenLinksAreBlamedOnTheEndThatTheyShare(t *testing.T) {
 		})
 	}
 }
+
+func TestLinksThatAMemberShutForWantOfADriverAreNotBroken(t *testing.T) {
+	s := running(t, sized(1, 3, 3), shared, "a", "b", "c")
+	for range 2 {
+		s.wantOut("b", "none")
+		s.disconnect("b")
+		s.blame("b", "a")
+		s.task("b").ShutEarly()
+		s.blame("c", "b")
+		s.settle()
+		s.task("b").offline = false
+		s.update()
+		s.step()
+	}
+	s.wantOut("b", "EXPELLED: b was expelled (again, b lost a)")
+	s.wantOut("c", "none")
+}
