@@ -70,13 +70,15 @@ type Config struct {
 	Dir string
 	// HistoryOnly keeps no state in Dir, for a driver whose tasks end with it. Each
 	// one started there is a new execution of the job, and recovery waits for no disk.
+	// A folder or file that cannot be used is then only a warning.
 	HistoryOnly bool
 	// Keep and KeepBytes bound the history, whose oldest records are pruned. They are
 	// DefaultKeep and DefaultKeepBytes unless set.
 	Keep      time.Duration
 	KeepBytes int64
 
-	// Log is where the driver logs. The zero Logger logs nothing.
+	// Log is where the driver logs. One that blocks does not hold the driver up. The
+	// zero Logger logs nothing.
 	Log zerolog.Logger
 }
 
@@ -92,7 +94,7 @@ type Group struct {
 	// Leader is the id of the first leader. The default is rank 0.
 	Leader string
 	// Members, unless empty, lists the only tasks that may join, in rank order.
-	// Otherwise ranks follow task ids in string order.
+	// Otherwise ranks follow the order in which the ids were given, or else the ids.
 	Members []string
 	// Shape is the shape of the group's trees.
 	Shape topology.Shape
