@@ -29,13 +29,10 @@ func TestExamples(t *testing.T) {
 	t.Run("bgd under chaos", s.testBgdUnderChaos)
 	t.Run("a study of bgd", s.testBgdStudy)
 	t.Run("kmeans on digits", s.testKmeansOnDigits)
+	t.Run("kmeans on digits under chaos", s.testKmeansOnDigitsUnderChaos)
 }
 
 func (s shelf) path(example string) string { return filepath.Join(string(s), example) }
-
-// lateKill is the one way for chaos to fail a job: it strikes the leader between
-// the last commit and its exit. The result has been written by then.
-var lateKill = regexp.MustCompile(`its last leader, \S+, did not finish: \S+ died \(signal: killed\)\n$`)
 
 // run returns all that a command wrote.
 func (s shelf) run(t *testing.T, program string, args ...string) string {
@@ -45,7 +42,7 @@ func (s shelf) run(t *testing.T, program string, args ...string) string {
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = append(os.Environ(), privateHome(string(s))...)
 	out, err := cmd.CombinedOutput()
-	if err != nil && !lateKill.Match(out) {
+	if err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
 	return string(out)
@@ -102,7 +99,9 @@ func (s shelf) testBgdUnderChaos(t *testing.T) {
 	}
 }
 
-func (s shelf) testKmeansOnDigits(t *testing.T) {
+// digits returns the path of the data, and its right clusters.
+func digits(t *testing.T) (path string, want clustering) {
+	t.Helper()
 	dir := os.Getenv("COPSE_TEST_DATA")
 	if dir == "" {
 		t.Skip("COPSE_TEST_DATA names no folder with digits.csv and expected.json")
@@ -115,16 +114,40 @@ func (s shelf) testKmeansOnDigits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	return filepath.Join(dir, "digits.csv"), expected["digits.kmeans"]
+}
+
+func (s shelf) testKmeansOnDigits(t *testing.T) {
+	data, want := digits(t)
 	links := []string{"tcp"}
 	if runtime.GOOS == "linux" {
 		links = append(links, "shm")
 	}
 	for _, link := range links {
 		for _, n := range []string{"1", "4", "7"} {
-			output := s.run(t, "copse", "run", "-n", n, "--link", link, s.path("kmeans"), "-k", "10", "-data", filepath.Join(dir, "digits.csv"))
-			if got, want := clusteringIn(t, output), expected["digits.kmeans"]; !got.equal(want) {
+			output := s.run(t, "copse", "run", "-n", n, "--link", link, s.path("kmeans"), "-k", "10", "-data", data)
+			if got := clusteringIn(t, output); !got.equal(want) {
 				t.Errorf("%s tasks over %s: got %v, want %v", n, link, got, want)
 			}
+		}
+	}
+}
+
+// The job is over in a few milliseconds, so it is run until every fault has had its effect.
+func (s shelf) testKmeansOnDigitsUnderChaos(t *testing.T) {
+	data, want := digits(t)
+	for _, minimum := range []string{"2", "4"} {
+		unseen := []string{"chaos: killing", "an error injected by chaos", "freezing a task for a moment", "killing a task that was expelled"}
+		for runs := 0; len(unseen) > 0; runs++ {
+			if runs == 100 {
+				t.Fatalf("--min %s: no run had %q", minimum, unseen)
+			}
+			output := s.run(t, "copse", "run", "-n", "4", "--min", minimum, "--chaos", "5ms", "--chaos-faults", "kill,error,freeze",
+				s.path("kmeans"), "-k", "10", "-data", data)
+			if got := clusteringIn(t, output); !got.equal(want) {
+				t.Fatalf("got %v, want %v, after:\n%s", got, want, output)
+			}
+			unseen = slices.DeleteFunc(unseen, func(text string) bool { return strings.Contains(output, text) })
 		}
 	}
 }

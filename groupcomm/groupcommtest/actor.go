@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/fault"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/task"
@@ -28,6 +29,7 @@ type actor struct {
 	// The stage's mutex guards these. attempts holds each group's current round.
 	groups   map[string]*member.Group
 	attempts map[string]int
+	injected bool // a fault has failed its body
 }
 
 var (
@@ -40,6 +42,7 @@ func (s *stage) announce(id string) *actor {
 		stage: s, id: id, env: s.driver.TaskEnv(id), knocked: make(chan struct{}),
 		groups: map[string]*member.Group{}, attempts: map[string]int{},
 	}
+	a.env = append(a.env, environ.ForPosition(slices.Index(s.job.ids(), id)+1))
 	a.life, a.end = context.WithCancelCause(s.ctx)
 	return a
 }
@@ -76,9 +79,11 @@ func (a *actor) exit(err error) {
 	})
 	a.end(nil)
 	if own && err != nil {
-		a.audit.fail(a.id, err)
 		a.mu.Lock()
 		defer a.mu.Unlock()
+		if !a.injected {
+			a.audit.fail(a.id, err)
+		}
 		a.failures = append(a.failures, err)
 	}
 }

@@ -83,7 +83,7 @@ func (a *audit) finish(finished *actor) {
 	}
 }
 
-// fail takes in the error of a task that was not killed.
+// fail takes in the error of a task that no fault has struck.
 func (a *audit) fail(id string, err error) {
 	if a != nil {
 		a.mu.Lock()

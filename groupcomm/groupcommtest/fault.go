@@ -21,10 +21,11 @@ type Fault struct {
 type verb string
 
 const (
-	kill    verb = "killing"
-	restart verb = "restarting"
-	add     verb = "adding"
-	fail    verb = "failing"
+	kill           verb = "killing"
+	restart        verb = "restarting"
+	add            verb = "adding"
+	fail           verb = "failing"
+	failAndRestart verb = "failing and restarting"
 )
 
 // Kill kills a task. The others repeat the round without it.
@@ -36,9 +37,16 @@ func Add(id string, round int) Fault { return Fault{verb: add, id: id, round: ro
 // Restart kills a task and starts it again. It is back by the next round.
 func Restart(id string, round int) Fault { return Fault{verb: restart, id: id, round: round} }
 
-// Fail makes a task's body return err. The others get groupcomm.ErrAborted.
+// Fail makes a task's body return err. If the task then ends, as most do, the others
+// repeat the round without it. If it goes on, they get groupcomm.ErrAborted.
 func Fail(id string, round int, err error) Fault {
 	return Fault{verb: fail, id: id, round: round, err: err}
+}
+
+// FailAndRestart is Fail, and starts the task again. If the error ends the task, it is
+// back by the next round.
+func FailAndRestart(id string, round int, err error) Fault {
+	return Fault{verb: failAndRestart, id: id, round: round, err: err}
 }
 
 // String describes the fault, as in "killing task-0001 in round 3".
@@ -99,13 +107,13 @@ func (s *stage) strike(ctx context.Context, a *actor, round int, everyone <-chan
 		if !f.isDue(a.id, round) {
 			return false
 		}
-		if f.verb == add || f.verb == restart {
+		if f.verb == add || f.verb == restart || f.verb == failAndRestart {
 			newcomer := s.announce(f.id)
 			s.newcomers = append(s.newcomers, newcomer)
 			s.running.Go(newcomer.live)
 		}
-		if f.verb == fail {
-			err = f.err
+		if f.verb == fail || f.verb == failAndRestart {
+			err, a.injected = f.err, true
 		}
 		dies = dies || f.verb == kill || f.verb == restart
 		return true

@@ -79,6 +79,8 @@ func TestFaultsStrikeInTheirRound(t *testing.T) {
 		"add too late":  {3, 4, faults{groupcommtest.Add("late", 3)}, []int{3, 3, 3}},
 		"add a spare":   {3, 3, faults{groupcommtest.Add("spare", 1)}, []int{3, 3, 3}},
 		"restart":       {3, 3, faults{groupcommtest.Restart("task-0000", 2)}, []int{3, 3, 3}},
+		"error":         {2, 3, faults{groupcommtest.Fail("task-0000", 2, errors.New("oops"))}, []int{3, 2, 2}},
+		"error, back":   {3, 3, faults{groupcommtest.FailAndRestart("task-0001", 2, errors.New("oops"))}, []int{3, 3, 3}},
 		"add and kill":  {2, 4, faults{groupcommtest.Add("late", 1), groupcommtest.Kill("late", 3)}, []int{3, 4, 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -184,6 +186,32 @@ func TestRehearseFindsMistakes(t *testing.T) {
 		"there is nothing to rehearse":                                                      func(context.Context, *task.Task) error { return nil },
 	} {
 		wantError(t, groupcommtest.Rehearse(t.Context(), groupcommtest.Job{Tasks: 3}, run), want)
+	}
+}
+
+func TestRehearseFindsAnErrorThatIsIgnored(t *testing.T) {
+	careless := func(ctx context.Context, t *task.Task) error {
+		var done bool
+		g, err := t.Join(ctx, "count", task.Share(&done, codec.Gob[bool]()))
+		if err == nil {
+			done = g.Round(ctx, g.Barrier) == nil
+		}
+		return err
+	}
+	wantError(t, groupcommtest.Rehearse(t.Context(), groupcommtest.Job{Tasks: 2}, careless), "after failing task-0000 in round 1")
+}
+
+func TestRanksFollowTheIDs(t *testing.T) {
+	ids := []string{"n9", "n10", "a"}
+	err := groupcommtest.Run(t.Context(), groupcommtest.Job{IDs: ids}, func(ctx context.Context, self *task.Task) error {
+		g, err := self.Join(ctx, "ranks")
+		if err == nil && ids[g.Rank()] != self.ID() {
+			t.Errorf("%s has rank %d", self.ID(), g.Rank())
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
 	}
 }
 

@@ -13,10 +13,11 @@ import (
 )
 
 // Rehearse runs a short job undisturbed, and then again and again: for each round,
-// once for the loss of each task, and once with a late join. It returns the first
-// of these mistakes that it finds, with the fault that shows it:
+// once with each task killed, once with an error in each task's body, and once with a
+// late join. It returns the first of these mistakes that it finds, with the fault that
+// shows it:
 //
-//   - the job fails, or a task that was not killed;
+//   - the job fails, or a task that the fault did not strike;
 //   - a round's body changes the shared state;
 //   - the shared state differs between members, at a round's start or at the end;
 //   - the shared state ends otherwise than in the undisturbed run.
@@ -55,16 +56,19 @@ func Rehearse(ctx context.Context, job Job, run Func, options ...gocmp.Option) e
 	return nil
 }
 
+var errRehearsed = errors.New("an error injected by the rehearsal")
+
 // faultsIn lists the faults to try in a round.
 func faultsIn(round int, job Job, calm *audit) (faults []Fault) {
-	ids, lose := job.ids(), Restart
+	ids, killTask, failTask := job.ids(), Restart, FailAndRestart
 	if len(job.Groups) == 0 {
-		lose, faults = Kill, []Fault{Add(launch.TaskIDs(len(ids) + 1)[len(ids)], round)}
+		killTask, failTask = Kill, Fail
+		faults = []Fault{Add(launch.TaskIDs(len(ids) + 1)[len(ids)], round)}
 	}
 	for _, id := range ids {
 		// Nothing survives the loss of its only task.
 		if round <= calm.lastRound[id] && len(ids) > 1 {
-			faults = append(faults, lose(id, round))
+			faults = append(faults, killTask(id, round), failTask(id, round, errRehearsed))
 		}
 	}
 	return faults

@@ -2,7 +2,7 @@
 // with a real driver and real links, and with faults on cue.
 //
 // [Run] runs a job once, with the faults that the test chooses. [Rehearse] tries
-// a loss and a late join at every round, and so finds the mistakes that a job
+// a kill, an error and a late join at every round, and so finds the mistakes that a job
 // would otherwise show only when a machine dies.
 //
 // A round is a call of Round or Step that commits. Each group counts its rounds
@@ -33,7 +33,7 @@ type Func = func(ctx context.Context, t *task.Task) error
 // A Job says what to run a function as. It needs Tasks or IDs.
 type Job struct {
 	// Tasks is how many tasks start. Their ids are "task-0000" and up, unless
-	// IDs lists them.
+	// IDs lists them, in the order of their ranks.
 	Tasks int
 	IDs   []string
 	// Min, Max, Groups and Link mean what they do in a driver.Config.

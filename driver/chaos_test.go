@@ -1,0 +1,53 @@
+package driver
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/copse/copse/internal/wire"
+)
+
+func TestChaosTargets(t *testing.T) {
+	shared := &wire.Entry{State: "int"}
+	for _, c := range []struct {
+		name          string
+		minimum       int
+		entry         *wire.Entry
+		dead          string
+		want, whyNone string
+	}{
+		{"above the minimum", 2, nil, "", "abc", ""},
+		{"at the minimum", 2, shared, "a", "", "is changing its members"},
+		{"of fixed size", 3, shared, "", "abc", ""},
+		{"of fixed size, and short of a member", 3, shared, "a", "", "is changing its members"},
+		{"of fixed size, and closed to newcomers", 3, nil, "", "", "takes no newcomer"},
+	} {
+		r := rehearse(t, c.minimum)
+		for version := range uint64(2) {
+			for _, id := range "abc" {
+				r.say(id, "x", &wire.Status{Version: version, Entered: version > 0, Entry: c.entry})
+			}
+		}
+		if c.dead != "" {
+			r.exit(c.dead, errors.New("signal: killed"))
+		}
+		if ids, whyNone := r.chaosTargets(); strings.Join(ids, "") != c.want || !strings.Contains(whyNone, c.whyNone) {
+			t.Errorf("a group %s: got %q and %q", c.name, ids, whyNone)
+		}
+	}
+}
+
+func TestEvictedTaskHasItsGrace(t *testing.T) {
+	r := rehearse(t, 1)
+	r.runs['a'].Peer.GraceMs = time.Minute.Milliseconds()
+	r.form("x")
+	if err := r.evict("a", false); err != nil {
+		t.Fatal(err)
+	}
+	r.chat(time.Minute, "abc")
+	want(t, "within its grace", r.standing().Silent)
+	r.chat(5*time.Second, "abc")
+	want(t, "beyond it", r.standing().Silent, "a")
+}
