@@ -24,8 +24,9 @@ func (j *job) chaosTargets() (ids []string, whyNone string) {
 		}
 		if why := g.whyNoRestart(len(indispensable), len(seats)); why != "" {
 			whyNone = fmt.Sprintf("group %q %s", name, why)
-			for _, incarnation := range indispensable {
-				needed[incarnation] = true
+			// A newcomer is spared too, or it might never get as far as holding the state.
+			for _, seat := range seats {
+				needed[seat.Peer.Incarnation] = true
 			}
 		}
 	}
