@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/topology"
 )
 
 func TestChaosTargets(t *testing.T) {
@@ -35,6 +36,27 @@ func TestChaosTargets(t *testing.T) {
 		}
 		if ids, whyNone := r.chaosTargets(); strings.Join(ids, "") != c.want || !strings.Contains(whyNone, c.whyNone) {
 			t.Errorf("a group %s: got %q and %q", c.name, ids, whyNone)
+		}
+	}
+}
+
+func TestChaosThatComesTooLateFailsNoJob(t *testing.T) {
+	for _, reported := range []bool{false, true} {
+		r := rehearse(t, 3)
+		r.announce(wire.NewProcess("a"))
+		r.runs['a'].start, r.starts["a"][0].runs = r.starts["a"][0], []*run{r.runs['a']}
+		r.form("x")
+		for _, id := range "abc" {
+			finish := wire.NewDeparture(string(id), topology.Finished, "")
+			r.say(id, "x", &wire.Status{Version: 1, Entered: true, Departure: finish})
+			if reported || id != 'a' {
+				r.conclude(r.runs[uint64(id)], &wire.Outcome{Departure: finish})
+			}
+		}
+		r.exitByChaos("a", errors.New("signal: killed"))
+		r.ready()
+		if err := r.verdict(); err != nil {
+			t.Errorf("with its outcome reported %v: %v", reported, err)
 		}
 	}
 }

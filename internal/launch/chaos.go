@@ -46,6 +46,12 @@ func CheckFaults(names []string) error {
 	return nil
 }
 
+// A ChaosError is how a task ended that chaos had killed.
+type ChaosError struct{ error }
+
+// Unwrap returns the error from waiting for the process.
+func (e ChaosError) Unwrap() error { return e.error }
+
 // chaos holds the faults that a job is to get, and those that it has had.
 type chaos struct {
 	faults []fault
@@ -96,6 +102,7 @@ func (j *job) strike() {
 	j.Log.Warn().Str("task", id).Msg("chaos: " + faultTexts[f].action)
 	switch f {
 	case kill:
+		j.running[id].struck.Store(true)
 		j.kill(id, "chaos")
 	case injectError:
 		j.Driver.InjectError(id)

@@ -14,6 +14,7 @@ type process struct {
 	relays  []*relay
 	copiers sync.WaitGroup
 	stopped atomic.Bool // it has been told to stop
+	struck  atomic.Bool // chaos has killed it
 
 	mu   sync.Mutex
 	tree *tree // nil once ended, because the system reuses its id

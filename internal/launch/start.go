@@ -26,6 +26,8 @@ func (j *job) start(id string) {
 		err, rule := p.wait(), admitAll
 		if err != nil && p.stopped.Load() {
 			err = StoppedError{err}
+		} else if err != nil && p.struck.Load() {
+			err = ChaosError{err}
 		}
 		if err != nil && restarted {
 			rule = admitWithinLimit
