@@ -142,7 +142,7 @@ func (s shelf) testKmeansOnDigitsUnderChaos(t *testing.T) {
 			if runs == 100 {
 				t.Fatalf("--min %s: no run had %q", minimum, unseen)
 			}
-			output := s.run(t, "copse", "run", "-n", "4", "--min", minimum, "--chaos", "5ms", "--chaos-faults", "kill,error,freeze",
+			output := s.run(t, "copse", "run", "-n", "4", "--min", minimum, "--chaos", "20ms", "--chaos-faults", "kill,error,freeze",
 				s.path("kmeans"), "-k", "10", "-data", data)
 			if got := clusteringIn(t, output); !got.equal(want) {
 				t.Fatalf("got %v, want %v, after:\n%s", got, want, output)

@@ -47,8 +47,11 @@ func startPlay(t *testing.T, c Config) *play {
 
 // signalUntilEnd is a user who presses Ctrl-C again and again.
 func (p *play) signalUntilEnd(sig os.Signal) {
-	ended := make(chan error)
-	go func() { ended <- p.wait() }()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		_ = p.wait()
+	}()
 	for {
 		select {
 		case <-ended:
