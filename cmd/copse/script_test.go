@@ -28,7 +28,7 @@ const patience = 45 * time.Second
 
 func TestMain(m *testing.M) {
 	_ = os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0")
-	testscript.Main(m, map[string]func(){"copse": main, "actor": actor, "reader": countLines, "parent": parent, "slow": stopSlowly})
+	testscript.Main(m, map[string]func(){"copse": main, "actor": actor, "exhauster": exhauster, "reader": countLines, "parent": parent, "slow": stopSlowly})
 }
 
 // TestScripts runs testdata/*.txtar, with these commands besides testscript's:
