@@ -6,7 +6,6 @@ import (
 
 	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/wire"
-	"github.com/copse/copse/topology"
 )
 
 // chaosTargets returns the members that the job could lose now, one at a time, if they
@@ -62,23 +61,6 @@ func (g *group) whyNoRestart(holders, members int) string {
 		return "is at its minimum"
 	}
 	return ""
-}
-
-// exitByChaos is exit for a task that chaos has killed. The task may have finished between
-// the choice and the kill, when no restart can make up for it. It then counts as finished.
-func (j *job) exitByChaos(id string, err error) {
-	starts := j.starts[id]
-	finished := len(starts) > 0 && slices.ContainsFunc(starts[0].runs, func(r *run) bool {
-		if r.Outcome != nil {
-			return r.Outcome.Departure.Why() == topology.Finished
-		}
-		return !r.away() && j.memberships()[r.Peer.Incarnation] == nil // its groups judge how it left them
-	})
-	j.exit(id, err)
-	if finished {
-		ending := wire.NewDeparture(id, topology.Finished, "")
-		j.endings[id], j.effects.store.Endings[id] = ending, ending
-	}
 }
 
 // injectError does nothing if the task has ended meanwhile.

@@ -2,6 +2,8 @@ package driver
 
 import (
 	"errors"
+	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -40,7 +42,11 @@ func TestChaosTargets(t *testing.T) {
 	}
 }
 
-func TestChaosThatComesTooLateFailsNoJob(t *testing.T) {
+func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a killed process has an exit status there")
+	}
+	killed := exec.Command("sh", "-c", "kill -KILL $$").Run()
 	for _, reported := range []bool{false, true} {
 		r := rehearse(t, 3)
 		r.announce(wire.NewProcess("a"))
@@ -53,7 +59,7 @@ func TestChaosThatComesTooLateFailsNoJob(t *testing.T) {
 				r.conclude(r.runs[uint64(id)], &wire.Outcome{Departure: finish})
 			}
 		}
-		r.exitByChaos("a", errors.New("signal: killed"))
+		r.exit("a", killed)
 		r.ready()
 		if err := r.verdict(); err != nil {
 			t.Errorf("with its outcome reported %v: %v", reported, err)

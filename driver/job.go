@@ -172,6 +172,7 @@ func (j *job) hearStatus(r *run, status *wire.Status) {
 		}
 	}
 	r.asked[status.Group] = true
+	r.completed = r.completed || status.Departure.Why() == topology.Finished
 	if status.Departure.Why() == topology.Left {
 		r.left[status.Group], r.between = true, true
 	}

@@ -28,11 +28,7 @@ func (d *Driver) TaskEnv(id string) []string {
 // death, so the survivors recover at once. If several processes have the id, it
 // is taken to be the oldest.
 func (d *Driver) TaskExited(id string, err error) {
-	exit := (*job).exit
-	if _, struck := errors.AsType[launch.ChaosError](err); struck {
-		exit = (*job).exitByChaos
-	}
-	d.tell(func(j *job) { exit(j, wire.Text(id), err) })
+	d.tell(func(j *job) { j.exit(wire.Text(id), err) })
 }
 
 // TaskKilled notes in a run's record that its process is about to be killed, and why.

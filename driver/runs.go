@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
@@ -29,6 +30,8 @@ type run struct {
 	between   bool
 	connected bool
 	probing   bool
+	// completed: it has told a group that its work is done, so a death can no longer undo that.
+	completed bool
 	// parting: it waits for a farewell. parted: it has been sent one.
 	parting, parted bool
 	// silent: it was expelled for silence, and has not been heard since.
@@ -129,13 +132,19 @@ func (j *job) exit(id string, err error) {
 		j.account(0, &wire.Outcome{Departure: wire.NewDeparture(id, topology.Finished, "")})
 	case len(s.runs) == 0:
 		j.account(0, death)
-	case err != nil:
+	case err != nil && !wasKilled(err):
 		if last := s.runs[len(s.runs)-1]; last.Outcome.Departure.Why() == topology.Finished {
 			// The process went on to fail, which counts for the job if not for its groups.
 			j.endings[id] = nil
 			j.account(last.Peer.Incarnation, death)
 		}
 	}
+}
+
+// wasKilled reports whether a process ended by a signal, and not with a status of its own.
+func wasKilled(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	return exited && !exit.Exited() || errors.As(err, new(launch.ChaosError))
 }
 
 func (j *job) runsOf(id string) (runs []*run) {
@@ -203,6 +212,9 @@ func (j *job) bury(r *run) {
 func (j *job) conclude(r *run, outcome *wire.Outcome) {
 	if r.Outcome != nil {
 		return
+	}
+	if r.completed && outcome.Departure.Why() == topology.Died {
+		outcome = &wire.Outcome{Departure: wire.NewDeparture(r.Peer.Id, topology.Finished, ""), Result: string(history.Completed)}
 	}
 	incarnation := r.Peer.Incarnation
 	r.Outcome, j.effects.store.Runs[incarnation] = outcome, r.Run

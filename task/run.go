@@ -200,7 +200,7 @@ func (r *runner) enforceStop(ctx context.Context, returned <-chan struct{}) {
 	if !r.task.interrupt(ctx) {
 		return
 	}
-	result, log := resultOf(ctx, nil), r.config.Log
+	result, log := resultOf(ctx, nil), r.task.config.Log // which never blocks
 	// A timer, since to report takes the groups' turns, which a stuck codec may hold.
 	last := time.AfterFunc(r.grace+r.extended, func() {
 		log.Error().Msgf("giving up on work that was told to stop %v ago", r.grace+r.extended)
