@@ -12,11 +12,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/copse/copse/internal/admin"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/dashboard"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/admin"
+	"github.com/copse/copse/internal/job/dashboard"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // AdminURL returns the URL of the admin listener, without a path or a token.

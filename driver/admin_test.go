@@ -22,9 +22,9 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/wire"
-	"github.com/copse/copse/internal/wire/wireconnect"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/wire/wireconnect"
+	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/task"
 )
 

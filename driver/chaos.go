@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // chaosTargets returns the members that the job could lose now, one at a time, if they

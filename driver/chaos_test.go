@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

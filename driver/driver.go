@@ -24,17 +24,17 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/copse/copse/internal/admin"
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/gossip"
-	"github.com/copse/copse/internal/handshake"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/logging"
-	"github.com/copse/copse/internal/network"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/job/admin"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/logging"
+	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/gossip"
+	"github.com/copse/copse/internal/transport/handshake"
+	"github.com/copse/copse/internal/transport/network"
 )
 
 // A Driver drives one job. Its methods are safe for concurrent use.

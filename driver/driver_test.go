@@ -11,8 +11,8 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/task"
 	"github.com/copse/copse/topology"
 )

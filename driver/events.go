@@ -6,9 +6,9 @@ import (
 	"iter"
 	"time"
 
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // shownEnded is how many groups that have succeeded stay whole, for the status to show.

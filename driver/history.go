@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // What a history keeps unless the Config says otherwise.

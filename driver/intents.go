@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // Launchers in other processes say what they mean to start, for as long as they

@@ -6,10 +6,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 

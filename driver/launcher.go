@@ -8,9 +8,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 // TaskEnv returns the KEY=VALUE entries that make a process the task with the

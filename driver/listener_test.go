@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/handshake"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
 )
 
 func TestStrangersAreDroppedAndTheJobGoesOn(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 

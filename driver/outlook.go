@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // outlook tells a group which tasks it may still hope for.

@@ -1,6 +1,6 @@
 package driver
 
-import "github.com/copse/copse/internal/wire"
+import "github.com/copse/copse/internal/protocol/wire"
 
 // statefulGroups returns the running groups whose progress would be lost with their members.
 func (j *job) statefulGroups() map[string]*wire.Entry {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 func (r *rehearsal) wantProblems(t *testing.T, when string, sentences ...string) {

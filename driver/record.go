@@ -10,8 +10,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // longStall is when a wait is first logged. It is again each time that it doubles.

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // scaling is what a job knows of the tasks that its own launcher should run.

@@ -10,9 +10,9 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // Gossip and missing reports are only evidence. A suspect is expelled if it does not

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // standing returns what a launcher needs to know.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

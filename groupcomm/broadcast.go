@@ -4,9 +4,9 @@ import (
 	"context"
 
 	"github.com/copse/copse/codec"
-	"github.com/copse/copse/internal/footprint"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/member/footprint"
 )
 
 // A Broadcast gives the root's value to every member.

@@ -1,6 +1,6 @@
 package groupcomm
 
-import "github.com/copse/copse/internal/fault"
+import "github.com/copse/copse/internal/protocol/fault"
 
 // These are for errors.Is. [Error] has the details.
 var (

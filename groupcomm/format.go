@@ -4,8 +4,8 @@ import (
 	"errors"
 
 	"github.com/copse/copse/codec"
-	"github.com/copse/copse/internal/footprint"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/member/footprint"
 )
 
 // A format says how values of a type travel: as their own memory, or encoded.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
 )
 
 // A Gather collects the members' values at the root, in rank order. Their

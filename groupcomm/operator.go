@@ -8,10 +8,10 @@ import (
 	"slices"
 	"unsafe"
 
-	"github.com/copse/copse/internal/footprint"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/undo"
+	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/member/undo"
 )
 
 // An Option sets up an operator.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/topology"
 )
 

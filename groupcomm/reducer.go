@@ -8,7 +8,7 @@ import (
 	"unsafe"
 
 	"github.com/copse/copse/codec"
-	"github.com/copse/copse/internal/kernel"
+	"github.com/copse/copse/internal/datapath/kernel"
 )
 
 // A Reducer combines the members' values into one. It is safe to share.

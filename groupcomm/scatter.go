@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
 	"github.com/copse/copse/topology"
 )
 

@@ -14,11 +14,11 @@ import (
 	rpc "connectrpc.com/connect"
 
 	"github.com/copse/copse/codec"
-	"github.com/copse/copse/internal/checkpoint"
-	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/replica"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/member/replica"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // checkpointing collects what a Checkpoint option says.

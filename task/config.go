@@ -11,7 +11,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 // Config says who a task is and where its driver is. The zero Config is a task

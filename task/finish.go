@@ -8,7 +8,7 @@ import (
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // hurried is how long a task that was told to stop, or has given its driver up,

@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/checkpoint"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // Join makes the task a member of a group. At the group's start, it returns once

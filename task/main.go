@@ -11,10 +11,10 @@ import (
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/environ"
 	"github.com/copse/copse/internal/interrupt"
-	"github.com/copse/copse/internal/logging"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/logging"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 // Main runs a program as a task, and then exits with its [Result.ExitStatus]. It is

@@ -5,7 +5,7 @@ import (
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/replica"
+	"github.com/copse/copse/internal/member/replica"
 )
 
 // A JoinOption says what a task brings to a group.

@@ -17,10 +17,10 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/executor"
+	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 const (

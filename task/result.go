@@ -10,8 +10,8 @@ import (
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/protocol/fault"
 )
 
 // Together these are within the 10 s after which copse run kills a task.

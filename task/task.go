@@ -14,17 +14,17 @@ import (
 	"os"
 	"sync"
 
-	"github.com/copse/copse/internal/checkpoint"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/gossip"
-	"github.com/copse/copse/internal/handshake"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/logging"
+	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/network"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/logging"
+	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/gossip"
+	"github.com/copse/copse/internal/transport/handshake"
+	"github.com/copse/copse/internal/transport/network"
 )
 
 // A Task is one incarnation of a task id. Its methods are safe for concurrent use.

@@ -1,7 +1,7 @@
 # Paths are relative to the repository's root, where tools/generate runs buf.
 version: v2
 inputs:
-  - directory: internal/wire
+  - directory: internal/protocol/wire
   - directory: driver/study/studypb
 plugins:
   - local: [go, -C, tools, tool, protoc-gen-go]

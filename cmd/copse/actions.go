@@ -8,11 +8,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/copse/copse/internal/admin"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/handshake"
-	"github.com/copse/copse/internal/render"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/job/admin"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
 	"github.com/copse/copse/topology"
 )
 

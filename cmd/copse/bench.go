@@ -15,9 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/bench"
+	"github.com/copse/copse/internal/cli/bench/workload"
+	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/link"
 	"github.com/copse/copse/task"
 )
 
@@ -51,7 +51,7 @@ outside the batches, and the exit status is 1 if any is wrong.`,
 				return err
 			}
 			a.working = true
-			if f.workload == bench.Recovery {
+			if f.workload == workload.Recovery {
 				return a.timeRecovery(cmd.Context(), &f)
 			}
 			return a.timeWorkload(cmd.Context(), &f)
@@ -63,20 +63,20 @@ outside the batches, and the exit status is 1 if any is wrong.`,
 	flags.IntSliceVar(&f.sizes, "bytes", []int{64, 4 << 10, 256 << 10, 4 << 20, 64 << 20}, "the sizes to time")
 	flags.BoolVar(&f.json, "json", false, "print a line of JSON for each size")
 	registerLink(cmd, &f.link)
-	suggest(cmd, "workload", append(bench.Workloads(), bench.Recovery)...)
+	suggest(cmd, "workload", append(workload.Workloads(), workload.Recovery)...)
 	return cmd
 }
 
 func (f *benchFlags) check() error {
 	for _, size := range f.sizes {
-		if size < 0 || size%bench.ElementSize != 0 || size > link.MaxSize {
-			return fmt.Errorf("--bytes has %d, and each size must be a multiple of %d from 0 to %d", size, bench.ElementSize, link.MaxSize)
+		if size < 0 || size%workload.ElementSize != 0 || size > link.MaxSize {
+			return fmt.Errorf("--bytes has %d, and each size must be a multiple of %d from 0 to %d", size, workload.ElementSize, link.MaxSize)
 		}
 	}
-	if f.workload == bench.Recovery && f.tasks == 1 {
+	if f.workload == workload.Recovery && f.tasks == 1 {
 		return errors.New("recovery needs a survivor, and so at least 2 tasks")
 	}
-	return cmp.Or(checkTasks(f.tasks), checkLink(f.link), bench.CheckWorkload(f.workload))
+	return cmp.Or(checkTasks(f.tasks), checkLink(f.link), workload.CheckWorkload(f.workload))
 }
 
 func (a *app) timeWorkload(ctx context.Context, f *benchFlags) error {
@@ -88,11 +88,11 @@ func (a *app) timeWorkload(ctx context.Context, f *benchFlags) error {
 	}
 	wrong := 0
 	twoPlaces := func(x float64) string { return strconv.FormatFloat(x, 'f', 2, 64) }
-	err := a.benchJob(ctx, f, f.tasks, a.log, func(r bench.Result) (err error) {
+	err := a.benchJob(ctx, f, f.tasks, a.log, func(r workload.Result) (err error) {
 		if wrong += r.Wrong; f.json {
 			return json.NewEncoder(os.Stdout).Encode(r)
 		}
-		_, err = fmt.Printf(row, "", r.Bytes, r.Bytes/bench.ElementSize,
+		_, err = fmt.Printf(row, "", r.Bytes, r.Bytes/workload.ElementSize,
 			twoPlaces(r.Microseconds), twoPlaces(r.AlgorithmBandwidth), twoPlaces(r.BusBandwidth), r.Wrong)
 		return err
 	})
@@ -106,7 +106,7 @@ func (a *app) timeRecovery(ctx context.Context, f *benchFlags) error {
 	var times []float64
 	for range recoveryTrials {
 		// The driver would log every kill.
-		err := a.benchJob(ctx, f, f.tasks-1, a.log.Level(zerolog.ErrorLevel), func(r bench.Result) error {
+		err := a.benchJob(ctx, f, f.tasks-1, a.log.Level(zerolog.ErrorLevel), func(r workload.Result) error {
 			times = append(times, r.Microseconds)
 			return nil
 		})
@@ -114,7 +114,7 @@ func (a *app) timeRecovery(ctx context.Context, f *benchFlags) error {
 			return err
 		}
 	}
-	us := bench.Median(times)
+	us := workload.Median(times)
 	if f.json {
 		return json.NewEncoder(os.Stdout).Encode(map[string]any{"workload": f.workload, "us": us, "ms": us / 1e3})
 	}
@@ -124,7 +124,7 @@ func (a *app) timeRecovery(ctx context.Context, f *benchFlags) error {
 }
 
 // benchJob runs this program's bench-task as a job, and reports its results.
-func (a *app) benchJob(ctx context.Context, f *benchFlags, minimum int, log zerolog.Logger, report func(bench.Result) error) error {
+func (a *app) benchJob(ctx context.Context, f *benchFlags, minimum int, log zerolog.Logger, report func(workload.Result) error) error {
 	d, err := driver.Start(ctx, driver.Config{Job: "bench", Tasks: f.tasks, Min: minimum, Link: f.link, Log: log})
 	if err != nil {
 		return err
@@ -142,11 +142,11 @@ func (a *app) benchJob(ctx context.Context, f *benchFlags, minimum int, log zero
 }
 
 // A resultWriter takes whole lines of JSON.
-type resultWriter func(bench.Result) error
+type resultWriter func(workload.Result) error
 
 func (report resultWriter) Write(lines []byte) (int, error) {
 	for decoder := json.NewDecoder(bytes.NewReader(lines)); ; {
-		var r bench.Result
+		var r workload.Result
 		err := decoder.Decode(&r)
 		if errors.Is(err, io.EOF) {
 			return len(lines), nil
@@ -165,19 +165,19 @@ func benchTaskCommand() *cobra.Command {
 		Use: "bench-task WORKLOAD BYTES...", Hidden: true, Short: "Be a task of copse bench", Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			sizes := make([]int, len(args)-1)
-			err := bench.CheckWorkload(args[0])
+			err := workload.CheckWorkload(args[0])
 			for i := 0; err == nil && i < len(sizes); i++ {
 				sizes[i], err = strconv.Atoi(args[i+1])
 			}
 			if err != nil {
 				return err
 			}
-			report := func(r bench.Result) error { return json.NewEncoder(os.Stdout).Encode(r) }
+			report := func(r workload.Result) error { return json.NewEncoder(os.Stdout).Encode(r) }
 			task.Main(func(ctx context.Context, t *task.Task) error {
-				if args[0] == bench.Recovery {
-					return bench.RunRecovery(ctx, t, report)
+				if args[0] == workload.Recovery {
+					return workload.RunRecovery(ctx, t, report)
 				}
-				return bench.Run(ctx, t, args[0], sizes, report)
+				return workload.Run(ctx, t, args[0], sizes, report)
 			})
 			return nil
 		},

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 type driverFlags struct {

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/groupcomm/federated"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/network"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/network"
 )
 
 type federateFlags struct {

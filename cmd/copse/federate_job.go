@@ -16,7 +16,7 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm/federated"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/registry"
+	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/task"
 	"github.com/copse/copse/topology"
 )

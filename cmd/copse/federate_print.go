@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/copse/copse/groupcomm/federated"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // fitted is a model with what it was made from.

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/render"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // shownRecords is how many runs, and topologies, a table has unless told otherwise.

@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/render"
+	"github.com/copse/copse/internal/cli/render"
 )
 
 // A logLine is one of copse's, in JSON.

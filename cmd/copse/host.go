@@ -13,9 +13,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // host runs a driver for as long as work takes, where this user's other commands can

@@ -15,14 +15,14 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/network"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/smallfile"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/smallfile"
+	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
 )
 

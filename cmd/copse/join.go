@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/remote"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/launch/remote"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
 )
 
 // nameWait is for a driver that was started just before this command to make itself

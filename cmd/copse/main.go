@@ -17,11 +17,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/handshake"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/logging"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/logging"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
 )
 
 // An app holds what all commands share.

@@ -17,9 +17,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/network"
-	"github.com/copse/copse/internal/scheduler"
+	"github.com/copse/copse/internal/launch/scheduler"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
 )
 

@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/topology"
 )
 

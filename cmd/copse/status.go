@@ -10,9 +10,9 @@ import (
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/render"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // shownMembers is about how many lines a tree has before parts of it are folded.

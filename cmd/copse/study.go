@@ -18,9 +18,9 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/katib"
+	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/interrupt"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/render"
 )
 
 type studyFlags struct {

@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/driver/study"
-	"github.com/copse/copse/internal/render"
+	"github.com/copse/copse/internal/cli/render"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/report"
 	"github.com/copse/copse/driver/study/search"
-	"github.com/copse/copse/internal/render"
+	"github.com/copse/copse/internal/cli/render"
 )
 
 // A studyDocument is a study as --json prints it.

@@ -14,12 +14,12 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/handshake"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
 )
 
 // askTime bounds a question to a driver, which may be frozen.

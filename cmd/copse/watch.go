@@ -14,11 +14,11 @@ import (
 	"golang.org/x/term"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/registry"
-	"github.com/copse/copse/internal/render"
-	"github.com/copse/copse/internal/store"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 const (

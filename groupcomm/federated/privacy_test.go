@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"gonum.org/v1/gonum/mat"
 
-	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/topology"
 )
 

@@ -7,9 +7,9 @@ import (
 	"sync"
 
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/fault"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/task"
 )
 

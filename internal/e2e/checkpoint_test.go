@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/checkpoint"
+	"github.com/copse/copse/internal/member/checkpoint"
 )
 
 // loseEveryTask returns a job that has saved half a stride at least, and its file.

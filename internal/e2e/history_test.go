@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/store"
+	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/task"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/environ"
-	"github.com/copse/copse/internal/logging"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text/logging"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 const jobName, secret = "e2e", "a secret for tests only"

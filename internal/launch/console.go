@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
-	"github.com/copse/copse/internal/logging"
+	"github.com/copse/copse/internal/text/logging"
 )
 
 const (

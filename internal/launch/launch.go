@@ -15,7 +15,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/logging"
+	"github.com/copse/copse/internal/text/logging"
 )
 
 // Driver is what the launcher needs of a job's driver. Its methods are called

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/copse/copse/internal/logging"
+	"github.com/copse/copse/internal/text/logging"
 )
 
 const (

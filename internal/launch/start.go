@@ -4,7 +4,7 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 // start leads to exactly one exit, whether or not a process comes of it.

@@ -3,9 +3,9 @@ package member
 import (
 	"time"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // keptCalls is how many of its last calls a member remembers.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/footprint"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/fault"
 )
 
 // AnyLength is the length of a call whose members need not agree on one.

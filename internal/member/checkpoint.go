@@ -10,9 +10,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/copse/copse/internal/checkpoint"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // The shared state is known to be whole only at a boundary: when the program calls Round

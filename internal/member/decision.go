@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // decisionTime is how long after a deadline a member that has not voted still waits for

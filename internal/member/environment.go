@@ -5,11 +5,11 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // A member does all its I/O through these interfaces, so that the simulator can run it.

@@ -12,12 +12,12 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/control"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // The ranks in a handover's pair.

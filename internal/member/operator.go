@@ -6,12 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/kernel"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/kernel"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // An Operator is what stays the same from one call to the next.

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/copse/copse/internal/fault"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -1,8 +1,8 @@
 package member
 
 import (
-	"github.com/copse/copse/internal/footprint"
-	"github.com/copse/copse/internal/undo"
+	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/member/undo"
 )
 
 // A step that fails is undone, so that it starts from the same values when it is

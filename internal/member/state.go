@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/copse/copse/internal/footprint"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/undo"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/member/undo"
 )
 
 // Shared is a program's shared state.

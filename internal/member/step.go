@@ -5,7 +5,7 @@ import (
 	"errors"
 	"reflect"
 
-	"github.com/copse/copse/internal/fault"
+	"github.com/copse/copse/internal/protocol/fault"
 )
 
 // step is the state of a Step.

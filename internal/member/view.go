@@ -3,9 +3,9 @@ package member
 import (
 	"slices"
 
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

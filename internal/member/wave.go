@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"github.com/copse/copse/internal/commit"
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/plan"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/commit"
 )
 
 // maxRider is the size in bytes of the largest value that rides in a wave.

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // checkAbort checks a final decision: the others get an abort only if its member goes

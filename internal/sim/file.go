@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"io/fs"
 
-	"github.com/copse/copse/internal/checkpoint"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // A file is a member.CheckpointFile on a disk that all tasks share.

@@ -7,11 +7,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/copse/copse/internal/executor"
-	"github.com/copse/copse/internal/link"
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/plan"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // A network holds the links between members.

@@ -10,7 +10,7 @@ import (
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -15,7 +15,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 const (

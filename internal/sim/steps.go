@@ -9,8 +9,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/link"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/control"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/control"
 )
 
 // A client is a task's end of its stream, which makes the task a member.Control.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // A task is one incarnation. Its program is a coroutine, so it runs the real

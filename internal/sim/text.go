@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/copse/copse/internal/wire"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // These give messages one short line in the log, and cost nothing without one.

@@ -1,4 +1,4 @@
-// Kernelgen writes the AVX2 kernels of internal/kernel. Run it through
+// Kernelgen writes the AVX2 kernels of internal/datapath/kernel. Run it through
 // tools/generate.
 //
 // Operands are in Go's order: sources first, destination last.

@@ -15,7 +15,7 @@ import (
 	"github.com/chromedp/chromedp"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/task"
 )
 

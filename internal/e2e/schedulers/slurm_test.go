@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/copse/copse/internal/environ"
+	"github.com/copse/copse/internal/transport/environ"
 )
 
 // slurmConf has four nodes on one host, and defaults that would kill survivors.

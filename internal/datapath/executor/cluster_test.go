@@ -1,0 +1,162 @@
+package executor_test
+
+import (
+	"context"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+
+	"go.uber.org/goleak"
+
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/kernel"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/transport/network"
+	"github.com/copse/copse/topology"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func eachKind(t *testing.T, test func(*testing.T, link.Kind)) {
+	t.Run("tcp", func(t *testing.T) { test(t, link.TCP) })
+	if runtime.GOOS == "linux" {
+		t.Run("shm", func(t *testing.T) { test(t, link.SHM) })
+	}
+}
+
+type member struct {
+	*executor.Executor
+	mesh *link.Mesh
+	held chan []int
+}
+
+// A cluster is a group whose members are all in this process.
+type cluster struct {
+	group   plan.Group
+	version *wire.Version
+	members []member
+}
+
+func newCluster(t *testing.T, kind link.Kind, size int) *cluster {
+	return join(t, listen(t, kind, size))
+}
+
+func listen(t *testing.T, kind link.Kind, size int) (endpoints []*link.Endpoint) {
+	for range size {
+		// The incarnation names a socket, which other processes can see.
+		e, err := link.Listen(link.Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(e.Close)
+		endpoints = append(endpoints, e)
+	}
+	return endpoints
+}
+
+func join(t *testing.T, endpoints []*link.Endpoint) *cluster {
+	c := &cluster{version: &wire.Version{}}
+	c.group.Topology = &topology.Topology{Members: make([]topology.Member, len(endpoints))}
+	for _, e := range endpoints {
+		m := member{mesh: e.NewMesh(1), held: make(chan []int, 1024)}
+		t.Cleanup(m.mesh.Close)
+		m.Executor = executor.New(m.mesh, func(peers []int) { m.held <- slices.Clone(peers) })
+		c.members = append(c.members, m)
+		c.version.Seats = append(c.version.Seats, &wire.Seat{Number: 1, Peer: e.Peer()})
+	}
+	c.nextVersion()
+	return c
+}
+
+func (c *cluster) nextVersion() {
+	c.version = &wire.Version{Number: c.version.Number + 1, Seats: c.version.Seats}
+	for rank, m := range c.members {
+		m.mesh.Begin(c.version, rank)
+		m.Begin(executor.Place{Index: rank, Members: len(c.members), Cores: 2})
+	}
+}
+
+func (c *cluster) run(ctx context.Context, spec plan.Spec, rank int, call *executor.Call) error {
+	return c.members[rank].Run(ctx, plan.Build(c.group, spec, rank), call)
+}
+
+// runAll makes one call on every member.
+func (c *cluster) runAll(t *testing.T, spec plan.Spec, calls []*executor.Call) {
+	t.Helper()
+	plans := make([]*plan.Plan, len(calls))
+	for rank := range plans {
+		plans[rank] = plan.Build(c.group, spec, rank)
+	}
+	c.runPlans(t, spec.Collective.String(), plans, calls)
+}
+
+// runPlans runs each member's plan. The first failure ends the others.
+func (c *cluster) runPlans(t *testing.T, name string, plans []*plan.Plan, calls []*executor.Call) {
+	t.Helper()
+	ctx, cancel := context.WithCancelCause(t.Context())
+	defer cancel(nil)
+	var running sync.WaitGroup
+	for rank, call := range calls {
+		running.Go(func() {
+			if err := c.members[rank].Run(ctx, plans[rank], call); err != nil {
+				cancel(err)
+			}
+		})
+	}
+	running.Wait()
+	if err := context.Cause(ctx); err != nil {
+		t.Fatalf("%s: %v", name, err)
+	}
+}
+
+var allReduce = plan.Spec{Collective: plan.AllReduce}
+
+// connect opens the links that an allreduce uses.
+func (c *cluster) connect(t *testing.T) {
+	t.Helper()
+	calls := make([]*executor.Call, len(c.members))
+	for rank := range calls {
+		calls[rank] = sumOf(nil)
+	}
+	c.runAll(t, allReduce, calls)
+}
+
+func known(data []byte) executor.Value { return executor.Value{Data: data, Size: len(data)} }
+
+const unit = 4
+
+var sum = kernel.For[uint32](kernel.Sum)
+
+// sumOf returns a call that reduces the input to an output of the same size.
+func sumOf(input []byte) *executor.Call {
+	values := []executor.Value{known(input), known(make([]byte, len(input)))}
+	return &executor.Call{Values: values, Kernel: sum, Unit: unit}
+}
+
+// A store folds by concatenation, which is associative and shows any disorder.
+type store struct {
+	rooms            map[int][]byte
+	roomErr, foldErr error
+}
+
+func newStore() *store { return &store{rooms: map[int][]byte{}} }
+
+func (s *store) Room(value, size int) ([]byte, error) {
+	if s.roomErr != nil {
+		return nil, s.roomErr
+	}
+	s.rooms[value] = make([]byte, size)
+	return s.rooms[value], nil
+}
+
+func (s *store) Fold(left, right []byte) ([]byte, error) {
+	return slices.Concat(left, right), s.foldErr
+}
+
+func unknowns(n int) []executor.Value {
+	return slices.Repeat([]executor.Value{{Size: executor.Unknown}}, n)
+}

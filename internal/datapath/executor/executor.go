@@ -1,0 +1,249 @@
+// Package executor runs plans on links, in the goroutine that makes the call.
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/bits"
+	"time"
+
+	"github.com/copse/copse/internal/datapath/kernel"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+)
+
+// Unknown is the size of a value that has yet to arrive.
+const Unknown = -1
+
+// A Value is one of the things that a plan's refs name. One that is only ever
+// held in scratch has a size and no data.
+type Value struct {
+	Data []byte
+	Size int
+}
+
+// Set makes data the value.
+func (v *Value) Set(data []byte) { v.Data, v.Size = data, len(data) }
+
+// A Store is the typed side of a call.
+type Store interface {
+	// Room returns memory for a value whose size has just become known.
+	Room(value, size int) ([]byte, error)
+	// Fold applies a user's reduce function to two encoded values.
+	Fold(left, right []byte) ([]byte, error)
+}
+
+// A Call is what a plan works on.
+type Call struct {
+	// Header is stamped on every frame sent, and must match every frame
+	// received. Its Notice falls to the lowest one received.
+	Header link.Header
+	// Values has at least as many entries as the plan asks for.
+	Values []Value
+	// Kernel reduces elements of Unit bytes. It is nil for a user's function.
+	Kernel kernel.Func
+	Unit   int
+	Store  Store
+}
+
+// ErrStopped says that the version's links were shut.
+var ErrStopped = errors.New("the links are shut")
+
+// A LinkError says that the link to a rank failed.
+type LinkError struct {
+	Peer int
+	Err  error
+	// Others holds further ranks whose links failed to open together with that one.
+	Others []int
+}
+
+func (e *LinkError) Error() string { return fmt.Sprintf("link to rank %d: %v", e.Peer, e.Err) }
+func (e *LinkError) Unwrap() error { return e.Err }
+
+// A WaitError says that a call's context ended while it waited for some ranks.
+type WaitError struct {
+	Peers []int
+	Err   error
+}
+
+func (e *WaitError) Error() string { return e.Err.Error() }
+func (e *WaitError) Unwrap() error { return e.Err }
+
+// A MismatchError says that a rank sent a frame of another call.
+type MismatchError struct{ Peer int }
+
+func (e *MismatchError) Error() string { return fmt.Sprintf("rank %d made another call", e.Peer) }
+
+// An Executor runs one member's plans, one at a time. After an error its links
+// are in mid-frame, and good for nothing until the next version.
+type Executor struct {
+	mesh    *link.Mesh
+	waiter  waiter
+	cork    cork
+	scratch [][]byte
+
+	// The call being run, and its current window.
+	call           *Call
+	offset, window int
+	unfinished     bool // some value goes on beyond this window
+	// The frame being received.
+	header   link.Header
+	inFrame  bool
+	dst, src []byte // what is left of its op
+}
+
+// New returns an executor for the mesh's links. It calls held with the ranks
+// that it has waited on for a second, and with nil when that wait is over.
+func New(mesh *link.Mesh, held func(peers []int)) *Executor {
+	return &Executor{mesh: mesh, waiter: waiter{mesh: mesh, held: held}}
+}
+
+// Begin turns to a new version's links.
+func (e *Executor) Begin(p Place) { e.waiter.place, e.cork.link = p, nil }
+
+// Totals returns what the executor has done in the calls that are over.
+func (e *Executor) Totals() Totals { return e.waiter.meter.Totals }
+
+// Run carries out the plan. It keeps no reference to the call's memory.
+func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) (err error) {
+	e.waiter.meter.begin()
+	if e.cork.link != nil {
+		e.cork.next(p, &c.Header)
+	}
+	for _, peer := range p.Peers {
+		if e.mesh.Link(peer) == nil {
+			err = e.open(ctx, p.Peers)
+			break
+		}
+	}
+	for len(e.scratch) < p.Scratch {
+		e.scratch = append(e.scratch, nil)
+	}
+	e.call, e.window, e.inFrame = c, cmp.Or(p.Window, link.MaxSize), false
+	for e.offset = 0; err == nil; e.offset += e.window {
+		e.unfinished = false
+		if err = e.pass(ctx, p); err != nil || !e.unfinished {
+			break
+		}
+		err = e.waiter.interrupted(ctx)
+	}
+	e.call, e.dst, e.src = nil, nil, nil
+	e.waiter.progress()
+	e.waiter.meter.end()
+	return err
+}
+
+// open waits until there is a link to each of the peers.
+func (e *Executor) open(ctx context.Context, peers []int) error {
+	for {
+		var missing []int
+		for _, peer := range peers {
+			open, err := e.mesh.Open(peer)
+			if err != nil {
+				return e.failedToOpen(peer, err, peers)
+			}
+			if !open {
+				missing = append(missing, peer)
+			}
+		}
+		if peers = missing; len(peers) == 0 {
+			e.waiter.progress()
+			return nil
+		}
+		if err := e.waiter.awaitLinks(ctx, peers); err != nil {
+			return err
+		}
+	}
+}
+
+// siblingTime is for the other links of a call to fail, once one has.
+const siblingTime = 20 * time.Millisecond
+
+// failedToOpen explains a link that did not open. If those to other peers fail as
+// well, that tells the driver which end is at fault.
+func (e *Executor) failedToOpen(peer int, cause error, peers []int) error {
+	if len(peers) > 1 && !link.IsExhausted(cause) {
+		time.Sleep(siblingTime)
+	}
+	failure := &LinkError{Peer: peer, Err: cause}
+	for _, other := range peers {
+		if _, err := e.mesh.Open(other); err != nil && other != peer {
+			failure.Others = append(failure.Others, other)
+		}
+	}
+	if e.mesh.Stopped() && !link.IsExhausted(cause) {
+		return ErrStopped
+	}
+	return failure
+}
+
+// pass runs the plan over one window. Sends go first, since others wait on them.
+func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
+	sent, received := 0, 0
+	for sent < len(p.Sends) || received < len(p.Receives) {
+		from, to := nobody, nobody
+		if sent < len(p.Sends) && p.Sends[sent].After <= received {
+			op := &p.Sends[sent]
+			done, err := e.send(op, sent+1 == len(p.Sends) && received == len(p.Receives))
+			if err != nil {
+				return err
+			}
+			if done {
+				sent++
+				e.waiter.progress()
+				continue
+			}
+			to = op.Peer
+		}
+		if received < len(p.Receives) && p.Receives[received].After <= sent {
+			op := &p.Receives[received]
+			done, err := e.receive(op)
+			if err != nil {
+				return err
+			}
+			if done {
+				received++
+				e.waiter.progress()
+				continue
+			}
+			from = op.Peer
+		}
+		if err := e.waiter.idle(ctx, from, to); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// usedUp reports whether a value ended in an earlier window. Every value, an
+// empty one too, has a frame in the first, which is how its size travels.
+func (e *Executor) usedUp(ref plan.Ref) bool {
+	return e.offset > 0 && e.offset >= e.call.Values[ref.Value].Size
+}
+
+// bytes returns the memory that a ref names in the current window.
+func (e *Executor) bytes(ref plan.Ref) []byte {
+	value := &e.call.Values[ref.Value]
+	n := value.Size - e.offset
+	if n > e.window {
+		n, e.unfinished = e.window, true
+	}
+	e.waiter.meter.move(value.Size)
+	var window []byte
+	if ref.Scratch == 0 {
+		window = value.Data[e.offset : e.offset+n]
+	} else {
+		scratch := &e.scratch[ref.Scratch-1]
+		if len(*scratch) < n {
+			*scratch = make([]byte, 1<<bits.Len(uint(n-1)))
+		}
+		window = (*scratch)[:n]
+	}
+	if ref.Parts == 0 {
+		return window
+	}
+	lo, hi := ref.Bounds(n / e.call.Unit)
+	return window[lo*e.call.Unit : hi*e.call.Unit]
+}

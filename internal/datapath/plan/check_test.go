@@ -1,0 +1,189 @@
+package plan_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/copse/copse/internal/datapath/plan"
+)
+
+// check proves that the plans, one for each rank, carry out the call. It knows
+// the collectives only by contractOf, and nothing of their algorithms. It
+// returns the distinct terms that the outputs hold.
+func check(spec plan.Spec, plans []*plan.Plan) (results map[string]bool, err error) {
+	r := &replay{cells: 1, ordered: spec.Ordered}
+	for rank, p := range plans {
+		if err := checkSummary(p, rank, len(plans), spec); err != nil {
+			return nil, fmt.Errorf("rank %d: %w", rank, err)
+		}
+		if err := checkLanes(p); err != nil {
+			return nil, fmt.Errorf("rank %d: %w", rank, err)
+		}
+		for _, op := range p.Receives {
+			r.cells = max(r.cells, op.Dst.Parts)
+		}
+	}
+	for rank, p := range plans {
+		m := &member{Plan: p, contract: contractOf(spec, len(plans), rank), memory: map[cell]term{}, sizes: map[int]string{}}
+		for value, t := range m.inputs {
+			m.sizes[value] = t.size
+			for _, c := range cellsOf(plan.Ref{Value: value}, r.cells) {
+				m.memory[c] = t
+			}
+		}
+		r.members = append(r.members, m)
+	}
+	if err := r.run(); err != nil {
+		return nil, err
+	}
+	results = map[string]bool{}
+	for rank, m := range r.members {
+		for value, want := range m.outputs {
+			slices.Sort(want)
+			passed := map[string]bool{}
+			for _, c := range cellsOf(plan.Ref{Value: value}, r.cells) {
+				text := m.memory[c].text
+				if !passed[text] && !slices.Equal(contributions(text), want) {
+					return nil, fmt.Errorf("rank %d: %+v holds %q; want each of %v once", rank, c, text, want)
+				}
+				passed[text], results[text] = true, true
+			}
+		}
+	}
+	return results, nil
+}
+
+func contributions(text string) []string {
+	all := strings.FieldsFunc(text, func(c rune) bool { return c == '(' || c == ')' || c == ' ' })
+	slices.Sort(all)
+	return all
+}
+
+// checkSummary compares the ops with what the executor prepares for them.
+func checkSummary(p *plan.Plan, me, size int, spec plan.Spec) error {
+	peers := map[int]bool{}
+	for i, op := range slices.Concat(p.Sends, p.Receives) {
+		if (op.Kind == plan.Send) != (i < len(p.Sends)) {
+			return fmt.Errorf("%+v is in the wrong lane", op)
+		}
+		if hasPeer(op) {
+			if peers[op.Peer] = true; op.Peer == me || op.Peer < 0 || op.Peer >= size {
+				return fmt.Errorf("%+v has no such peer", op)
+			}
+		}
+		for _, ref := range []plan.Ref{op.Dst, op.Src, op.Other} {
+			if ref.Value >= p.Values || ref.Scratch > p.Scratch {
+				return fmt.Errorf("%+v is not reserved", ref)
+			}
+		}
+	}
+	if !slices.Equal(slices.Sorted(maps.Keys(peers)), slices.Sorted(slices.Values(p.Peers))) {
+		return fmt.Errorf("the peers %v are not those of the ops", p.Peers)
+	}
+	if spec.Ordered != (p.Window == 0) || p.Window%8 != 0 {
+		return fmt.Errorf("a window of %d bytes splits a value or an element, or bounds nothing", p.Window)
+	}
+	return nil
+}
+
+// checkLanes shows that the lanes cannot race: of a send and an op that writes
+// what it reads, one must wait for the other.
+func checkLanes(p *plan.Plan) error {
+	receivesBefore := 0
+	for i, send := range p.Sends {
+		receivesBefore = max(receivesBefore, send.After)
+		if send.More && (i+1 == len(p.Sends) || p.Sends[i+1].Peer != send.Peer || p.Sends[i+1].After > receivesBefore) {
+			return fmt.Errorf("send %d is held back for one that does not follow at once", i)
+		}
+		for j, op := range p.Receives {
+			if op.After > i {
+				break
+			}
+			if j >= receivesBefore && overlap(op.Dst, send.Src) {
+				return fmt.Errorf("send %d races with %+v", i, op)
+			}
+		}
+	}
+	return nil
+}
+
+func overlap(a, b plan.Ref) bool {
+	if a.Scratch != b.Scratch || a.Scratch == 0 && a.Value != b.Value {
+		return false
+	}
+	n := max(a.Parts, 1) * max(b.Parts, 1)
+	aLo, aHi := a.Bounds(n)
+	bLo, bHi := b.Bounds(n)
+	// Values of different sizes cut a scratch window at different places.
+	return a.Value != b.Value || aLo < bHi && bLo < aHi
+}
+
+// A contract is what a collective means to one member: the inputs that it has,
+// and the contributions due in each of its outputs.
+type contract struct {
+	inputs  map[int]term
+	outputs map[int][]string
+}
+
+func contractOf(spec plan.Spec, size, me int) contract {
+	c := contract{map[int]term{}, map[int][]string{}}
+	var ranks []int // those that take part
+	for rank := range size {
+		if !spec.RootApart || rank != spec.Root {
+			ranks = append(ranks, rank)
+		}
+	}
+	place := slices.Index(ranks, me)
+	takesPart, isRoot := place >= 0, me == spec.Root || !spec.Collective.Rooted()
+	elementWise := !spec.Ordered && slices.Contains([]plan.Collective{plan.ReduceToRoot, plan.AllReduce, plan.ReduceScatter}, spec.Collective)
+
+	name := func(rank, i int) string { return strconv.Itoa(rank) + "." + strconv.Itoa(i) }
+	has := func(when bool, inputs ...int) {
+		for _, i := range inputs {
+			t := term{name(me, i), place, place, name(me, i)}
+			if elementWise {
+				t.size = name(0, i)
+			}
+			if when {
+				c.inputs[plan.In(i)] = t
+			}
+		}
+	}
+	gets := func(when bool, output, input int, from ...int) {
+		for _, rank := range from {
+			if when {
+				c.outputs[plan.Out(output)] = append(c.outputs[plan.Out(output)], name(rank, input))
+			}
+		}
+	}
+	switch spec.Collective {
+	case plan.Broadcast:
+		has(isRoot, 0)
+		gets(!isRoot, 0, 0, spec.Root)
+	case plan.ReduceToRoot, plan.AllReduce:
+		has(takesPart, 0)
+		gets(isRoot, 0, 0, ranks...)
+	case plan.Scatter:
+		has(isRoot, ranks...)
+		gets(takesPart, 0, me, spec.Root)
+	case plan.Gather, plan.AllGather:
+		has(takesPart, 0)
+		for _, rank := range ranks {
+			gets(isRoot, rank, 0, rank)
+		}
+	case plan.ReduceScatter:
+		has(true, ranks...)
+		gets(true, 0, me, ranks...)
+	case plan.AllToAll:
+		has(true, ranks...)
+		for _, rank := range ranks {
+			gets(true, rank, me, rank)
+		}
+	default:
+		panic("no contract for " + spec.Collective.String())
+	}
+	return c
+}

@@ -1,0 +1,151 @@
+// Package replica copies a program's shared state from one task to another, into
+// the memory that the receiving program already refers to.
+//
+// A codec carries values, but not which of them share memory, nor always whether
+// an empty one is nil. Encode adds that as a layout, and Decode uses it to build
+// a faithful copy in new memory. Prepare then pairs each pointer, slice and map
+// of the copy with the one at the same path in the present state, and plans to
+// move into that one's memory wherever it is large enough, unless the sender has
+// itself put other memory there. Where the two states share memory in different
+// ways, the copy's way holds.
+package replica
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/protocol/fault"
+)
+
+// A State is a program's variable with its codec. It is for one goroutine at a
+// time, and the first call of Encode or Prepare must be part of Join.
+type State[T any] struct {
+	variable *T
+	codec    codec.Codec[T]
+	shape    *shape
+	start    start
+}
+
+// New returns the State for a variable, which it does not read yet.
+func New[T any](variable *T, c codec.Codec[T]) *State[T] {
+	return &State[T]{variable: variable, codec: c, shape: shapeFor(c)}
+}
+
+func (s *State[T]) root(variable *T) slot { return rootOf(s.shape, unsafe.Pointer(variable), nil) }
+
+// Encode returns the state's encoding and layout. Where the type and the codec
+// leave room for doubt it decodes them, and refuses a state that comes back changed.
+func (s *State[T]) Encode() ([]byte, error) {
+	data, err := s.codec.Append(nil, *s.variable)
+	if err != nil {
+		if s.shape.format != customFormat { // a program's own codec may have passing trouble
+			err = fault.Permanent(err)
+		}
+		return nil, err
+	}
+	if s.shape.survivesEncoding(map[*shape]bool{}) {
+		return s.describe(nil).appendTo(data), nil
+	}
+
+	decoded := new(T)
+	if err := s.codec.Decode(slices.Clip(data), decoded); err != nil {
+		return nil, err
+	}
+	l := s.describe(carriedBy(s.root(decoded)))
+	if err := l.restore(s.root(decoded)); err != nil {
+		return nil, fault.Permanent(err)
+	}
+	if d := new(comparison).values(s.shape, unsafe.Pointer(s.variable), unsafe.Pointer(decoded)); d != nil {
+		if s.shape.format == customFormat {
+			d.how += `; tag a field json:"-" if each member has its own`
+		}
+		return nil, fault.Permanent(fmt.Errorf("the codec does not bring back %v%s: %s", s.shape.typ, d.where, d.how))
+	}
+	return l.appendTo(data), nil
+}
+
+func (s *State[T]) describe(follow func(*reference) bool) *layout {
+	l, references := layoutOf(s.root(s.variable), follow)
+	if s.start == nil {
+		s.start = startOf(references)
+	} else {
+		l.origins = s.start.origins(references)
+	}
+	return &l
+}
+
+// carriedBy keeps a walk out of what a program's codec or marshaler has left out
+// of a decoded state, which may be a logger that is in use, or all the input.
+func carriedBy(decoded slot) func(*reference) bool {
+	var carried map[path]bool
+	return func(r *reference) bool {
+		if !r.private && r.format != customFormat || !r.elem().hasSlots {
+			return true
+		}
+		if carried == nil {
+			var w walker
+			w.visit(decoded)
+			carried = make(map[path]bool, len(w.references))
+			for _, r := range w.references {
+				carried[r.path] = true
+			}
+		}
+		return carried[r.path]
+	}
+}
+
+// Decode returns a new state. The data is from Encode, or from the codec alone.
+func Decode[T any](c codec.Codec[T], data []byte) (*T, error) {
+	decoded, _, err := New(nil, c).decode(data)
+	return decoded, err
+}
+
+func (s *State[T]) decode(data []byte) (*T, *layout, error) {
+	encoded, l, err := split(data)
+	if err != nil {
+		return nil, nil, fault.Permanent(err)
+	}
+	decoded := new(T)
+	if err := s.codec.Decode(encoded, decoded); err != nil {
+		return nil, nil, err
+	}
+	if l == nil {
+		l = &layout{}
+		if s.variable != nil {
+			*l, _ = layoutOf(s.root(s.variable), carriedBy(s.root(decoded)))
+		}
+		l.guessed = true
+	}
+	if err := l.restore(s.root(decoded)); err != nil {
+		return nil, nil, fault.Permanent(err)
+	}
+	return decoded, l, nil
+}
+
+// Prepare decodes data, and does all that can fail in adopting it. It only reads
+// the state, which must not change before the adoption is installed or dropped.
+// A state that is joining is still as the program first made it.
+func (s *State[T]) Prepare(data []byte, joining bool) (*Adoption, error) {
+	decoded, l, err := s.decode(data)
+	if err != nil {
+		return nil, err
+	}
+	var ancestry lineage
+	if joining {
+		present := walker{follow: carriedBy(s.root(decoded))}
+		present.visit(s.root(s.variable))
+		if s.start == nil {
+			s.start = startOf(present.references)
+		}
+		ancestry = lineageOf(l, present.references)
+	}
+	// The built-in codecs give every reference memory of its own.
+	mayShare := len(l.blocks) > 0 || !s.shape.survivesEncoding(map[*shape]bool{})
+	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), ancestry, mayShare)
+	if err != nil {
+		return nil, fault.Permanent(err)
+	}
+	return adoption, nil
+}

@@ -1,0 +1,294 @@
+package commit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/topology"
+)
+
+// shortage is a group's wait for more tasks.
+type shortage struct {
+	lacking bool
+	waited  time.Duration
+}
+
+// regroup issues the next version when it is due, or says that there is none.
+func (c *Coordinator) regroup() {
+	if c.state.Version != nil && (c.state.Decision == nil || c.state.Decision.Provisional) {
+		c.refuseWaiters()
+		c.giveNotice()
+		return
+	}
+	if c.awaitsSubstitutes() {
+		c.admitSubstitutes()
+		return
+	}
+	founding := !slices.ContainsFunc(c.members, c.holds)
+	c.reviewEnding(founding)
+	c.renew()
+	if c.state.Ending == nil {
+		c.refuseWaiters()
+		c.form(founding)
+	}
+	if ending := c.state.Ending; ending != nil && c.asking+len(c.waiters) > 0 {
+		c.unvetted = nil
+		for _, s := range slices.Concat(c.members, c.waiters) {
+			if !s.member || c.wantsNext(s) {
+				c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, "the group has ended"), ending)
+			}
+		}
+	}
+}
+
+// holds reports whether a seat has the shared state, or will once it has the decision.
+func (c *Coordinator) holds(s *seat) bool { return s.member && (s.Holder || c.entered) }
+
+// refuseWaiters turns away those that can never enter a group that has begun.
+func (c *Coordinator) refuseWaiters() {
+	if c.state.Version == nil {
+		return
+	}
+	var deferred []*seat
+	for _, w := range c.unvetted {
+		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
+		switch {
+		case w.member || c.seats[w.Number] != w: // a founder, or gone
+		case c.isReturning(w) && c.asking == 0: // the others may be about to leave too, and start anew with it
+			deferred = append(deferred, w)
+		case entry.GetState() == "" && !entry.GetStateless():
+			c.dismiss(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
+				"the group has begun without %s, which can enter only with task.Share or task.Stateless", id))
+		case entry.GetState() != want:
+			c.dismiss(w, wire.NewCause(wire.Kind_KIND_MISMATCH, []string{id, c.state.Version.Leader},
+				"the shared state is %s at %s and %s at %s", cmp.Or(entry.State, "none"), id, cmp.Or(want, "none"), c.state.Version.Leader))
+		}
+	}
+	c.unvetted = deferred
+}
+
+// admitsNewcomers reports whether a task that joins as the first leader did can enter late.
+func (c *Coordinator) admitsNewcomers() bool {
+	return c.state.Entry.GetState() != "" || c.state.Entry.GetStateless()
+}
+
+// giveNotice tells the members of waiters for whom there is room.
+func (c *Coordinator) giveNotice() {
+	if c.revoked || !c.waitersChanged || c.nextSize() == len(c.members) {
+		return
+	}
+	c.waitersChanged = false
+	noticed := map[string]bool{}
+	for _, id := range c.state.Arrivals {
+		noticed[id] = true
+	}
+	before := len(c.state.Arrivals)
+	for _, w := range c.candidates()[len(c.members):] {
+		if !noticed[w.Peer.Id] {
+			c.state.Arrivals = append(c.state.Arrivals, w.Peer.Id)
+		}
+	}
+	if len(c.state.Arrivals) > before {
+		c.store()
+		c.announce()
+	}
+}
+
+// nextSize returns the number of candidates.
+func (c *Coordinator) nextSize() int {
+	return max(len(c.members), min(len(c.available), int(c.state.Rules.Max)))
+}
+
+// candidates returns the members, followed by the waiters that there is room
+// for. A waiter whose id is taken stays a spare until its namesake is gone.
+func (c *Coordinator) candidates() []*seat {
+	chosen, taken := slices.Clone(c.members), map[string]bool{}
+	for _, s := range c.members {
+		taken[s.Peer.Id] = true
+	}
+	required := c.required()
+	for _, first := range []bool{true, false} {
+		for _, w := range c.waiters {
+			if id := w.Peer.Id; len(chosen) < int(c.state.Rules.Max) && w.connected && !taken[id] && slices.Contains(required, id) == first {
+				chosen, taken[id] = append(chosen, w), true
+			}
+		}
+	}
+	return chosen
+}
+
+// required returns the tasks without which there is no next version: declared
+// roots and, at the start, the declared leader.
+func (c *Coordinator) required() (ids []string) {
+	rules := c.state.Rules
+	if rules.Leader != "" && c.state.Version == nil {
+		ids = append(ids, rules.Leader)
+	}
+	for _, op := range rules.Operators {
+		if op.Root != "" && !slices.Contains(ids, op.Root) {
+			ids = append(ids, op.Root)
+		}
+	}
+	return ids
+}
+
+// missing returns the required tasks that are not among the candidates.
+func (c *Coordinator) missing() (ids []string) {
+	for i, id := range c.required() {
+		if c.available[id] == 0 || i >= int(c.state.Rules.Max) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// form issues a version if someone asks for one and there are tasks enough.
+func (c *Coordinator) form(founding bool) {
+	wanted, impossible := c.asking > 0 || len(c.members) == 0 && len(c.waiters) > 0, c.isImpossible()
+	if !wanted && (c.Begun() || !impossible) {
+		c.shortage = shortage{}
+		return
+	}
+	rules, outlook, coming := c.state.Rules, c.outlook, c.coming()
+	size, missing := c.nextSize(), c.missing()
+	impatient := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
+
+	c.lacking = size < int(rules.Min) || len(missing) > 0
+	if c.lacking {
+		hopeless := size+len(coming) < int(rules.Min) ||
+			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(coming, id) })
+		if impatient || impossible || hopeless && outlook.Closed {
+			c.end(c.tooFew(size, missing))
+		}
+		return
+	}
+	// A group starts at its full size unless there is no point in waiting.
+	complete := size >= int(rules.Size) || impatient || len(coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
+	c.lacking = founding && !complete
+	if c.asking == len(c.members) && !c.lacking {
+		c.issue(c.candidates(), founding)
+	}
+}
+
+func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
+	lack := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
+	if coming := len(c.coming()); coming > 0 {
+		lack += fmt.Sprintf(", with %d more to come", coming)
+	}
+	lack += c.neverCame()
+	if len(missing) > 0 {
+		lack = "it needs " + wire.List(missing) + ", declared as a root or leader"
+	}
+	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, lack, c.gone())
+	if len(missing) > 0 {
+		cause.Also, cause.Tasks = wire.Kind_KIND_ROOT_LOST, missing
+	}
+	return cause
+}
+
+// neverCame names, as a clause, the declared members that a group has yet to see at its start.
+func (c *Coordinator) neverCame() string {
+	ids := slices.DeleteFunc(slices.Clone(c.state.Rules.Members), func(id string) bool {
+		ended := slices.ContainsFunc(c.outlook.Ended, func(d *wire.Departure) bool { return d.Id == id })
+		return ended || c.available[id] > 0 || slices.Contains(c.coming(), id)
+	})
+	if len(ids) == 0 || c.state.Version != nil {
+		return ""
+	}
+	return ", with no word from " + wire.List(ids)
+}
+
+// gone returns the departures that have left the group short of tasks.
+func (c *Coordinator) gone() []*wire.Departure {
+	if c.state.Version == nil {
+		return c.outlook.Ended
+	}
+	return c.left(true)
+}
+
+// left returns the departures since the last version that members entered.
+// Newcomers that never got in are among them only if asked for.
+func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
+	if !c.entered {
+		left = slices.Clone(c.state.Version.GetChanges().GetLeft())
+	}
+	for _, a := range c.state.Absences {
+		if a.Holder || c.entered || newcomersToo {
+			left = append(left, a.Departure)
+		}
+	}
+	return left
+}
+
+// issue makes the seats the next version.
+func (c *Coordinator) issue(seats []*seat, founding bool) {
+	state, previous := c.state, c.state.Version
+	slices.SortFunc(seats, func(a, b *seat) int {
+		// Position 0, which means none, wraps round to come last.
+		return cmp.Or(cmp.Compare(c.declared[a.Peer.Id], c.declared[b.Peer.Id]),
+			cmp.Compare(a.Peer.Position-1, b.Peer.Position-1), cmp.Compare(a.Peer.Id, b.Peer.Id))
+	})
+
+	next := &wire.Version{Number: cmp.Or(previous.GetNumber(), state.BaseVersion) + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
+	// Every founder could lead, since each can make the state from nothing. In a group
+	// that starts anew, those that were in the last one have a better state than that.
+	anyReturns := founding && slices.ContainsFunc(seats, c.isReturning)
+	for _, s := range seats {
+		holder, since := c.holds(s) || founding && (!anyReturns || c.isReturning(s)), s.Since
+		if !s.member && !founding {
+			since = next.Number
+		}
+		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: holder, Since: since}
+		next.Seats = append(next.Seats, s.Seat)
+		if !s.Holder {
+			next.Changes.Joined = append(next.Changes.Joined, s.Peer.Id)
+		}
+	}
+	leader, stays := c.chooseLeader(seats)
+	next.Leader = leader.Peer.Id
+	switch {
+	case previous == nil:
+		next.Origin, state.Entry = wire.Origin_ORIGIN_START, proto.CloneOf(leader.status.Entry)
+		if c.outlook.Resumed {
+			next.Origin = wire.Origin_ORIGIN_CHECKPOINT
+		}
+	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
+		next.Origin = previous.Origin // the state has yet to be made
+	case founding:
+		next.Origin = wire.Origin_ORIGIN_CHECKPOINT
+	}
+	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
+
+	c.amendment = nil
+	if previous != nil {
+		c.amendment = amendment(previous, next)
+	}
+	c.begin(next.Number, seats)
+	c.cut, c.shortage = cut{}, shortage{}
+	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
+	state.Revoked = false
+	c.store()
+	c.announce()
+	c.emit(Event{Version: next})
+	c.refuseWaiters()
+}
+
+// chooseLeader returns the leader if it lives, and otherwise the declared one
+// or the lowest rank among the holders.
+func (c *Coordinator) chooseLeader(seats []*seat) (leader *seat, stays bool) {
+	for _, s := range seats {
+		switch {
+		case !s.Holder:
+		case s.member && s.Peer.Id == c.state.Version.Leader:
+			return s, true
+		case leader == nil || s.Peer.Id == c.state.Rules.Leader:
+			leader = s
+		}
+	}
+	return leader, false
+}

@@ -1,0 +1,104 @@
+package commit
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/copse/copse/internal/protocol/wire"
+)
+
+// A Wait is where one task is held up.
+type Wait struct {
+	Call string
+	Step uint64
+	For  time.Duration
+}
+
+// WaitOf says where a member waits, if it does.
+func (c *Coordinator) WaitOf(seat uint64) (w Wait, ok bool) {
+	s := c.seats[seat]
+	if s == nil {
+		return Wait{}, false
+	}
+	switch calls := s.status.GetWait().GetTrace().GetCalls(); {
+	case c.wantsNext(s):
+		return Wait{"UpdateTopology", c.state.Decision.GetCommit().GetSteps(), c.now - s.since}, true
+	case c.report(s) != nil && c.state.Decision == nil || c.awaitsFinal(s):
+		return Wait{"a change of members", s.status.Report.Commit.GetSteps(), c.now - s.since}, true
+	case c.current(s) && len(calls) > 0:
+		// A member tells of a wait after a second of it.
+		return Wait{wire.Text(describe(calls[len(calls)-1])), s.status.Wait.Trace.Step, c.now - s.since + time.Second}, true
+	}
+	return Wait{}, false
+}
+
+// A Stall is tasks waiting in one place.
+type Stall struct {
+	// Waiting holds those who wait, and Awaited the members at the end of their
+	// waits: those that someone waits for, and that wait for nobody.
+	Waiting, Awaited []string
+	// Lack, if set, says that the wait is for more tasks, and for which.
+	Lack *wire.Cause
+	// Where and For are those of the longest wait.
+	Where string
+	For   time.Duration
+}
+
+// Stall says who waits in the group, if anyone does. Spares do not count.
+func (c *Coordinator) Stall() (stall Stall, ok bool) {
+	wait := func(s *seat, where string, waited time.Duration) {
+		if stall.Waiting = append(stall.Waiting, s.Peer.Id); waited >= stall.For {
+			stall.For, stall.Where = waited, where
+		}
+	}
+	var others []string
+	var forAll bool
+	named := map[string]bool{}
+	for _, s := range c.members {
+		switch w, waiting := c.WaitOf(s.Number); {
+		case !waiting:
+			others = append(others, s.Peer.Id)
+		case c.report(s) != nil: // it waits for all who are not where it is
+			forAll = true
+			wait(s, w.Call, w.For)
+		default:
+			wait(s, fmt.Sprintf("%s, step %d,", w.Call, w.Step), w.For)
+			for _, id := range s.status.Wait.Peers {
+				named[id] = true
+			}
+		}
+	}
+	seats := c.candidates()
+	if len(stall.Waiting) == 0 || c.lacking {
+		for _, w := range seats[len(c.members):] {
+			wait(w, "Join", c.now-w.since)
+		}
+	}
+	if c.lacking {
+		stall.Lack = c.lack(len(seats))
+		return stall, len(stall.Waiting) > 0
+	}
+	for _, id := range others {
+		if named[id] || forAll {
+			stall.Awaited = append(stall.Awaited, id)
+		}
+	}
+	return stall, len(stall.Waiting) > 0
+}
+
+// lack says which tasks a group that has so many still waits for.
+func (c *Coordinator) lack(have int) *wire.Cause {
+	rules, missing, coming := c.state.Rules, c.missing(), c.coming()
+	text := fmt.Sprintf("the group has %d, below its minimum of %d", have, rules.Min)
+	switch {
+	case len(missing) > 0:
+		return wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, missing, "the group needs %s, declared as a root or leader", wire.List(missing))
+	case have >= int(rules.Min):
+		text = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
+	}
+	lack := departed(wire.Kind_KIND_TOO_FEW_TASKS, text+c.neverCame(), c.gone())
+	if len(coming) > 0 {
+		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+wire.List(coming), append(lack.Tasks, coming...)
+	}
+	return lack
+}
