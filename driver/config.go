@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -170,7 +171,7 @@ func (c *Config) charter() (charter, error) {
 	}
 	ch.declared = map[string]*wire.Rules{}
 	for _, g := range c.Groups {
-		if err := wire.CheckName("group's name", g.Name); err != nil {
+		if err := text.CheckName("group's name", g.Name); err != nil {
 			return charter{}, err
 		}
 		rules, err := c.rules(g)
@@ -251,26 +252,12 @@ func (g *Group) checkNames() error {
 		return fmt.Errorf("its leader and roots are %d tasks, and its maximum is %d", len(needed), g.Max)
 	}
 	for id := range needed {
-		if err := wire.CheckName("task's id", id); err != nil {
+		if err := text.CheckName("task's id", id); err != nil {
 			return err
 		}
 		if len(g.Members) > 0 && !slices.Contains(g.Members, id) {
 			return fmt.Errorf("%s is its leader or a root, but not among its members", id)
 		}
 	}
-	return cmp.Or(checkDistinct("task's id", g.Members), checkDistinct("operator's name", operators))
-}
-
-func checkDistinct(what string, names []string) error {
-	seen := map[string]bool{}
-	for _, name := range names {
-		if err := wire.CheckName(what, name); err != nil {
-			return err
-		}
-		if seen[name] {
-			return fmt.Errorf("the %s %q is listed twice", what, name)
-		}
-		seen[name] = true
-	}
-	return nil
+	return cmp.Or(text.CheckNames("task's id", g.Members), text.CheckNames("operator's name", operators))
 }

@@ -24,11 +24,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/job/admin"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
@@ -82,7 +82,7 @@ var errClosed = errors.New("the driver is closed")
 // Start starts a driver, which runs until ctx ends or it is closed.
 func Start(ctx context.Context, c Config) (*Driver, error) {
 	charter, err := c.charter()
-	if _, kindErr := link.ParseKind(c.Link); err != nil || kindErr != nil {
+	if _, kindErr := network.ParseLinkKind(c.Link); err != nil || kindErr != nil {
 		return nil, cmp.Or(err, kindErr)
 	}
 	d := &Driver{
@@ -121,7 +121,7 @@ func (d *Driver) open(charter charter) error {
 		return fmt.Errorf("%s holds the state of a job whose %w", c.Dir, err)
 	}
 	keys, err := handshake.DeriveKeys(c.Secret, c.Job)
-	if err = cmp.Or(err, wire.CheckName("job's name", c.Job)); err != nil {
+	if err = cmp.Or(err, text.CheckName("job's name", c.Job)); err != nil {
 		return err
 	}
 	listener, site, err := c.listen(secretIsKnown)

@@ -9,6 +9,7 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // shownEnded is how many groups that have succeeded stay whole, for the status to show.
@@ -55,7 +56,7 @@ func (j *job) group(name string) (g *group, refusal string) {
 		return nil, "the driver declares only " + strings.Join(j.names, ", ")
 	case len(j.groups)-len(j.endedGroups) >= MaxGroups:
 		return nil, fmt.Sprintf("the job has %d groups that have not ended, which is the limit", MaxGroups)
-	case wire.CheckName("name", name) != nil:
+	case text.CheckName("name", name) != nil:
 		return nil, "no group can have that name"
 	}
 	return j.addGroup(&wire.GroupState{Name: name, Rules: j.charter.common}), ""

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // Launchers in other processes say what they mean to start, for as long as they
@@ -25,12 +26,12 @@ func (j *job) hearIntent(intent *wire.Intent) {
 	}
 	for _, id := range intent.Running {
 		if !slices.Contains(j.launchers[intent.Name].GetRunning(), id) && j.isStartedElsewhere(id) {
-			j.log.Warn().Msgf("two launchers run %s, so one waits as a spare; does each node have its own --node, and the same -n?", wire.Text(id))
+			j.log.Warn().Msgf("two launchers run %s, so one waits as a spare; does each node have its own --node, and the same -n?", text.Safe(id))
 		}
 	}
 	j.launchers[intent.Name] = launcher{Intent: intent}
 	for id, left := range intent.Restarts {
-		j.restartsLeft[wire.Text(id)] = int(left)
+		j.restartsLeft[text.Safe(id)] = int(left)
 	}
 	if j.isPredecessor(intent.Job) {
 		for name, entry := range intent.Stateful {
@@ -39,7 +40,7 @@ func (j *job) hearIntent(intent *wire.Intent) {
 	}
 	for _, exit := range intent.Exits {
 		// Of a task that said hello, the driver knows at first hand.
-		if d := wire.NewDeparture(wire.Text(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {
+		if d := wire.NewDeparture(text.Safe(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {
 			j.account(0, &wire.Outcome{Departure: d})
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
 )
 
@@ -17,7 +18,7 @@ import (
 // given id, and tells the driver to expect it. Call it once for each start. The
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
-	p := wire.NewProcess(wire.Text(id))
+	p := wire.NewProcess(text.Safe(id))
 	d.tell(func(j *job) { j.announce(p) })
 	c := &d.config
 	return append(environ.ForTask(p, c.Job, d.address, c.Secret, c.Link), environ.ForNetwork(c.settings(), c.Plaintext)...)
@@ -28,12 +29,12 @@ func (d *Driver) TaskEnv(id string) []string {
 // death, so the survivors recover at once. If several processes have the id, it
 // is taken to be the oldest.
 func (d *Driver) TaskExited(id string, err error) {
-	d.tell(func(j *job) { j.exit(wire.Text(id), err) })
+	d.tell(func(j *job) { j.exit(text.Safe(id), err) })
 }
 
 // TaskKilled notes in a run's record that its process is about to be killed, and why.
 func (d *Driver) TaskKilled(id, reason string) {
-	d.tell(func(j *job) { j.kill(wire.Text(id), reason) })
+	d.tell(func(j *job) { j.kill(text.Safe(id), reason) })
 }
 
 // TasksStopping says that all tasks from TaskEnv are about to get a signal to stop. Once one
@@ -43,14 +44,14 @@ func (d *Driver) TasksStopping() { d.tell(func(j *job) { j.stopping = true }) }
 // TaskRestarting notes in the record of the run that last exited that another will
 // follow it, after a pause.
 func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
-	d.tell(func(j *job) { j.restart(wire.Text(id), backoff) })
+	d.tell(func(j *job) { j.restart(text.Safe(id), backoff) })
 }
 
 // RestartsLeft says how many more times the launcher would start a task if it failed.
 // Call it after each TaskEnv, and with 0 when the task has ended for good. The driver
 // then knows whom a group may wait for, and whether expelling a task could help.
 func (d *Driver) RestartsLeft(id string, n int) {
-	d.tell(func(j *job) { j.restartsLeft[wire.Text(id)] = n })
+	d.tell(func(j *job) { j.restartsLeft[text.Safe(id)] = n })
 }
 
 // Restartable reports, after TaskExited, whether starting the task again could help. It
@@ -209,7 +210,7 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 	if len(c.IDs) == 0 {
 		return errors.New("there are no tasks to launch: set Command.IDs or Config.Tasks")
 	}
-	if err := checkDistinct("task's id", c.IDs); err != nil {
+	if err := text.CheckNames("task's id", c.IDs); err != nil {
 		return err
 	}
 	if c.Restarts < 0 || c.Chaos < 0 {

@@ -8,6 +8,7 @@ import (
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -50,7 +51,7 @@ func (j *job) enforceStallLimits() {
 				since = j.now
 			}
 			if g.awaitedSince[r] = since; j.now-since >= limit {
-				j.oust(r, &ousting{why: fmt.Sprintf("it kept group %q waiting in %s beyond its stall limit of %s", name, stall.Where, seconds(limit))})
+				j.oust(r, &ousting{why: fmt.Sprintf("it kept group %q waiting in %s beyond its stall limit of %s", name, stall.Where, text.Seconds(limit))})
 			}
 		}
 	}

@@ -1,6 +1,9 @@
 package driver
 
-import "github.com/copse/copse/internal/protocol/wire"
+import (
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
+)
 
 // statefulGroups returns the running groups whose progress would be lost with their members.
 func (j *job) statefulGroups() map[string]*wire.Entry {
@@ -21,7 +24,7 @@ func (j *job) isPredecessor(id uint64) bool { return id != 0 && id != j.state.Id
 // back, since only that driver knew how their last step ended. To start it anew would
 // silently lose its progress, so it resumes from its checkpoint, or the job fails.
 func (j *job) inherit(name string, entry *wire.Entry) {
-	if entry.GetStateless() || j.resumed[name] || wire.CheckName("name", name) != nil {
+	if entry.GetStateless() || j.resumed[name] || text.CheckName("name", name) != nil {
 		return
 	}
 	j.resumed[name] = true

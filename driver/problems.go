@@ -10,6 +10,7 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -54,7 +55,7 @@ func (j *job) stalls() map[string]commit.Stall {
 func (j *job) problems() (problems []*wire.Problem) {
 	if j.done() {
 		if err := j.explain(j.shortfall()); err != nil {
-			problems = append(problems, &wire.Problem{Kind: failedProblem, Tasks: j.culprits(), Text: wire.Text(firstLine(err.Error()))})
+			problems = append(problems, &wire.Problem{Kind: failedProblem, Tasks: j.culprits(), Text: text.Safe(text.FirstLine(err.Error()))})
 		}
 		return problems
 	}
@@ -97,7 +98,7 @@ func (j *job) describeLosses(named map[string]bool) (problems []*wire.Problem) {
 	for _, f := range slices.Backward(j.state.Failures) {
 		if d := f.Outcome.Departure; !named[d.Id] && d.Why() != topology.Interrupted {
 			named[d.Id] = true
-			problems = append(problems, &wire.Problem{Kind: lostProblem, Tasks: []string{d.Id}, Text: wire.NewDeparture(d.Id, d.Why(), firstLine(d.Detail)).Public().String()})
+			problems = append(problems, &wire.Problem{Kind: lostProblem, Tasks: []string{d.Id}, Text: wire.NewDeparture(d.Id, d.Why(), text.FirstLine(d.Detail)).Public().String()})
 		}
 	}
 	return problems
@@ -131,7 +132,7 @@ func (j *job) describeFailedStep(name string) *wire.Problem {
 			kind = failedProblem
 		}
 		if state.Ending.GetKind() != wire.Kind_KIND_FINISHED {
-			return &wire.Problem{Kind: kind, Group: name, Tasks: cause.Tasks, Text: firstLine(fault.New("", cause).Error())}
+			return &wire.Problem{Kind: kind, Group: name, Tasks: cause.Tasks, Text: text.FirstLine(fault.New("", cause).Error())}
 		}
 	}
 	return nil
@@ -140,8 +141,8 @@ func (j *job) describeFailedStep(name string) *wire.Problem {
 func describeFailedSaves(r *run) (problems []*wire.Problem) {
 	for _, p := range r.progress().GetPositions() {
 		if p.SaveFailure != "" && r.Outcome == nil {
-			text := fmt.Sprintf("%s: %s; it will try again", r.place(), wire.Text(firstLine(p.SaveFailure)))
-			problems = append(problems, &wire.Problem{Kind: saveProblem, Text: text})
+			message := fmt.Sprintf("%s: %s; it will try again", r.place(), text.Safe(text.FirstLine(p.SaveFailure)))
+			problems = append(problems, &wire.Problem{Kind: saveProblem, Text: message})
 		}
 	}
 	return problems
@@ -167,22 +168,22 @@ func (j *job) describeAbsentee(r *run) *wire.Problem {
 func (r *run) place() string { return r.Peer.Id + " on host " + r.Peer.Host }
 
 func (j *job) quietness(r *run) string {
-	return "is frozen or cut off: it has not been heard for " + seconds(j.now-r.heard)
+	return "is frozen or cut off: it has not been heard for " + text.Seconds(j.now-r.heard)
 }
 
 func (j *job) describeStall(name string, stalls map[string]commit.Stall) *wire.Problem {
 	stall := stalls[name]
-	text := fmt.Sprintf("%d tasks have", len(stall.Waiting))
+	message := fmt.Sprintf("%d tasks have", len(stall.Waiting))
 	if len(stall.Waiting) == 1 {
-		text = stall.Waiting[0] + " has"
+		message = stall.Waiting[0] + " has"
 	}
-	text += fmt.Sprintf(" waited %s in %s for ", seconds(stall.For), stall.Where)
-	problem := &wire.Problem{Kind: stallProblem, Group: name, Text: text + "the members to call UpdateTopology"}
+	message += fmt.Sprintf(" waited %s in %s for ", text.Seconds(stall.For), stall.Where)
+	problem := &wire.Problem{Kind: stallProblem, Group: name, Text: message + "the members to call UpdateTopology"}
 	if stall.Where != "Join" {
-		problem.Text = text + "each other"
+		problem.Text = message + "each other"
 	}
 	if stall.Lack != nil {
-		problem.Kind, problem.Tasks, problem.Text = tooFewProblem, stall.Lack.Tasks, text+"more tasks: "+firstLine(stall.Lack.Text)
+		problem.Kind, problem.Tasks, problem.Text = tooFewProblem, stall.Lack.Tasks, message+"more tasks: "+text.FirstLine(stall.Lack.Text)
 		return problem
 	}
 	// The sentence is about the first, and about all like it if it has merely not called.
@@ -198,13 +199,13 @@ func (j *job) describeStall(name string, stalls map[string]commit.Stall) *wire.P
 	case len(alike) == 0:
 		return problem
 	case len(alike) == 1:
-		problem.Text = fmt.Sprintf("%s%s, which %s", text, alike[0].place(), condition)
+		problem.Text = fmt.Sprintf("%s%s, which %s", message, alike[0].place(), condition)
 	default:
 		var places []string
 		for _, r := range alike {
 			places = append(places, r.place())
 		}
-		problem.Text = fmt.Sprintf("%s%s, which are alive and have not called it", text, wire.List(places))
+		problem.Text = fmt.Sprintf("%s%s, which are alive and have not called it", message, text.List(places))
 	}
 	if others := len(problem.Tasks) - len(alike); others > 0 {
 		problem.Text += fmt.Sprintf("; and for %d more", others)
@@ -259,14 +260,14 @@ func (j *job) condition(r *run, group string, stalls map[string]commit.Stall) st
 	}
 	for _, other := range j.names {
 		if further := stalls[other]; other != group && slices.Contains(further.Waiting, r.Peer.Id) {
-			return fmt.Sprintf("waits in group %q, in %s for %s", other, further.Where, cmp.Or(wire.List(further.Awaited), "others"))
+			return fmt.Sprintf("waits in group %q, in %s for %s", other, further.Where, cmp.Or(text.List(further.Awaited), "others"))
 		}
 	}
 	// A report from before the wait began may show a call that is long over.
 	if fresh := j.now-r.heard < stalls[group].For; fresh {
 		for _, p := range r.progress().GetPositions() {
 			if p.Call != "" {
-				return "is alive and busy in " + wire.Text(p.Call)
+				return "is alive and busy in " + text.Safe(p.Call)
 			}
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -12,6 +11,7 @@ import (
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -38,13 +38,8 @@ func (j *job) emit(kind EventKind, e *wire.Event) {
 	if e.Kind = string(kind); e.Group != "" {
 		e.Text = fmt.Sprintf("group %q: %s", e.Group, e.Text)
 	}
-	e.Text = firstLine(e.Text)
+	e.Text = text.FirstLine(e.Text)
 	j.additions.Events = append(j.additions.Events, e)
-}
-
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }
 
 func (j *job) recordGreeting(r *run) {
@@ -57,7 +52,7 @@ func (j *job) recordGreeting(r *run) {
 func (j *job) hearProgress(r *run, p *wire.Progress) {
 	r.unrecorded = true
 	for _, e := range p.Events[min(len(r.progress().GetEvents()), len(p.Events)):] {
-		j.amend(r.process().Event(history.EventKind(wire.Text(e.Kind)), e.Detail))
+		j.amend(r.process().Event(history.EventKind(text.Safe(e.Kind)), e.Detail))
 	}
 	contributes := len(p.Usage.GetContributions()) > len(r.progress().GetUsage().GetContributions())
 	if r.reports = append(r.reports, p); len(r.reports) > keptReports {
@@ -97,7 +92,7 @@ func (j *job) recordAllProgress(within time.Duration) {
 
 func (j *job) recordOutcome(r *run) {
 	j.recordProgress(r)
-	outcome := cmp.Or(wire.Text(r.Outcome.Result), string(history.Died))
+	outcome := cmp.Or(text.Safe(r.Outcome.Result), string(history.Died))
 	change := r.process().Event(history.Ended, outcome)
 	change.Outcome, change.Error = outcome, r.Outcome.Departure.Detail
 	j.amend(change)
@@ -106,7 +101,7 @@ func (j *job) recordOutcome(r *run) {
 
 // hearNote takes in what a launcher has seen of a process.
 func (j *job) hearNote(change *wire.RunRecord) {
-	if wire.CheckName("id", change.Task) != nil {
+	if text.CheckName("id", change.Task) != nil {
 		return
 	}
 	if change.Outcome != "" && slices.ContainsFunc(j.runsOf(change.Task), func(r *run) bool { return r.process().Record == change.Number }) {
@@ -152,11 +147,11 @@ func (j *job) recordVersion(g *group, name string, v *wire.Version) {
 		peer := v.Seats[rank].Peer
 		record.Members = append(record.Members, &wire.MemberRecord{Id: peer.Id, Incarnation: peer.Incarnation, Host: peer.Host, Parent: int32(parent)})
 	}
-	text := fmt.Sprintf("version %d has %s", v.Number, count(len(v.Seats), "member"))
+	message := fmt.Sprintf("version %d has %s", v.Number, text.Count(len(v.Seats), "member"))
 	if changes := describeChanges(v); changes != "" {
-		text += ": " + changes
+		message += ": " + changes
 	}
-	j.emit(VersionIssued, &wire.Event{Group: name, Topology: record, Text: text})
+	j.emit(VersionIssued, &wire.Event{Group: name, Topology: record, Text: message})
 
 	before := g.seated
 	j.seat(g, v)
@@ -196,7 +191,7 @@ func (j *job) recordEnd() {
 	}
 	event := &wire.Event{Text: "the job succeeded"}
 	if err := j.explain(j.shortfall()); err != nil {
-		event.Text, event.Cause = "the job failed: "+wire.Text(err.Error()), wire.NewCause(wire.Kind_KIND_UNSPECIFIED, nil, "%v", err)
+		event.Text, event.Cause = "the job failed: "+text.Safe(err.Error()), wire.NewCause(wire.Kind_KIND_UNSPECIFIED, nil, "%v", err)
 	}
 	j.emit(JobEnded, event)
 }

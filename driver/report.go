@@ -1,10 +1,10 @@
 package driver
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // longStall is when a wait is first logged. It is again each time that it doubles.
@@ -34,11 +34,11 @@ func describeChanges(v *wire.Version) string {
 	}
 	switch {
 	case v.Origin != wire.Origin_ORIGIN_CHECKPOINT:
-		return wire.List(clauses)
+		return text.List(clauses)
 	case len(clauses) == 0:
 		return "going on from the checkpoint"
 	}
-	return wire.List(clauses) + ", going on from the checkpoint"
+	return text.List(clauses) + ", going on from the checkpoint"
 }
 
 func (j *job) logVersion(group string, v *wire.Version) {
@@ -51,18 +51,4 @@ func (j *job) logVersion(group string, v *wire.Version) {
 
 func (j *job) logUnwitnessed(r *run) {
 	j.log.Warn().Msgf("%s does not answer, and no other task is there to confirm that; the driver may be cut off, so it waits", r.Peer.Id)
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-func seconds(d time.Duration) string {
-	if d = d.Round(time.Second); d < 2*time.Minute {
-		return fmt.Sprintf("%d s", d/time.Second)
-	}
-	return d.String()
 }

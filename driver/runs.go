@@ -15,6 +15,7 @@ import (
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -231,7 +232,7 @@ func (j *job) conclude(r *run, outcome *wire.Outcome) {
 // remove takes a run out of all groups. They get the cause without its stack.
 func (j *job) remove(r *run, d *wire.Departure) {
 	for _, name := range j.names {
-		j.groups[name].Remove(r.Peer.Incarnation, wire.NewDeparture(d.Id, d.Why(), firstLine(d.Detail)))
+		j.groups[name].Remove(r.Peer.Incarnation, wire.NewDeparture(d.Id, d.Why(), text.FirstLine(d.Detail)))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // scaling is what a job knows of the tasks that its own launcher should run.
@@ -32,9 +33,9 @@ func (j *job) scale(n int) (*wire.ScaleResponse, error) {
 	case j.charter.listsMembers():
 		return nil, errors.New("the job declares its groups' members")
 	case n < least:
-		return nil, fmt.Errorf("the job needs at least %s; one that is started with a lower --min can shrink further", count(least, "task"))
+		return nil, fmt.Errorf("the job needs at least %s; one that is started with a lower --min can shrink further", text.Count(least, "task"))
 	case n > most:
-		return nil, fmt.Errorf("the job takes at most %s; one that is started with a higher --max can grow further", count(most, "task"))
+		return nil, fmt.Errorf("the job takes at most %s; one that is started with a higher --max can grow further", text.Count(most, "task"))
 	case -change > len(spare):
 		return nil, fmt.Errorf("the job cannot shrink below %d: the others are leaders, or were started by another command", fixed)
 	}
@@ -50,9 +51,9 @@ func (j *job) scale(n int) (*wire.ScaleResponse, error) {
 		j.dismiss(r)
 	}
 	j.toStart, j.toStop = append(j.toStart, orders.Starting...), append(j.toStop, orders.Stopping...)
-	text := "an admin scaled the job to " + count(n, "task")
-	j.log.Info().Msg(text)
-	j.emit(JobScaled, &wire.Event{Text: text})
+	message := "an admin scaled the job to " + text.Count(n, "task")
+	j.log.Info().Msg(message)
+	j.emit(JobScaled, &wire.Event{Text: message})
 	return orders, nil
 }
 

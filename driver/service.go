@@ -12,6 +12,7 @@ import (
 
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -45,7 +46,7 @@ func (v *service) Attach(ctx context.Context, stream *taskStream) error {
 		return err
 	}
 	peer := first.GetHello()
-	if err := wire.CheckName("task's id", peer.GetId()); err != nil {
+	if err := text.CheckName("task's id", peer.GetId()); err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
 	ctx, drop := context.WithCancel(ctx)

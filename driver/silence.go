@@ -7,6 +7,7 @@ import (
 
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 )
 
@@ -183,9 +184,9 @@ func (j *job) judgeSilent(r *run) {
 
 func (j *job) describeSilenceLimit(limit time.Duration) string {
 	if j.charter.silenceLimit == 0 {
-		return "the job cannot go on without it, and so waits up to " + seconds(limit)
+		return "the job cannot go on without it, and so waits up to " + text.Seconds(limit)
 	}
-	return "it is expelled after " + seconds(limit)
+	return "it is expelled after " + text.Seconds(limit)
 }
 
 func (j *job) expelSilent(r *run, why string) {

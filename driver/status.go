@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // status returns where the job stands. The caller adds what needs a clock.
@@ -67,12 +68,12 @@ func (j *job) groupStatus(name string, atFault map[string]bool) *wire.GroupStatu
 		if d := gone[seat.Number]; d != nil || r == nil {
 			m.State, m.Departure = "gone", d.Why().String()
 			if d.GetDetail() != "" {
-				m.Departure += " (" + firstLine(d.Detail) + ")"
+				m.Departure += " (" + text.FirstLine(d.Detail) + ")"
 			}
 			continue
 		}
 		if p := r.position(seat.Number); p.GetVersion() == v.Number {
-			m.Step, m.Call = p.Step, wire.Text(p.Call)
+			m.Step, m.Call = p.Step, text.Safe(p.Call)
 		}
 		var rate float64
 		rate, m.Busy = r.pace(seat.Number)

@@ -7,8 +7,8 @@ import (
 
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // hurried is how long a task that was told to stop, or has given its driver up,
@@ -48,7 +48,7 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	}
 	outcome := result.message(t.ID())
 	for _, g := range t.groups {
-		g.Quit(outcome.Departure.Why(), member.FirstLine(outcome.Departure.Detail))
+		g.Quit(outcome.Departure.Why(), text.FirstLine(outcome.Departure.Detail))
 	}
 	for _, g := range t.groups { // after all the Quits, so that no other member waits for a save
 		g.EndSaving(result.Err == nil)

@@ -10,7 +10,7 @@ import (
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/member/checkpoint"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // Join makes the task a member of a group. At the group's start, it returns once
@@ -39,7 +39,7 @@ func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
 		Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
 		Contributed: t.reporter.nudge,
 	}
-	if err := cmp.Or(wire.CheckName("group's name", group), t.configure(&c, options)); err != nil {
+	if err := cmp.Or(text.CheckName("group's name", group), t.configure(&c, options)); err != nil {
 		return nil, err
 	}
 	t.mu.Lock()

@@ -12,7 +12,7 @@ import (
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/interrupt"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/environ"
 )
@@ -43,7 +43,7 @@ func Main(run func(ctx context.Context, t *Task) error, o ...Option) {
 		// That it was expelled is news to whoever reads this task's output.
 		told := r.reported.Load() && launcherReports && !errors.Is(result.Err, groupcomm.ErrExpelled)
 		if result.Err != nil && !told && !has[interruption](result.Err) {
-			log.Error().Msg(wire.Text(result.Err.Error()))
+			log.Error().Msg(text.Safe(result.Err.Error()))
 		}
 		if result.Err != nil && config.Driver == "" { // no history has the error, so it waits for its reader
 			select {

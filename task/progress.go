@@ -17,9 +17,9 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 )
 
@@ -86,7 +86,7 @@ type inputCount struct{ examples, bytes atomic.Uint64 }
 
 // spent is the sum of some members' progress.
 type spent struct {
-	executor.Totals
+	member.Totals
 	work map[string]*wire.Contribution // by group
 }
 
@@ -143,7 +143,7 @@ func (t *Task) report() {
 		Contributions: slices.Collect(maps.Values(sum.work)),
 	}
 	for name, count := range t.tally.inputs {
-		p.Usage.Inputs = append(p.Usage.Inputs, &wire.InputUsage{Name: wire.Text(name), Examples: count.examples.Load(), Bytes: count.bytes.Load()})
+		p.Usage.Inputs = append(p.Usage.Inputs, &wire.InputUsage{Name: text.Safe(name), Examples: count.examples.Load(), Bytes: count.bytes.Load()})
 	}
 	t.control.Report(p)
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/copse/copse/internal/member/checkpoint"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
@@ -68,9 +69,9 @@ func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*T
 		c.ID, c.Secret = cmp.Or(c.ID, "task-0000"), rand.Text()
 	}
 	keys, keyErr := handshake.DeriveKeys(c.Secret, c.Job)
-	kind, kindErr := link.ParseKind(c.Link)
+	kind, kindErr := network.ParseLinkKind(c.Link)
 	site, siteErr := network.Settings{Network: c.Network, Ports: c.Ports, Advertise: c.Advertise}.Site()
-	err := cmp.Or(wire.CheckName("task's id", c.ID), wire.CheckName("job's name", c.Job), keyErr, kindErr, siteErr)
+	err := cmp.Or(text.CheckName("task's id", c.ID), text.CheckName("job's name", c.Job), keyErr, kindErr, siteErr)
 	if c.Patience < 0 {
 		err = fmt.Errorf("the patience is %v", c.Patience)
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/job/admin"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/handshake"
 	"github.com/copse/copse/topology"
@@ -38,7 +39,7 @@ has a restart left, its launcher starts it again.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.working = true
 			return t.act(func(job running) error {
-				_, err := ask(cmd.Context(), job.Evict, &wire.EvictRequest{Task: wire.Text(args[0]), Force: force})
+				_, err := ask(cmd.Context(), job.Evict, &wire.EvictRequest{Task: text.Safe(args[0]), Force: force})
 				if err == nil {
 					_, err = fmt.Printf("evicted %s\n", render.Line(args[0]))
 				}
@@ -58,7 +59,7 @@ func (a *app) stacksCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.working = true
 			return t.act(func(job running) error {
-				stacks, err := ask(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: wire.Text(args[0])})
+				stacks, err := ask(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(args[0])})
 				if err != nil {
 					return err
 				}

@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/groupcomm/federated"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/network"
@@ -116,7 +116,7 @@ func (f *federateFlags) check(cmd *cobra.Command, args []string) error {
 	case f.patience <= 0:
 		return fmt.Errorf("--patience is %v, and must be more than 0", f.patience)
 	}
-	return cmp.Or(wire.CheckName("job's name", f.job), checkAddress(f.listen), checkNetwork(f.Settings))
+	return cmp.Or(text.CheckName("job's name", f.job), checkAddress(f.listen), checkNetwork(f.Settings))
 }
 
 func (f *federateFlags) fit(ctx context.Context, analysis *federated.Analysis) (fitted, error) {

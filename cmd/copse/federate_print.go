@@ -9,7 +9,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/copse/copse/groupcomm/federated"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // fitted is a model with what it was made from.
@@ -77,7 +77,7 @@ func (t textTable) line(cells ...any) {
 	for i, cell := range cells {
 		switch cell := cell.(type) {
 		case string: // it may be from a site
-			texts[i] = strings.Join(strings.Fields(wire.Text(cell)), " ")
+			texts[i] = strings.Join(strings.Fields(text.Safe(cell)), " ")
 		case float64:
 			texts[i] = fmt.Sprintf("% .7g", cell)
 		default:

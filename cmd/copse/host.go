@@ -15,7 +15,7 @@ import (
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // host runs a driver for as long as work takes, where this user's other commands can
@@ -51,7 +51,7 @@ func (a *app) host(ctx context.Context, claim *registry.Claim, c driver.Config, 
 	verdict := work(d)
 	if c.HistoryOnly || ctx.Err() == nil && (verdict == nil || d.Over()) {
 		if note.Ended = time.Now(); verdict != nil {
-			note.Failure = wire.Text(verdict.Error())
+			note.Failure = text.Safe(verdict.Error())
 		}
 	}
 	err = d.Close()

@@ -15,10 +15,9 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/smallfile"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
@@ -91,7 +90,7 @@ func (f *jobFlags) check(cmd *cobra.Command) error {
 	case f.adminKey != "" && f.adminCert == "":
 		return blamef("admin-key", "needs --admin-cert")
 	case given("job"):
-		err = blame("job", wire.CheckName("job's name", f.name))
+		err = blame("job", text.CheckName("job's name", f.name))
 	}
 	return cmp.Or(err,
 		blame("stall-limit", (&driver.Config{Tasks: 1, StallLimit: f.stallLimit}).Check()),
@@ -108,8 +107,8 @@ func (f *jobFlags) config() driver.Config {
 }
 
 func registerLink(cmd *cobra.Command, kind *string) {
-	cmd.Flags().StringVar(kind, "link", string(link.Auto), "how tasks exchange data: auto, shm, tcp, or tls for TCP that is encrypted within a host too")
-	suggest(cmd, "link", string(link.Auto), string(link.SHM), string(link.TCP), string(link.TLS))
+	cmd.Flags().StringVar(kind, "link", string(network.Auto), "how tasks exchange data: auto, shm, tcp, or tls for TCP that is encrypted within a host too")
+	suggest(cmd, "link", string(network.Auto), string(network.SHM), string(network.TCP), string(network.TLS))
 }
 
 func registerNetwork(cmd *cobra.Command, s *network.Settings) {
@@ -125,7 +124,7 @@ func checkNetwork(s network.Settings) error {
 }
 
 func checkLink(kind string) error {
-	_, err := link.ParseKind(kind)
+	_, err := network.ParseLinkKind(kind)
 	return err
 }
 

@@ -18,7 +18,7 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/internal/launch"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/handshake"
@@ -112,7 +112,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	if err == nil {
 		return 0
 	}
-	text := wire.Text(err.Error())
+	message := text.Safe(err.Error())
 	interrupt, _ := errors.AsType[*launch.InterruptError](err)
 	if interrupt == nil {
 		// Why a job failed must not be dropped. A signal, which nothing handles any more, ends the wait.
@@ -121,13 +121,13 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 	}
 	switch {
 	case !a.working:
-		fmt.Fprintf(a.stderr, "copse: %s\nRun '%s --help' for usage.\n", text, cmd.CommandPath())
+		fmt.Fprintf(a.stderr, "copse: %s\nRun '%s --help' for usage.\n", message, cmd.CommandPath())
 		return usageStatus
 	case interrupt != nil && interrupt.Signal == syscall.SIGPIPE: // whoever read the output has had enough
 	case a.logFormat == "json":
-		a.log.Error().Msg(text)
+		a.log.Error().Msg(message)
 	default:
-		fmt.Fprintln(a.stderr, "copse:", text)
+		fmt.Fprintln(a.stderr, "copse:", message)
 	}
 	return launch.ExitStatus(err)
 }

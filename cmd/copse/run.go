@@ -14,11 +14,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
 )
 
@@ -143,7 +143,7 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		}
 	}
 	for i, id := range f.ids {
-		if err := wire.CheckName("task's id", id); err != nil {
+		if err := text.CheckName("task's id", id); err != nil {
 			return blame("ids", err)
 		}
 		if slices.Contains(f.ids[:i], id) {
@@ -161,7 +161,7 @@ func (f *runFlags) check(cmd *cobra.Command) error {
 		return blamef("restarts", "cannot be negative")
 	case f.chaos < 0:
 		return blamef("chaos", "cannot be negative")
-	case f.link == string(link.SHM) && f.node.clustered && !f.adds() && !f.node.onLoopback():
+	case f.link == string(network.SHM) && f.node.clustered && !f.adds() && !f.node.onLoopback():
 		return blamef("link", "shm cannot join several hosts; the default uses shared memory within each")
 	case f.chaos > 0 && f.node.clustered:
 		return blamef("chaos", "is for one node: several could kill at once, and take a group below its minimum")
@@ -189,7 +189,7 @@ func (f *runFlags) files() ([]string, error) {
 	inputs := map[string]string{}
 	for _, input := range f.inputs {
 		name, path, _ := strings.Cut(input, "=")
-		if err := wire.CheckName("input's name", name); err != nil {
+		if err := text.CheckName("input's name", name); err != nil {
 			return nil, blame("input", err)
 		}
 		if path == "" || inputs[name] != "" {
@@ -304,7 +304,7 @@ func (a *app) startJob(ctx context.Context, f *runFlags, secret string, c launch
 // that nobody named can do without a claim, as where the home folder is read-only.
 func (a *app) nameAfter(program string) (string, *registry.Claim) {
 	base := filepath.Base(program)
-	if wire.CheckName("name", base+"-00000") != nil {
+	if text.CheckName("name", base+"-00000") != nil {
 		base = environ.DefaultJob
 	}
 	for n, name := 2, base; ; n, name = n+1, fmt.Sprintf("%s-%d", base, n) {

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/groupcomm/federated"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/network"
@@ -112,7 +112,7 @@ func (f *siteFlags) check() error {
 			return fmt.Errorf("--file: %w", err)
 		}
 	}
-	return cmp.Or(checkSiteName(f.name), wire.CheckName("job's name", f.job), checkAddress(f.driver), checkNetwork(f.Settings))
+	return cmp.Or(checkSiteName(f.name), text.CheckName("job's name", f.job), checkAddress(f.driver), checkNetwork(f.Settings))
 }
 
 // standardFunctions returns those that have one of the names.
@@ -126,7 +126,7 @@ func checkSiteName(name string) error {
 	if name == coordinator {
 		return fmt.Errorf("a site cannot be named %q", name)
 	}
-	return wire.CheckName("site's name", name)
+	return text.CheckName("site's name", name)
 }
 
 // siteConfig waits for a job on this host to make itself known, as a task waits for its driver.

@@ -18,6 +18,7 @@ import (
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 )
 
@@ -44,7 +45,7 @@ goes away, watch waits for it, and misses no event.`,
 			}
 			lines := json.NewEncoder(os.Stdout)
 			lines.SetEscapeHTML(false)
-			f.lost = func(err error) { a.log.Warn().Msgf("waiting for the driver: %s", wire.Text(err.Error())) }
+			f.lost = func(err error) { a.log.Warn().Msgf("waiting for the driver: %s", text.Safe(err.Error())) }
 			return f.follow(cmd.Context(), func(e *wire.Event) error {
 				if asJSON {
 					return lines.Encode(messageJSON{e})

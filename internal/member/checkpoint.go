@@ -13,6 +13,7 @@ import (
 	"github.com/copse/copse/internal/member/checkpoint"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // The shared state is known to be whole only at a boundary: when the program calls Round
@@ -193,7 +194,7 @@ func (g *Group) noteSave(err error) {
 		s.due = g.now().Add(minSaveBackoff)
 		return
 	case err != nil:
-		failure = wire.Text(FirstLine(err.Error()))
+		failure = text.Safe(text.FirstLine(err.Error()))
 		if s.backoff == 0 {
 			log.Warn().Str("group", g.config.Name).Str("error", failure).Msg("a checkpoint was not saved")
 		}

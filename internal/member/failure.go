@@ -13,6 +13,7 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -102,7 +103,7 @@ func withCause(ctx context.Context, err error) error {
 // failAlone takes the member out with an error that is its own. The caller is in update.
 func (g *Group) failAlone(err error) {
 	g.own = err
-	g.core.Leave(topology.Failed, FirstLine(err.Error()))
+	g.core.Leave(topology.Failed, text.FirstLine(err.Error()))
 }
 
 // expire gives up the step because a deadline has passed. The caller is in update.
@@ -138,7 +139,7 @@ func (g *Group) diagnose(err error) *wire.Cause {
 func (g *Group) interrupt(ctx context.Context) {
 	if g.core.Out() == nil {
 		g.own = fmt.Errorf("group %q: %s left: %w", g.config.Name, g.id, withCause(ctx, ctx.Err()))
-		g.core.Leave(topology.Interrupted, FirstLine(context.Cause(ctx).Error()))
+		g.core.Leave(topology.Interrupted, text.FirstLine(context.Cause(ctx).Error()))
 	}
 }
 
@@ -175,12 +176,6 @@ func (g *Group) explain(cause *wire.Cause) error {
 		return own
 	}
 	return fault.Both{Own: own, Group: err, Same: same}
-}
-
-// FirstLine cuts the stack from the text of a panic.
-func FirstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
 }
 
 // withBodyError returns the failure of a step in which a call has failed. If the body

@@ -17,6 +17,7 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
@@ -91,7 +92,7 @@ func New(c Config) *Group {
 	g.wave.init()
 	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn}
 	if c.Shared != nil {
-		entry.State, entry.Checkpoint = wire.Text(c.Shared.Type), c.Checkpoint != nil
+		entry.State, entry.Checkpoint = text.Safe(c.Shared.Type), c.Checkpoint != nil
 	}
 	g.core = commit.NewMember(c.Name, g.id, g.seat, entry)
 	c.Control.Attach(g.seat, (*listener)(g))

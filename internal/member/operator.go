@@ -12,6 +12,7 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // An Operator is what stays the same from one call to the next.
@@ -97,7 +98,7 @@ func (o *Operator) declaration(v *View) *wire.Operator {
 
 // bind checks that the operator can be called in this role, and finds its root.
 func (o *Operator) bind(v *View, role Role) error {
-	if err := cmp.Or(o.Flaw, wire.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
+	if err := cmp.Or(o.Flaw, text.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
 		return err
 	}
 	b := binding{View: v, role: role, mayRepeat: o.Group.isElastic(v)}

@@ -8,6 +8,7 @@ import (
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -25,7 +26,7 @@ func (g *Group) Join(ctx context.Context) error {
 	g.joined = true
 	g.turn.Unlock()
 	if err != nil {
-		g.Quit(topology.Failed, FirstLine(err.Error()))
+		g.Quit(topology.Failed, text.FirstLine(err.Error()))
 	}
 	return err
 }

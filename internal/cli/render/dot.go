@@ -3,6 +3,8 @@ package render
 import (
 	"fmt"
 	"strings"
+
+	"github.com/copse/copse/internal/text"
 )
 
 // In a label, Graphviz acts on backslashes and on HTML's entities.
@@ -20,7 +22,7 @@ func (s Status) DOT() string {
 	var b strings.Builder
 	title := []string{"job " + s.Job + ": " + s.State}
 	for _, p := range s.Problems[:min(len(s.Problems), maxProblems)] {
-		title = append(title, firstLine(p.Text))
+		title = append(title, text.FirstLine(p.Text))
 	}
 	fmt.Fprintf(&b, "digraph job {\n\tlabel=%s; labelloc=t; fontname=Helvetica;\n", dotLabel(title...))
 	b.WriteString("\tnode [shape=box, style=\"rounded,filled\", fillcolor=white, fontname=Helvetica];\n\tedge [arrowhead=none];\n")

@@ -10,7 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // A History is the whole answer to a query.
@@ -62,7 +62,7 @@ func (h History) runRows() [][]cell {
 		for _, c := range r.Contributions {
 			steps += c.Steps
 		}
-		why := firstLine(r.Error)
+		why := text.FirstLine(r.Error)
 		if i := slices.IndexFunc(r.Events, func(e history.Event) bool { return e.Kind == history.Killed }); i >= 0 && r.Outcome == history.Died {
 			why = "killed: " + r.Events[i].Detail
 		}
@@ -76,27 +76,27 @@ func (h History) runRows() [][]cell {
 }
 
 func details(r history.Run) string {
-	var text strings.Builder
-	text.WriteString(bold.Render(Line(r.Task)) + ": " + stateStyle(string(r.Outcome)).Render(Line(string(r.Outcome))) + fmt.Sprintf(", execution %d", r.Execution))
+	var out strings.Builder
+	out.WriteString(bold.Render(Line(r.Task)) + ": " + stateStyle(string(r.Outcome)).Render(Line(string(r.Outcome))) + fmt.Sprintf(", execution %d", r.Execution))
 	if r.Incarnation != 0 {
-		fmt.Fprintf(&text, ", incarnation %d on host %s", r.Incarnation, Line(r.Host))
+		fmt.Fprintf(&out, ", incarnation %d on host %s", r.Incarnation, Line(r.Host))
 	}
 	var rows [][]cell
 	for _, e := range r.Events {
-		rows = append(rows, []cell{styled(faint, e.Time.Local().Format(time.DateTime+".000")), styled(plain, string(e.Kind)), styled(plain, firstLine(e.Detail))})
+		rows = append(rows, []cell{styled(faint, e.Time.Local().Format(time.DateTime+".000")), styled(plain, string(e.Kind)), styled(plain, text.FirstLine(e.Detail))})
 	}
-	text.WriteString("\n" + table("  ", rows))
-	fmt.Fprintf(&text, "  sent %s and received %s in %s of calls\n", humanize.IBytes(r.BytesSent), humanize.IBytes(r.BytesReceived), duration(r.CollectiveTime))
+	out.WriteString("\n" + table("  ", rows))
+	fmt.Fprintf(&out, "  sent %s and received %s in %s of calls\n", humanize.IBytes(r.BytesSent), humanize.IBytes(r.BytesReceived), duration(r.CollectiveTime))
 	for _, in := range r.Inputs {
-		fmt.Fprintf(&text, "  input %q: %s, %s\n", in.Name, count(int(in.Examples), "example"), humanize.IBytes(in.Bytes))
+		fmt.Fprintf(&out, "  input %q: %s, %s\n", in.Name, text.Count(int(in.Examples), "example"), humanize.IBytes(in.Bytes))
 	}
 	for _, c := range r.Contributions {
-		fmt.Fprintf(&text, "  group %q: last in step %d of version %d, at %s\n", c.Group, c.Step, c.Version, local(c.Time))
+		fmt.Fprintf(&out, "  group %q: last in step %d of version %d, at %s\n", c.Group, c.Step, c.Version, local(c.Time))
 	}
 	if r.Error != "" {
-		text.WriteString(lines("  ", "error: "+r.Error))
+		out.WriteString(lines("  ", "error: "+r.Error))
 	}
-	return text.String()
+	return out.String()
 }
 
 func (h History) topologyRows() [][]cell {
@@ -105,14 +105,14 @@ func (h History) topologyRows() [][]cell {
 		var changes []string
 		for _, d := range t.Left {
 			if changes = append(changes, d.ID+" "+d.Reason); d.Detail != "" {
-				changes[len(changes)-1] += " (" + firstLine(d.Detail) + ")"
+				changes[len(changes)-1] += " (" + text.FirstLine(d.Detail) + ")"
 			}
 		}
 		for _, id := range t.Joined {
 			changes = append(changes, id+" joined")
 		}
 		rows = append(rows, cells(plain, local(t.Time), fmt.Sprint(t.Execution), t.Group, fmt.Sprint(t.Version), fmt.Sprint(len(t.Members)), t.Leader,
-			cmp.Or(wire.List(changes), firstLine(t.Cause), "the group began")))
+			cmp.Or(text.List(changes), text.FirstLine(t.Cause), "the group began")))
 	}
 	return rows
 }

@@ -44,11 +44,6 @@ func lines(indent, text string) string {
 	return b.String()
 }
 
-func firstLine(text string) string {
-	line, _, _ := strings.Cut(text, "\n")
-	return line
-}
-
 // A cell is text that has yet to be made safe, and its style.
 type cell struct {
 	lipgloss.Style
@@ -99,13 +94,6 @@ func table(indent string, rows [][]cell) string {
 		b.WriteString(line + "\n")
 	}
 	return b.String()
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 func duration(d time.Duration) string {

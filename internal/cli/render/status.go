@@ -11,6 +11,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // maxProblems is how many are spelt out.
@@ -28,47 +29,47 @@ type Status struct {
 func (s Status) Text() string { return s.head() + s.groups() }
 
 func (s Status) head() string {
-	var text strings.Builder
-	text.WriteString("job " + bold.Render(Line(s.Job)) + ": " + stateStyle(s.State).Render(Line(s.State)))
+	var out strings.Builder
+	out.WriteString("job " + bold.Render(Line(s.Job)) + ": " + stateStyle(s.State).Render(Line(s.State)))
 	switch took := duration(s.Time.AsTime().Sub(s.Started.AsTime())); {
 	case s.Time == nil:
-		text.WriteString("; its driver, started at " + local(s.Started.AsTime()) + ", is gone")
+		out.WriteString("; its driver, started at " + local(s.Started.AsTime()) + ", is gone")
 	case s.State == "running":
-		text.WriteString(" for " + took)
+		out.WriteString(" for " + took)
 	default:
-		text.WriteString(" after " + took + ", at " + local(s.Time.AsTime()))
+		out.WriteString(" after " + took + ", at " + local(s.Time.AsTime()))
 	}
-	if text.WriteString("\n"); s.Dashboard != "" {
-		text.WriteString(faint.Render("dashboard: "+Line(s.Dashboard)) + "\n")
+	if out.WriteString("\n"); s.Dashboard != "" {
+		out.WriteString(faint.Render("dashboard: "+Line(s.Dashboard)) + "\n")
 	}
 	if len(s.Problems) > 0 {
-		text.WriteString("\n")
+		out.WriteString("\n")
 	}
 	for _, p := range s.Problems[:min(len(s.Problems), maxProblems)] {
-		sentence := firstLine(p.Text)
+		sentence := text.FirstLine(p.Text)
 		if p.Group != "" && len(s.Groups) > 1 {
 			sentence = fmt.Sprintf("in group %q, %s", p.Group, sentence)
 		}
-		text.WriteString(bad.Bold(true).Render("! "+Line(sentence)) + "\n")
+		out.WriteString(bad.Bold(true).Render("! "+Line(sentence)) + "\n")
 	}
 	if more := len(s.Problems) - maxProblems; more > 0 {
-		text.WriteString(bad.Render("! and "+count(more, "more problem")) + "\n")
+		out.WriteString(bad.Render("! and "+text.Count(more, "more problem")) + "\n")
 	}
-	return text.String()
+	return out.String()
 }
 
-func (s Status) groups() (text string) {
+func (s Status) groups() (message string) {
 	for _, g := range s.Groups {
-		text += "\ngroup " + bold.Render(Line(g.Name)) + ": " + stateStyle(g.State).Render(Line(g.State)) + Line(summary(g)) + "\n"
-		text += table("  ", newTree(g).rows(s.Rows))
+		message += "\ngroup " + bold.Render(Line(g.Name)) + ": " + stateStyle(g.State).Render(Line(g.State)) + Line(summary(g)) + "\n"
+		message += table("  ", newTree(g).rows(s.Rows))
 		if len(g.Spares) > 0 {
-			text += "  waiting to join: " + Line(wire.List(g.Spares)) + "\n"
+			message += "  waiting to join: " + Line(text.List(g.Spares)) + "\n"
 		}
 	}
 	if len(s.Unattached) > 0 {
-		text += "\nin no group yet: " + Line(wire.List(s.Unattached)) + "\n"
+		message += "\nin no group yet: " + Line(text.List(s.Unattached)) + "\n"
 	}
-	return text
+	return message
 }
 
 func summary(g *wire.GroupStatus) string {
@@ -82,13 +83,13 @@ func summary(g *wire.GroupStatus) string {
 			present, hosts[m.Host] = present+1, true
 		}
 	}
-	text := fmt.Sprintf(", version %d, %s on %s (%s)", g.Version, count(present, "member"), count(len(hosts), "host"), bounds)
+	message := fmt.Sprintf(", version %d, %s on %s (%s)", g.Version, text.Count(present, "member"), text.Count(len(hosts), "host"), bounds)
 	if rate := g.StepsPerSecond; rate >= 100 {
-		text += ", " + humanize.Comma(int64(rate)) + " steps/s"
+		message += ", " + humanize.Comma(int64(rate)) + " steps/s"
 	} else if g.State == "running" {
-		text += ", " + humanize.FtoaWithDigits(rate, 1) + " steps/s"
+		message += ", " + humanize.FtoaWithDigits(rate, 1) + " steps/s"
 	}
-	return text
+	return message
 }
 
 // A tree is a group's, by rank.

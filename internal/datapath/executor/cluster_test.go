@@ -21,10 +21,10 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func eachKind(t *testing.T, test func(*testing.T, link.Kind)) {
-	t.Run("tcp", func(t *testing.T) { test(t, link.TCP) })
+func eachKind(t *testing.T, test func(*testing.T, network.LinkKind)) {
+	t.Run("tcp", func(t *testing.T) { test(t, network.TCP) })
 	if runtime.GOOS == "linux" {
-		t.Run("shm", func(t *testing.T) { test(t, link.SHM) })
+		t.Run("shm", func(t *testing.T) { test(t, network.SHM) })
 	}
 }
 
@@ -41,11 +41,11 @@ type cluster struct {
 	members []member
 }
 
-func newCluster(t *testing.T, kind link.Kind, size int) *cluster {
+func newCluster(t *testing.T, kind network.LinkKind, size int) *cluster {
 	return join(t, listen(t, kind, size))
 }
 
-func listen(t *testing.T, kind link.Kind, size int) (endpoints []*link.Endpoint) {
+func listen(t *testing.T, kind network.LinkKind, size int) (endpoints []*link.Endpoint) {
 	for range size {
 		// The incarnation names a socket, which other processes can see.
 		e, err := link.Listen(link.Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback})

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/copse/copse/internal/datapath/executor"
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/transport/network"
 )
 
 // testWindow replaces the plans' own, so that small values span several.
@@ -185,7 +185,7 @@ func TestCollectivesMatchNaive(t *testing.T) {
 		{testWindow + unit, 0, 3 * testWindow, unit, 2*testWindow - unit},
 		{4*testWindow - unit, testWindow, 0},
 	}
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		// At 19, scatter and gather relay, and a star has hubs of hubs.
 		for _, members := range []int{1, 2, 3, 4, 7, 19} {
 			t.Run(fmt.Sprint(members), func(t *testing.T) {
@@ -208,7 +208,7 @@ func TestCollectivesMatchNaive(t *testing.T) {
 }
 
 func TestValuesLargerThanLinksHold(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, 3)
 		for _, spec := range specs(3) {
 			trial{spec: spec, sizes: []int{600<<10 + unit, 40, 128 << 10}}.run(t, c)
@@ -218,7 +218,7 @@ func TestValuesLargerThanLinksHold(t *testing.T) {
 
 func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 	const members = 11
-	c := newCluster(t, link.Auto, members)
+	c := newCluster(t, network.Auto, members)
 	for _, c.group.Crowding = range []int{1, 4} {
 		for lowest := range members {
 			calls := make([]*executor.Call, members)
@@ -238,7 +238,7 @@ func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	const members, runs = 3, 20
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, members)
 		for _, size := range []int{0, 64, 300 << 10} {
 			for _, spec := range []plan.Spec{allReduce, {Collective: plan.AllReduce, Large: true}} {

@@ -11,6 +11,7 @@ import (
 	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/transport/network"
 )
 
 // toRoot has rank 1 send one frame to rank 0, and wait for nothing.
@@ -50,7 +51,7 @@ func TestMismatchIsFoundBeforeAnyOutput(t *testing.T) {
 			c.Values, c.Store = append([]executor.Value{known(make([]byte, 128))}, unknowns(1)...), newStore()
 		},
 	}
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, 2)
 		for name, change := range changes {
 			c.nextVersion()
@@ -70,7 +71,7 @@ func TestMismatchIsFoundBeforeAnyOutput(t *testing.T) {
 }
 
 func TestFrameOfTheWrongLengthBreaksTheLink(t *testing.T) {
-	c := newCluster(t, link.Auto, 2)
+	c := newCluster(t, network.Auto, 2)
 	c.connect(t)
 	if done, err := c.members[1].mesh.Link(0).Send(&link.Header{Size: 64, Length: 8}, make([]byte, 8), false); !done {
 		t.Fatal("not sent:", err)
@@ -79,7 +80,7 @@ func TestFrameOfTheWrongLengthBreaksTheLink(t *testing.T) {
 }
 
 func TestPeerLostInMidFrame(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, 2)
 		c.connect(t)
 		const size, sent = 64 << 10, 32 << 10
@@ -96,7 +97,7 @@ func TestPeerLostInMidFrame(t *testing.T) {
 }
 
 func TestRefusedLinkNamesThePeer(t *testing.T) {
-	c := newCluster(t, link.TCP, 2)
+	c := newCluster(t, network.TCP, 2)
 	c.members[1].mesh.Close()
 	wantLinkError(t, c.run(t.Context(), toRoot, 0, sumOf(nil)), 1)
 }
@@ -104,7 +105,7 @@ func TestRefusedLinkNamesThePeer(t *testing.T) {
 func TestStoreErrorsEndTheCall(t *testing.T) {
 	failure := errors.New("the store failed")
 	spec := plan.Spec{Collective: plan.ReduceToRoot, Ordered: true}
-	c := newCluster(t, link.Auto, 2)
+	c := newCluster(t, network.Auto, 2)
 	for _, s := range []*store{{roomErr: failure}, {foldErr: failure, rooms: map[int][]byte{}}} {
 		c.nextVersion()
 		c.connect(t)
@@ -119,7 +120,7 @@ func TestStoreErrorsEndTheCall(t *testing.T) {
 
 // A member that shuts its own links must not blame the peer for it.
 func TestShutIsNoLinkError(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		t.Parallel() // each waits for the report of a long wait
 		c := newCluster(t, kind, 2)
 		c.connect(t)
@@ -139,7 +140,7 @@ func TestShutIsNoLinkError(t *testing.T) {
 }
 
 func TestContextEndsAWait(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind link.Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, 2)
 		c.connect(t)
 		ctx, cancel := context.WithCancel(t.Context())
@@ -154,14 +155,14 @@ func TestContextEndsAWait(t *testing.T) {
 func TestContextEndsACallThatNeverWaits(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if err := newCluster(t, link.Auto, 1).run(ctx, allReduce, 0, sumOf(noise)); !errors.Is(err, context.Canceled) {
+	if err := newCluster(t, network.Auto, 1).run(ctx, allReduce, 0, sumOf(noise)); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
 
 // Rank 1 never dials, so it waits here without I/O, and the clock can be fake.
 func TestWaitForALink(t *testing.T) {
-	endpoints := listen(t, link.TCP, 2)
+	endpoints := listen(t, network.TCP, 2)
 	synctest.Test(t, func(t *testing.T) {
 		c := join(t, endpoints)
 		m := c.members[1]

@@ -19,28 +19,6 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// A Kind says which links a task uses.
-type Kind string
-
-// The kinds of link.
-const (
-	Auto Kind = "auto" // shared memory where it works, otherwise TCP
-	SHM  Kind = "shm"
-	TCP  Kind = "tcp"
-	TLS  Kind = "tls" // TCP that is encrypted within a host too
-)
-
-// ParseKind checks a user's choice. The empty string is Auto.
-func ParseKind(s string) (Kind, error) {
-	switch k := Kind(s); k {
-	case "":
-		return Auto, nil
-	case Auto, SHM, TCP, TLS:
-		return k, nil
-	}
-	return "", fmt.Errorf("unknown link %q: choose auto, shm, tcp or tls", s)
-}
-
 // endpoints counts the open endpoints of this process.
 var endpoints atomic.Int32
 
@@ -52,7 +30,7 @@ func SharesProcess() bool { return endpoints.Load() > 1 }
 type Config struct {
 	ID          string
 	Incarnation uint64
-	Kind        Kind
+	Kind        network.LinkKind
 	// Plaintext lets data between hosts go unencrypted, if the other end agrees.
 	Plaintext bool
 	Site      network.Site
@@ -84,18 +62,18 @@ func Listen(c Config) (*Endpoint, error) {
 	e.peer = &wire.Peer{
 		Id: c.ID, Incarnation: c.Incarnation, Host: host, Cores: uint32(cores()), FirstCore: uint32(firstCore()),
 		Address:   c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
-		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == TLS,
+		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == network.TLS,
 	}
 	e.servers = append(e.servers, handshake.Serve(watchedListener{remote, e}, c.Key, c.Log, e.acceptor(adoptTCP)))
 	endpoints.Add(1)
-	if c.Kind == TCP || c.Kind == TLS {
+	if c.Kind == network.TCP || c.Kind == network.TLS {
 		return e, nil
 	}
 	local, err := listenLocal(c.Incarnation)
 	if err == nil {
 		e.peer.LocalAddress = local.Addr().String()
 		e.servers = append(e.servers, handshake.Serve(watchedListener{local, e}, c.Key, c.Log, e.acceptor(acceptMemory)))
-	} else if c.Kind == SHM {
+	} else if c.Kind == network.SHM {
 		e.Close()
 		return nil, err
 	}
@@ -203,10 +181,10 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 		l, err := try("unix", peer.LocalAddress, func(conn net.Conn) (Link, error) {
 			return offerMemory(conn, bulkSize(members))
 		})
-		if err == nil || e.config.Kind == SHM {
+		if err == nil || e.config.Kind == network.SHM {
 			return l, err
 		}
-	} else if e.config.Kind == SHM {
+	} else if e.config.Kind == network.SHM {
 		return nil, errors.New("shm links were asked for, and the two tasks share no memory")
 	}
 	l, err := try("tcp", peer.Address, adoptTCP)

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/copse/copse/internal/transport/network"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -18,11 +20,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // forever turns a lost wake-up into a hang, where a timeout would hide it.
 const forever = time.Hour
 
-func eachKind(t *testing.T, test func(*testing.T, Kind)) {
-	t.Run("tcp", func(t *testing.T) { test(t, TCP) })
-	t.Run("tls", func(t *testing.T) { test(t, TLS) })
+func eachKind(t *testing.T, test func(*testing.T, network.LinkKind)) {
+	t.Run("tcp", func(t *testing.T) { test(t, network.TCP) })
+	t.Run("tls", func(t *testing.T) { test(t, network.TLS) })
 	if runtime.GOOS == "linux" {
-		t.Run("shm", func(t *testing.T) { test(t, SHM) })
+		t.Run("shm", func(t *testing.T) { test(t, network.SHM) })
 	}
 }
 
@@ -33,7 +35,7 @@ type end struct {
 }
 
 func eachLink(t *testing.T, test func(t *testing.T, a, b end)) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind, kind)
 		g.begin(1, 0, 1)
 		a, b := g.connect(t, 0, 1)
@@ -421,7 +423,7 @@ func TestImpossibleHeaderIsRefused(t *testing.T) {
 
 // TCP may cut a stream anywhere, in a header or in an element.
 func TestTCPDeliversByteByByte(t *testing.T) {
-	g := newGroup(t, TCP, TCP)
+	g := newGroup(t, network.TCP, network.TCP)
 	g.begin(1, 0, 1)
 	a, b := g.connect(t, 0, 1)
 	const size = 3*grain + 3
@@ -445,7 +447,7 @@ func TestTCPDeliversByteByByte(t *testing.T) {
 }
 
 func TestCorkedFrameArrivesWhateverFollows(t *testing.T) {
-	g := newGroup(t, TCP, TCP)
+	g := newGroup(t, network.TCP, network.TCP)
 	g.begin(1, 0, 1)
 	a, b := g.connect(t, 0, 1)
 	for i, follow := range []func(){

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/copse/copse/internal/transport/network"
 )
 
 // resources counts the process's descriptors, and its mappings of links.
@@ -22,9 +24,9 @@ func resources(t *testing.T) (descriptors, mappings int) {
 func TestNothingLeaks(t *testing.T) {
 	// A collection would close forgotten connections, and hide them.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	t.Run("start the poller", func(t *testing.T) { newGroup(t, TCP) })
+	t.Run("start the poller", func(t *testing.T) { newGroup(t, network.TCP) })
 	before, _ := resources(t)
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind, kind, kind, kind)
 		g.meshes[3].Close()
 		for version := uint64(1); version <= 10; version++ {
@@ -35,7 +37,7 @@ func TestNothingLeaks(t *testing.T) {
 			_, err := g.meshes[1].Open(2) // still under way
 			must(t, err)
 		}
-		if _, mappings := resources(t); kind == SHM && (mappings == 0 || mappings > 10) {
+		if _, mappings := resources(t); kind == network.SHM && (mappings == 0 || mappings > 10) {
 			t.Errorf("%d mappings for at most 4 links", mappings)
 		}
 	})

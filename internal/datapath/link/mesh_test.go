@@ -18,7 +18,7 @@ type group struct {
 	meshes []*Mesh
 }
 
-func newGroup(t *testing.T, kinds ...Kind) *group {
+func newGroup(t *testing.T, kinds ...network.LinkKind) *group {
 	g := &group{}
 	for _, kind := range kinds {
 		g.add(t, listen(t, kind, handshake.Key{}))
@@ -26,7 +26,7 @@ func newGroup(t *testing.T, kinds ...Kind) *group {
 	return g
 }
 
-func listen(t *testing.T, kind Kind, key handshake.Key) *Endpoint {
+func listen(t *testing.T, kind network.LinkKind, key handshake.Key) *Endpoint {
 	// The incarnation names a socket, which other processes can see.
 	e, err := Listen(Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback, Key: key})
 	must(t, err)
@@ -85,8 +85,8 @@ func wantEnded(t *testing.T, l Link) {
 }
 
 func TestParseKind(t *testing.T) {
-	for s, want := range map[string]Kind{"": Auto, "auto": Auto, "shm": SHM, "tcp": TCP, "udp": ""} {
-		if got, err := ParseKind(s); got != want || (err != nil) != (want == "") {
+	for s, want := range map[string]network.LinkKind{"": network.Auto, "auto": network.Auto, "shm": network.SHM, "tcp": network.TCP, "udp": ""} {
+		if got, err := network.ParseLinkKind(s); got != want || (err != nil) != (want == "") {
 			t.Errorf("ParseKind(%q) = %q, %v", s, got, err)
 		}
 	}
@@ -99,20 +99,20 @@ func TestChoiceOfLink(t *testing.T) {
 	elsewhere := func(p *wire.Peer) { p.Host += "-other" }
 	unreachable := func(p *wire.Peer) { p.LocalAddress += "-gone" }
 	for name, c := range map[string]struct {
-		dialer, acceptor Kind
+		dialer, acceptor network.LinkKind
 		change           func(acceptor *wire.Peer)
-		want             Kind // empty for a failure
+		want             network.LinkKind // empty for a failure
 	}{
-		"one host":             {Auto, Auto, nil, SHM},
-		"dialer wants tcp":     {TCP, Auto, nil, TCP},
-		"acceptor wants tcp":   {Auto, TCP, nil, TCP},
-		"dialer wants tls":     {TLS, Auto, nil, TLS},
-		"acceptor wants tls":   {Auto, TLS, nil, TLS},
-		"two hosts":            {Auto, Auto, elsewhere, TCP},
-		"no local socket":      {Auto, Auto, unreachable, TCP},
-		"shm meets tcp":        {SHM, TCP, nil, ""},
-		"shm on two hosts":     {SHM, SHM, elsewhere, ""},
-		"shm without a socket": {SHM, SHM, unreachable, ""},
+		"one host":             {network.Auto, network.Auto, nil, network.SHM},
+		"dialer wants tcp":     {network.TCP, network.Auto, nil, network.TCP},
+		"acceptor wants tcp":   {network.Auto, network.TCP, nil, network.TCP},
+		"dialer wants tls":     {network.TLS, network.Auto, nil, network.TLS},
+		"acceptor wants tls":   {network.Auto, network.TLS, nil, network.TLS},
+		"two hosts":            {network.Auto, network.Auto, elsewhere, network.TCP},
+		"no local socket":      {network.Auto, network.Auto, unreachable, network.TCP},
+		"shm meets tcp":        {network.SHM, network.TCP, nil, ""},
+		"shm on two hosts":     {network.SHM, network.SHM, elsewhere, ""},
+		"shm without a socket": {network.SHM, network.SHM, unreachable, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			g := newGroup(t, c.dialer, c.acceptor)
@@ -121,13 +121,13 @@ func TestChoiceOfLink(t *testing.T) {
 			}
 			g.begin(1, 0, 1)
 			l, err := g.open(0, 1)
-			var got Kind
+			var got network.LinkKind
 			if tcp, ok := l.(*tcpLink); ok {
-				if got = TLS; tcp.stream == stream(tcp.socket) {
-					got = TCP
+				if got = network.TLS; tcp.stream == stream(tcp.socket) {
+					got = network.TCP
 				}
 			} else if err == nil {
-				got = SHM
+				got = network.SHM
 			}
 			if got != c.want {
 				t.Fatalf("got %q (%v); want %q", got, err, c.want)
@@ -140,7 +140,7 @@ func TestChoiceOfLink(t *testing.T) {
 }
 
 func TestLinksKeepToTheirGroupAndPair(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		groups := []*group{{}, {}}
 		for range 3 {
 			e := listen(t, kind, handshake.Key{})
@@ -165,7 +165,7 @@ func TestLinksKeepToTheirGroupAndPair(t *testing.T) {
 }
 
 func TestDialBeforeBegin(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind, kind)
 		for version := uint64(1); version <= 2; version++ {
 			g.begin(version, 0)
@@ -191,7 +191,7 @@ func (g *group) awaitArrival(rank, peer int, version uint64) {
 }
 
 func TestLinkOfAnotherVersionIsNotUsed(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind, kind)
 		g.begin(1, 0)
 		g.begin(2, 1)
@@ -209,7 +209,7 @@ func TestLinkOfAnotherVersionIsNotUsed(t *testing.T) {
 }
 
 func TestOnlyTheNewestUnclaimedLinkIsKept(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind, kind)
 		dialAsRankZero := func(version uint64) Link {
 			other := newGroup(t, kind)
@@ -229,7 +229,7 @@ func TestOnlyTheNewestUnclaimedLinkIsKept(t *testing.T) {
 }
 
 func TestShutGoesByVersion(t *testing.T) {
-	g := newGroup(t, Auto, Auto)
+	g := newGroup(t, network.Auto, network.Auto)
 	m := g.meshes[0]
 	g.begin(3, 0, 1)
 	a, b := g.connect(t, 0, 1)
@@ -250,7 +250,7 @@ func TestShutGoesByVersion(t *testing.T) {
 }
 
 func TestFailedDialStaysFailed(t *testing.T) {
-	eachKind(t, func(t *testing.T, kind Kind) {
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		g := newGroup(t, kind)
 		g.add(t, listen(t, kind, handshake.Key{1}))
 		g.begin(1, 0, 1)
@@ -266,7 +266,7 @@ func TestBeginEndsADialThatGetsNoAnswer(t *testing.T) {
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
 	defer silent.Close()
-	g := newGroup(t, TCP, TCP)
+	g := newGroup(t, network.TCP, network.TCP)
 	answering := g.seats[1]
 	g.seats[1] = &wire.Seat{Peer: &wire.Peer{Address: silent.Addr().String()}}
 	g.begin(1, 0)

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // An error in one member need not be the others' too. So the decision on an abort
@@ -75,10 +76,7 @@ func (c *Coordinator) tickCut() {
 // SameError reports whether two members aborted for the same reason, as when both
 // run one faulty line. An abort's text begins with its member's id.
 func SameError(a, b *wire.Cause) bool {
-	reason := func(c *wire.Cause) string {
-		line, _, _ := strings.Cut(c.Text, "\n")
-		return strings.TrimPrefix(line, c.Tasks[0])
-	}
+	reason := func(c *wire.Cause) string { return strings.TrimPrefix(text.FirstLine(c.Text), c.Tasks[0]) }
 	return len(a.GetTasks()) > 0 && len(b.GetTasks()) > 0 && reason(a) == reason(b)
 }
 

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -139,7 +140,7 @@ func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause 
 	case status.Version > 0 || status.Departure != nil:
 		return wire.NewCause(wire.Kind_KIND_EXPELLED, id, "%s is no longer a member", from.Id)
 	case len(allowed) > 0 && !declared:
-		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s is not among the declared members: %s", from.Id, wire.List(allowed))
+		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s is not among the declared members: %s", from.Id, text.List(allowed))
 	case len(c.waiters) >= topology.MaxMembers:
 		return wire.NewCause(wire.Kind_KIND_REFUSED, id, "%s cannot join: %d tasks wait already", from.Id, len(c.waiters))
 	}

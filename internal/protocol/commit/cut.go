@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -224,5 +225,5 @@ func departed(kind wire.Kind, prefix string, departures []*wire.Departure) *wire
 	if prefix != "" && len(departures) > 0 {
 		prefix += ": "
 	}
-	return wire.NewCause(kind, ids, "%s%s", prefix, wire.List(clauses))
+	return wire.NewCause(kind, ids, "%s%s", prefix, text.List(clauses))
 }

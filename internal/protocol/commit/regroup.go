@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -182,7 +183,7 @@ func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
 	}
 	lack += c.neverCame()
 	if len(missing) > 0 {
-		lack = "it needs " + wire.List(missing) + ", declared as a root or leader"
+		lack = "it needs " + text.List(missing) + ", declared as a root or leader"
 	}
 	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, lack, c.gone())
 	if len(missing) > 0 {
@@ -200,7 +201,7 @@ func (c *Coordinator) neverCame() string {
 	if len(ids) == 0 || c.state.Version != nil {
 		return ""
 	}
-	return ", with no word from " + wire.List(ids)
+	return ", with no word from " + text.List(ids)
 }
 
 // gone returns the departures that have left the group short of tasks.

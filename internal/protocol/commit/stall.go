@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // A Wait is where one task is held up.
@@ -27,7 +28,7 @@ func (c *Coordinator) WaitOf(seat uint64) (w Wait, ok bool) {
 		return Wait{"a change of members", s.status.Report.Commit.GetSteps(), c.now - s.since}, true
 	case c.current(s) && len(calls) > 0:
 		// A member tells of a wait after a second of it.
-		return Wait{wire.Text(describe(calls[len(calls)-1])), s.status.Wait.Trace.Step, c.now - s.since + time.Second}, true
+		return Wait{text.Safe(describe(calls[len(calls)-1])), s.status.Wait.Trace.Step, c.now - s.since + time.Second}, true
 	}
 	return Wait{}, false
 }
@@ -89,16 +90,16 @@ func (c *Coordinator) Stall() (stall Stall, ok bool) {
 // lack says which tasks a group that has so many still waits for.
 func (c *Coordinator) lack(have int) *wire.Cause {
 	rules, missing, coming := c.state.Rules, c.missing(), c.coming()
-	text := fmt.Sprintf("the group has %d, below its minimum of %d", have, rules.Min)
+	message := fmt.Sprintf("the group has %d, below its minimum of %d", have, rules.Min)
 	switch {
 	case len(missing) > 0:
-		return wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, missing, "the group needs %s, declared as a root or leader", wire.List(missing))
+		return wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, missing, "the group needs %s, declared as a root or leader", text.List(missing))
 	case have >= int(rules.Min):
-		text = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
+		message = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
 	}
-	lack := departed(wire.Kind_KIND_TOO_FEW_TASKS, text+c.neverCame(), c.gone())
+	lack := departed(wire.Kind_KIND_TOO_FEW_TASKS, message+c.neverCame(), c.gone())
 	if len(coming) > 0 {
-		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+wire.List(coming), append(lack.Tasks, coming...)
+		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+text.List(coming), append(lack.Tasks, coming...)
 	}
 	return lack
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // MaxTrace is how many calls a member may make before it checks, in a barrier,
@@ -85,7 +86,7 @@ func (t *trace) message(step uint64) *wire.Trace {
 	m := &wire.Trace{Step: step, First: t.first}
 	for _, c := range t.calls {
 		m.Calls = append(m.Calls, &wire.Call{
-			Kind: c.Kind, Name: c.Name, Form: c.Form, Root: c.Root, Type: wire.Text(c.Type), Reducer: wire.Text(c.Reducer),
+			Kind: c.Kind, Name: c.Name, Form: c.Form, Root: c.Root, Type: text.Safe(c.Type), Reducer: text.Safe(c.Reducer),
 			Length: int64(c.Length), InStep: c.InStep,
 		})
 	}

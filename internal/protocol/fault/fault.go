@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
 )
 
 // The errors that have a wire.Kind.
@@ -66,7 +67,7 @@ func Awaited(c *wire.Cause) string {
 	if len(c.GetAwaited()) == 0 {
 		return ""
 	}
-	return ", while waiting for " + wire.List(c.Awaited)
+	return ", while waiting for " + text.List(c.Awaited)
 }
 
 // Own returns the error for a cause that is one task's alone, and so is no echo.
@@ -112,7 +113,7 @@ func Echo(err error) (group string, cause *wire.Cause) {
 	if !errors.As(err, &e) || e.own {
 		return "", nil
 	}
-	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: wire.Text(e.Cause), Permanent: e.permanent}
+	return e.Group, &wire.Cause{Kind: e.kind, Also: e.also, Tasks: e.Tasks, Text: text.Safe(e.Cause), Permanent: e.permanent}
 }
 
 // Recover turns a panic into an error that carries its stack. It must be deferred.

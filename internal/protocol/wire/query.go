@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/text"
 )
 
 // Check refuses a query that has no answer.
@@ -21,7 +22,7 @@ func (q *HistoryQuery) Check() error {
 	case q.LastContribution && q.Task == "":
 		return errors.New("a query for the last contribution needs a task")
 	case q.Task != "":
-		return CheckName("task's id", q.Task)
+		return text.CheckName("task's id", q.Task)
 	}
 	return nil
 }

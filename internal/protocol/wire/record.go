@@ -7,11 +7,12 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/text"
 )
 
 // NewRunEvent returns an event without its time, which is the driver's to give.
 func NewRunEvent(kind history.EventKind, detail string) *RunEvent {
-	return &RunEvent{Kind: string(kind), Detail: Text(detail)}
+	return &RunEvent{Kind: string(kind), Detail: text.Safe(detail)}
 }
 
 // A Process is one start of a task, as its launcher sees it. Its methods return
@@ -37,7 +38,7 @@ func (p Process) Exit(err error) *RunRecord {
 		return change
 	}
 	change := p.Event(history.Exited, err.Error())
-	change.Outcome, change.Error = string(history.Died), Text(err.Error())
+	change.Outcome, change.Error = string(history.Died), text.Safe(err.Error())
 	return change
 }
 
