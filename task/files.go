@@ -53,7 +53,7 @@ func sourceError(err error) error {
 	if err == nil || errors.Is(err, io.EOF) {
 		return err
 	}
-	return marked{err, ErrDataSource}
+	return outcomeError{err, ErrDataSource}
 }
 
 // Open opens an input. With Config.InputDir, the name is a path within that folder,
@@ -103,7 +103,7 @@ func (t *Task) OutputDir() (string, error) {
 func (t *Task) outputRoot() string { return cmp.Or(t.config.OutputDir, "output") }
 
 func invalid(format string, args ...any) error {
-	return marked{fmt.Errorf(format, args...), ErrInvalidArgument}
+	return outcomeError{fmt.Errorf(format, args...), ErrInvalidArgument}
 }
 
 var errBothInputs = invalid("the task has both an input folder and named inputs, and may have only one or the other")
@@ -120,7 +120,8 @@ func (t *Task) locate(name string) (string, error) {
 	case len(c.Inputs) > 0:
 		var first string
 		first, within, _ = strings.Cut(name, "/")
-		if root, named = c.Inputs[first]; !named {
+		root, named = c.Inputs[first]
+		if !named {
 			return "", invalid("there is no input %q; there are: %s", name, strings.Join(slices.Sorted(maps.Keys(c.Inputs)), ", "))
 		}
 	case c.InputDir == "":

@@ -11,9 +11,9 @@ import (
 	"github.com/copse/copse/internal/text"
 )
 
-// hurried is how long a task that was told to stop, or has given its driver up,
+// lastReportTime is how long a task that was told to stop, or has given its driver up,
 // tries to report that.
-const hurried = 2 * time.Second
+const lastReportTime = 2 * time.Second
 
 // Finish ends the task: it leaves its groups, tells the driver of err, which is
 // the result of its work, and frees all that it holds. The task has completed if
@@ -55,7 +55,7 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	}
 	t.reporter.stop()
 	t.report()
-	farewell, err := t.conclude(ctx, outcome, errors.Is(result.Err, groupcomm.ErrDriverLost))
+	farewell, err := t.reportOutcome(ctx, outcome, errors.Is(result.Err, groupcomm.ErrDriverLost))
 	for _, group := range farewell.GetRetired() {
 		if file := t.checkpoints[group]; file != nil {
 			err = errors.Join(err, file.Retire())
@@ -64,16 +64,16 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	return errors.Join(saveErr, t.explain(err))
 }
 
-// conclude reports the outcome. The end of ctx only hurries that, whenever it comes,
+// reportOutcome reports the outcome. The end of ctx only hurries that, whenever it comes,
 // since the driver may be storing the outcome already.
-func (t *Task) conclude(ctx context.Context, outcome *wire.Outcome, inHurry bool) (*wire.Farewell, error) {
+func (t *Task) reportOutcome(ctx context.Context, outcome *wire.Outcome, isUrgent bool) (*wire.Farewell, error) {
 	t.control.Conclude(outcome)
-	if !inHurry {
+	if !isUrgent {
 		if farewell, err := t.control.AwaitFarewell(ctx, t.config.Patience); err == nil || ctx.Err() == nil {
 			return farewell, err
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), hurried)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastReportTime)
 	defer cancel()
 	return t.control.AwaitFarewell(ctx, t.config.Patience)
 }

@@ -21,7 +21,7 @@ import (
 // A task that has left a group, or was expelled, may join it again. If all members
 // leave with [groupcomm.Group.Leave] and join again, a new group of that name starts.
 func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupcomm.Group, error) {
-	g, err := t.seat(group, o)
+	g, err := t.newMember(group, o)
 	if err != nil {
 		return nil, fmt.Errorf("%s cannot join: %w", t.ID(), err)
 	}
@@ -33,11 +33,11 @@ func (t *Task) Join(ctx context.Context, group string, o ...JoinOption) (*groupc
 
 var errFinished = errors.New("the task has finished")
 
-func (t *Task) seat(group string, options []JoinOption) (*member.Group, error) {
+func (t *Task) newMember(group string, options []JoinOption) (*member.Group, error) {
 	c := member.Config{
 		Name: group, Control: t.control, Network: member.NetworkAt(t.endpoint), Clock: member.SystemClock{},
 		Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
-		Contributed: t.reporter.nudge,
+		Contributed: t.reporter.wake,
 	}
 	if err := cmp.Or(text.CheckName("group's name", group), t.configure(&c, options)); err != nil {
 		return nil, err
@@ -80,7 +80,7 @@ func (t *Task) forgetFormerGroups() {
 func (t *Task) forget(g *member.Group) {
 	g.Close()
 	g.EndSaving(true) // a later membership has a later state
-	t.tally.left.add(g.Progress())
+	t.usage.left.add(g.Progress())
 	if version := g.LeftIn(); version > 0 {
 		t.leftIn[g.Name()] = version
 	}

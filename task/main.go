@@ -38,11 +38,11 @@ func Main(run func(ctx context.Context, t *Task) error, o ...Option) {
 	}
 	ctx, launcherReports := interruptible(hurries), os.Getenv(environ.Reported) != ""
 	r := newRunner(config, o)
-	r.flaw = errors.Join(r.flaw, err)
+	r.initErr = errors.Join(r.initErr, err)
 	r.exit = func(result Result) {
 		// That it was expelled is news to whoever reads this task's output.
 		told := r.reported.Load() && launcherReports && !errors.Is(result.Err, groupcomm.ErrExpelled)
-		if result.Err != nil && !told && !has[interruption](result.Err) {
+		if result.Err != nil && !told && !hasType[interruption](result.Err) {
 			log.Error().Msg(text.Safe(result.Err.Error()))
 		}
 		if result.Err != nil && config.Driver == "" { // no history has the error, so it waits for its reader

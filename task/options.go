@@ -26,7 +26,7 @@ type joining struct {
 // task's work has returned nil, for [Keep] or for a member that is restarted last.
 //
 // The state is adopted in place. Slices, maps and pointers into it that the program
-// has kept stay good, as they do on the leader, and fields that share memory there
+// hasType kept stay good, as they do on the leader, and fields that share memory there
 // share it on every member. So the first state must own its memory: start it from
 // a copy of the input, and not from slices of it. Functions, channels, mutexes and,
 // except under gob, fields tagged `json:"-"` are each member's own, and are kept.

@@ -31,9 +31,9 @@ const (
 	maxStacks = 4 << 20
 )
 
-// A reporter calls report at intervals, and whenever it is nudged.
+// A reporter calls report at intervals, and whenever it is woken.
 type reporter struct {
-	nudged  chan struct{}
+	woken   chan struct{}
 	stopped context.Context
 	cancel  context.CancelFunc
 	running *sync.WaitGroup
@@ -51,15 +51,15 @@ func (r reporter) start(report func()) {
 			case <-r.stopped.Done():
 				return
 			case <-due:
-			case <-r.nudged:
+			case <-r.woken:
 			}
 		}
 	})
 }
 
-func (r reporter) nudge() {
+func (r reporter) wake() {
 	select {
-	case r.nudged <- struct{}{}:
+	case r.woken <- struct{}{}:
 	default:
 	}
 }
@@ -69,29 +69,29 @@ func (r reporter) stop() {
 	r.running.Wait()
 }
 
-// A tally is what a task counts for its record, beyond what its groups do.
-type tally struct {
+// usage is what a task counts for its record, beyond what its groups do.
+type usage struct {
 	began  time.Time
 	events []*wire.RunEvent
 	inputs map[string]*inputCount
 	// left sums up the groups that the task has forgotten.
-	left spent
+	left groupTotals
 }
 
-func newTally() tally {
-	return tally{began: time.Now(), inputs: map[string]*inputCount{}, left: spent{work: map[string]*wire.Contribution{}}}
+func newUsage() usage {
+	return usage{began: time.Now(), inputs: map[string]*inputCount{}, left: groupTotals{work: map[string]*wire.Contribution{}}}
 }
 
 type inputCount struct{ examples, bytes atomic.Uint64 }
 
-// spent is the sum of some members' progress.
-type spent struct {
+// groupTotals is the sum of some members' progress.
+type groupTotals struct {
 	member.Totals
 	work map[string]*wire.Contribution // by group
 }
 
 // add takes in a member's progress, which must be later than any other of its group.
-func (s *spent) add(p member.Progress) {
+func (s *groupTotals) add(p member.Progress) {
 	s.Sent, s.Received, s.Time = s.Sent+p.Sent, s.Received+p.Received, s.Time+p.Time
 	w := p.Work
 	if w == nil {
@@ -107,7 +107,7 @@ func (s *spent) add(p member.Progress) {
 func (t *Task) countOf(input string) *inputCount {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	counts := t.tally.inputs
+	counts := t.usage.inputs
 	if counts[input] == nil && len(counts) >= maxNames {
 		input = otherNames
 	}
@@ -121,16 +121,16 @@ func (t *Task) countOf(input string) *inputCount {
 func (t *Task) note(kind history.EventKind, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.tally.events = append(t.tally.events, wire.NewRunEvent(kind, detail))
-	t.reporter.nudge()
+	t.usage.events = append(t.usage.events, wire.NewRunEvent(kind, detail))
+	t.reporter.wake()
 }
 
 // report tells the driver of the task's progress.
 func (t *Task) report() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := &wire.Progress{Events: t.tally.events, UptimeNs: int64(time.Since(t.tally.began))}
-	sum := spent{t.tally.left.Totals, maps.Clone(t.tally.left.work)}
+	p := &wire.Progress{Events: t.usage.events, UptimeNs: int64(time.Since(t.usage.began))}
+	sum := groupTotals{t.usage.left.Totals, maps.Clone(t.usage.left.work)}
 	for _, g := range t.groups {
 		progress := g.Progress()
 		sum.add(progress)
@@ -142,7 +142,7 @@ func (t *Task) report() {
 		BytesSent: sum.Sent, BytesReceived: sum.Received, CollectiveTime: durationpb.New(sum.Time),
 		Contributions: slices.Collect(maps.Values(sum.work)),
 	}
-	for name, count := range t.tally.inputs {
+	for name, count := range t.usage.inputs {
 		p.Usage.Inputs = append(p.Usage.Inputs, &wire.InputUsage{Name: text.Safe(name), Examples: count.examples.Load(), Bytes: count.bytes.Load()})
 	}
 	t.control.Report(p)
@@ -175,7 +175,7 @@ func (t *Task) History(ctx context.Context, q history.Query) (*history.Answer, e
 			}
 			for page, err := range t.admin.History(ctx)(q) {
 				if err != nil {
-					err = marked{fmt.Errorf("reading the job's history: %w", control.Plain(err)), ErrDataSource}
+					err = outcomeError{fmt.Errorf("reading the job's history: %w", control.Plain(err)), ErrDataSource}
 				}
 				if !yield(page, err) {
 					return

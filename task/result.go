@@ -27,11 +27,11 @@ var (
 	ErrIO = errors.New("I/O error")
 )
 
-// A marked error reads as it is, and also matches the sentinel of its outcome.
-type marked struct{ error, sentinel error }
+// An outcomeError reads as it is, and also matches the sentinel of its outcome.
+type outcomeError struct{ error, sentinel error }
 
-func (e marked) Error() string   { return e.error.Error() }
-func (e marked) Unwrap() []error { return []error{e.error, e.sentinel} }
+func (e outcomeError) Error() string   { return e.error.Error() }
+func (e outcomeError) Unwrap() []error { return []error{e.error, e.sentinel} }
 
 // A Result is how a run ended.
 type Result struct {
@@ -86,22 +86,22 @@ func resultOf(ctx context.Context, err error) Result {
 	case errors.Is(err, ErrDataSource):
 		return Result{history.DataSourceError, err}
 	case errors.Is(err, ErrIO) || errors.Is(err, groupcomm.ErrDriverLost) || errors.Is(err, groupcomm.ErrExpelled) ||
-		has[*fs.PathError](err) || has[*os.LinkError](err) || has[*os.SyscallError](err) || has[*net.OpError](err):
+		hasType[*fs.PathError](err) || hasType[*os.LinkError](err) || hasType[*os.SyscallError](err) || hasType[*net.OpError](err):
 		return Result{history.IOError, err}
-	case isBystanders(err):
+	case isGroupFailure(err):
 		return Result{history.GroupFailure, err}
 	}
 	return Result{history.ComputationError, err}
 }
 
-// isBystanders reports whether an error only tells of what befell a group. A mismatch
+// isGroupFailure reports whether an error only tells of what befell a group. A mismatch
 // is a fault of the program that all members run.
-func isBystanders(err error) bool {
+func isGroupFailure(err error) bool {
 	_, echo := fault.Echo(err)
-	return echo != nil && !has[fault.Both](err) && !errors.Is(err, groupcomm.ErrMismatch) && echo.Kind != wire.Kind_KIND_REFUSED
+	return echo != nil && !hasType[fault.Both](err) && !errors.Is(err, groupcomm.ErrMismatch) && echo.Kind != wire.Kind_KIND_REFUSED
 }
 
-func has[E error](err error) bool { return errors.As(err, new(E)) }
+func hasType[E error](err error) bool { return errors.As(err, new(E)) }
 
 // message returns the result as the driver takes it.
 func (r Result) message(id string) *wire.Outcome {

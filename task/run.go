@@ -76,17 +76,17 @@ type runner struct {
 	conditions      []condition
 	needs           []string
 	grace, extended time.Duration
-	// flaw, if set, is why the task cannot even connect.
-	flaw error
+	// initErr, if set, is why the task cannot even connect.
+	initErr error
 	// exit, which may end the process, is called with the result when the work has
 	// returned or its extended grace period is over. A condition may still be running.
 	exit func(Result)
 
 	task *Task
-	// The first to settle the result also reports it.
-	settled  sync.Once
-	result   Result
-	reported atomic.Bool // to a driver
+	// Only the first result counts, and is reported.
+	reportOnce sync.Once
+	result     Result
+	reported   atomic.Bool // to a driver
 }
 
 type condition struct {
@@ -103,7 +103,7 @@ func newRunner(c Config, options []Option) *runner {
 	r := &runner{config: c, grace: defaultGrace, extended: defaultExtended, exit: func(Result) {}}
 	for _, o := range options {
 		if o.apply != nil {
-			r.flaw = errors.Join(r.flaw, o.apply(r))
+			r.initErr = errors.Join(r.initErr, o.apply(r))
 		}
 	}
 	r.config.grace = r.grace + r.extended
@@ -133,8 +133,8 @@ func (r *runner) run(parent context.Context, work func(context.Context, *Task) e
 }
 
 func (r *runner) supervise(parent context.Context, work func(context.Context, *Task) error, watchers *sync.WaitGroup) Result {
-	if r.flaw != nil {
-		return Result{history.InvalidArgument, r.flaw}
+	if r.initErr != nil {
+		return Result{history.InvalidArgument, r.initErr}
 	}
 	ctx, stop := stoppable(parent)
 	defer stop(nil)
@@ -146,10 +146,10 @@ func (r *runner) supervise(parent context.Context, work func(context.Context, *T
 	defer close(returned)
 	watchers.Go(func() { r.enforceStop(ctx, returned) })
 	// This is for work that calls runtime.Goexit.
-	defer r.settle(ctx, Result{history.ComputationError, errors.New("the work's goroutine exited")})
+	defer r.reportResult(ctx, Result{history.ComputationError, errors.New("the work's goroutine exited")})
 
-	if refusal := r.admit(ctx); refusal.Err != nil {
-		return r.settle(ctx, refusal)
+	if refusal := r.checkPreconditions(ctx); refusal.Err != nil {
+		return r.reportResult(ctx, refusal)
 	}
 	for _, c := range r.conditions {
 		watchers.Go(func() { c.watch(ctx, stop) })
@@ -162,11 +162,11 @@ func (r *runner) supervise(parent context.Context, work func(context.Context, *T
 	if parent.Err() != nil {
 		stop(context.Cause(parent)) // which may not have come through yet
 	}
-	return r.settle(ctx, resultOf(ctx, err))
+	return r.reportResult(ctx, resultOf(ctx, err))
 }
 
-// admit returns why the work may not start, if it may not.
-func (r *runner) admit(ctx context.Context) Result {
+// checkPreconditions returns why the work may not start, if it may not.
+func (r *runner) checkPreconditions(ctx context.Context) Result {
 	if result := resultOf(ctx, r.task.checkFiles(r.needs)); result.Err != nil {
 		return result
 	}
@@ -214,13 +214,13 @@ func (r *runner) enforceStop(ctx context.Context, returned <-chan struct{}) {
 	}
 	log.Warn().Msgf("the work has not returned %v after it was told to stop", r.grace)
 	r.task.note(history.Overstayed, "its grace period of "+r.grace.String())
-	r.settle(ctx, result)
+	r.reportResult(ctx, result)
 	<-returned
 }
 
-// settle reports a result unless there is one already, and returns the one that counts.
-func (r *runner) settle(ctx context.Context, result Result) Result {
-	r.settled.Do(func() {
+// reportResult reports a result unless there is one already, and returns the one that counts.
+func (r *runner) reportResult(ctx context.Context, result Result) Result {
+	r.reportOnce.Do(func() {
 		if result.Outcome == history.Interrupted {
 			r.task.interrupt(ctx) // the work may have been quicker than enforceStop
 		}
@@ -230,7 +230,7 @@ func (r *runner) settle(ctx context.Context, result Result) Result {
 		switch {
 		case err == nil || errors.Is(err, errFinished) || errors.Is(result.Err, groupcomm.ErrDriverLost):
 		case result.Err == nil:
-			r.result = resultOf(ctx, marked{err, ErrIO})
+			r.result = resultOf(ctx, outcomeError{err, ErrIO})
 		default:
 			r.result.Err = errors.Join(result.Err, err)
 		}

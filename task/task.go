@@ -17,6 +17,7 @@ import (
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
@@ -38,8 +39,8 @@ type Task struct {
 	logQueue *logging.Queue
 	// admin is for queries. It is nil without a driver.
 	admin *control.Conn
-	// dismiss stops the task's work, if a runner has that in hand.
-	dismiss  context.CancelCauseFunc
+	// stopWork stops the task's work, if a runner has that in hand.
+	stopWork context.CancelCauseFunc
 	reporter reporter
 
 	mu          sync.Mutex
@@ -50,7 +51,7 @@ type Task struct {
 	finished bool
 	// stopped is the work's context, once that has been told to stop.
 	stopped context.Context
-	tally   tally
+	usage   usage
 }
 
 // Connect starts a task, and returns once its driver has answered. It waits for
@@ -58,7 +59,7 @@ type Task struct {
 // [Task.Finish].
 func Connect(ctx context.Context, c Config) (*Task, error) { return connect(ctx, c, func(error) {}) }
 
-func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*Task, error) {
+func connect(ctx context.Context, c Config, stopWork context.CancelCauseFunc) (*Task, error) {
 	if c.Driver == os.Getenv(environ.Driver) && c.ID == os.Getenv(environ.TaskID) {
 		environ.Withdraw()
 	}
@@ -79,24 +80,24 @@ func connect(ctx context.Context, c Config, dismiss context.CancelCauseFunc) (*T
 		err = network.CheckAddress(c.Driver)
 	}
 	if err != nil {
-		return nil, marked{err, ErrInvalidArgument}
+		return nil, outcomeError{err, ErrInvalidArgument}
 	}
 	t := &Task{
-		config: c, observer: &injector{Observer: member.ObserverIn(ctx)}, logQueue: logQueue, dismiss: dismiss, reporter: newReporter(),
-		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, leftIn: map[string]uint64{}, tally: newTally(),
+		config: c, observer: &injector{Observer: member.ObserverIn(ctx)}, logQueue: logQueue, stopWork: stopWork, reporter: newReporter(),
+		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, leftIn: map[string]uint64{}, usage: newUsage(),
 	}
 	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
 	if c.Driver == "" {
 		links.Site = network.Loopback
 		if t.endpoint, err = link.Listen(links); err == nil {
-			t.control = control.Alone(t.endpoint.Peer(), c.Log)
+			t.control = control.Local(links.Incarnation, commit.Solo(t.endpoint.Peer()), c.Log)
 		}
 	} else {
 		err = t.dial(ctx, keys, links)
 	}
 	if err != nil {
 		t.close()
-		return nil, marked{err, ErrIO}
+		return nil, outcomeError{err, ErrIO}
 	}
 	return t, nil
 }
@@ -123,7 +124,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 	var err error
 	t.control, err = control.Dial(ctx, control.Config{
 		Address: c.Driver, Key: keys.Control, Introduce: introduce, Ping: ping, Patience: c.Patience, Log: c.Log,
-		Dismiss: func(reason string) { t.dismiss(errors.New(reason)) }, Stacks: t.stacks,
+		Dismiss: func(reason string) { t.stopWork(errors.New(reason)) }, Stacks: t.stacks,
 		Inject: func() { t.observer.pending.Store(true) },
 	})
 	if err != nil {

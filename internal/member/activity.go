@@ -94,7 +94,8 @@ func (g *Group) Progress() Progress {
 		SaveFailure: a.saveFailure,
 	}
 	if last := a.calls[(a.made-1)%keptCalls]; a.made > 0 && last.version == p.Position.Version && last.step == p.Position.Step {
-		if p.Position.Calls = last.number; a.inCall {
+		p.Position.Calls = last.number
+		if a.inCall {
 			p.Position.Call = last.String()
 		}
 	}

@@ -62,12 +62,12 @@ type Group struct {
 	step  step
 	state state
 	saves saves
-	// failure answers every call until the topology is updated. changed says
-	// that an update is all it takes.
+	// failure is what every call returns until the topology is updated. changed says
+	// that it is ErrTopologyChanged, after which a Round repeats.
 	failure error
 	changed bool
-	// joined: the last call was Join. updated: nothing was committed since the
-	// last UpdateTopology.
+	// joined says that the last call was Join, which stands in for an UpdateTopology.
+	// updated says that nothing has been committed since the last UpdateTopology.
 	joined, updated bool
 
 	mu       sync.Mutex
@@ -226,7 +226,8 @@ func (g *Group) reportWait(ranks []int) {
 	ids := g.view.ids(ranks)
 	g.update(func() {
 		g.core.Wait(ids)
-		if g.activity.waitingSince = (time.Time{}); len(ids) > 0 {
+		g.activity.waitingSince = time.Time{}
+		if len(ids) > 0 {
 			g.activity.waitingSince = time.Now().Add(-executor.LongWait)
 		}
 	})

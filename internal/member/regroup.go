@@ -47,8 +47,8 @@ func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
 	return g.view.version.Changes.Public(), nil
 }
 
-// updateTopology decides whether there is work on agreed facts alone: a failed
-// step, or the notice that the last commit kept. So all members decide alike.
+// updateTopology moves to a new version after a failed step, or if the last commit told
+// of a task that waits to join. All members know both facts alike, so they all move or none does.
 func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 	g.noteBoundary()
 	if g.step.open {
@@ -63,7 +63,7 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 		return true, nil
 	}
 	if g.failure == nil {
-		pending, err := g.checkIn(ctx)
+		pending, err := g.checkForNewcomers(ctx)
 		if err != nil && !g.changed {
 			return false, err
 		}
@@ -77,8 +77,8 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 	return true, g.regroup(ctx)
 }
 
-// checkIn reports whether a task waits to join, and if so ends the version.
-func (g *Group) checkIn(ctx context.Context) (pending bool, err error) {
+// checkForNewcomers reports whether a task waits to join, and if so ends the version.
+func (g *Group) checkForNewcomers(ctx context.Context) (pending bool, err error) {
 	g.mu.Lock()
 	pending, out := g.core.Pending(), g.core.Out()
 	g.mu.Unlock()
@@ -94,7 +94,8 @@ func (g *Group) checkIn(ctx context.Context) (pending bool, err error) {
 		return false, err
 	}
 	g.update(func() {
-		if pending = g.core.Pending(); pending {
+		pending = g.core.Pending()
+		if pending {
 			joining := g.core.Changes().Joined
 			g.core.Stop(wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, joining, "%s waits to join", joining[0]))
 		}

@@ -19,10 +19,10 @@ type driver struct {
 
 	coordinator *commit.Coordinator // nil while the driver is down
 	streams     map[uint64]*stream  // by incarnation
-	// parting holds the tasks whose outcomes the next batch stores.
-	parting []*task
-	batched bool
-	started time.Duration
+	// awaitingAck holds the tasks whose outcomes the next batch stores.
+	awaitingAck []*task
+	batched     bool
+	started     time.Duration
 }
 
 func encode(state *wire.GroupState) []byte {
@@ -46,7 +46,8 @@ func (d *driver) start() {
 	d.started = d.now
 	d.coordinator, d.streams = commit.NewCoordinator(decode(d.disk)), map[uint64]*stream{}
 	for _, t := range d.tasks {
-		if t.removed, t.heard = false, false; t.ending != nil {
+		t.removed, t.heard = false, false
+		if t.ending != nil {
 			d.remove(t)
 		}
 	}
@@ -68,11 +69,11 @@ func (d *driver) crash() {
 		return
 	}
 	d.logf("driver", "crashes")
-	d.coordinator, d.parting = nil, nil
+	d.coordinator, d.awaitingAck = nil, nil
 	for _, t := range d.tasks {
 		t.unreachable = true
 		if t.stream != nil {
-			t.stream.sever()
+			t.stream.disconnect()
 		}
 	}
 	d.after(d.upTo(longest), d.start)
@@ -103,16 +104,16 @@ func (d *driver) hear(t *task, status *wire.Status) {
 	d.batch()
 }
 
-// conclude takes in a task's outcome.
-func (d *driver) conclude(t *task) {
+// noteOutcome takes in a task's outcome.
+func (d *driver) noteOutcome(t *task) {
 	d.logf("driver", "hears that %v", t.outcome.Public())
 	d.coordinator.Remove(t.peer.Incarnation, t.outcome)
-	d.parting = append(d.parting, t)
+	d.awaitingAck = append(d.awaitingAck, t)
 	d.batch()
 }
 
-// bury takes in the proof that a task is dead.
-func (d *driver) bury(t *task) {
+// noteDeath takes in the proof that a task is dead.
+func (d *driver) noteDeath(t *task) {
 	if t.ending == nil {
 		t.ending = wire.NewDeparture(t.peer.Id, topology.Died, "")
 	}
@@ -141,7 +142,8 @@ func (d *driver) batch() {
 	if !d.batched {
 		d.batched = true
 		d.after(d.delay(), func() {
-			if d.batched = false; d.coordinator != nil {
+			d.batched = false
+			if d.coordinator != nil {
 				d.act()
 			}
 		})
@@ -157,10 +159,10 @@ func (d *driver) act() {
 		return
 	}
 	d.send(ready)
-	d.parting = slices.DeleteFunc(d.parting, func(t *task) bool {
+	d.awaitingAck = slices.DeleteFunc(d.awaitingAck, func(t *task) bool {
 		detained := d.coordinator.Detains(t.peer.Incarnation)
 		if s := d.streams[t.peer.Incarnation]; s != nil && !detained {
-			s.farewell()
+			s.ackOutcome()
 		}
 		return !detained
 	})
@@ -169,14 +171,14 @@ func (d *driver) act() {
 // store reports whether the driver has lived through it.
 func (d *driver) store(ready commit.Ready) bool {
 	if ready.Store != nil {
-		if d.spend(d.driverRate) {
+		if d.takeFault(d.driverRate) {
 			d.seen["driver crash before storing"]++
 			d.crash()
 			return false
 		}
 		d.disk = encode(ready.Store)
 	}
-	for _, t := range d.parting {
+	for _, t := range d.awaitingAck {
 		t.ending = t.outcome
 	}
 	for _, e := range ready.Events {
@@ -192,7 +194,7 @@ func (d *driver) send(ready commit.Ready) {
 		}
 	}
 	// The directives are on their way, so a crash soon loses any subset of them.
-	if len(ready.Send) > 0 && d.spend(d.driverRate) {
+	if len(ready.Send) > 0 && d.takeFault(d.driverRate) {
 		d.seen["driver crash while sending"]++
 		d.after(d.delay(), d.crash)
 	}

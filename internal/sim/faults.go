@@ -5,13 +5,13 @@ import (
 	"time"
 )
 
-// longest bounds the faults that pass. It is beyond every timeout but settle.
+// longest bounds the faults that pass. It is beyond every timeout but timeAfterFaults.
 const longest = 30 * time.Second
 
-// A fault befalls a live task, or something near it.
+// A fault is injected into a live task, or its links, stream or driver.
 type fault struct {
 	name   string
-	strike func(*task)
+	inject func(*task)
 }
 
 func faults() []fault {
@@ -24,8 +24,8 @@ func faults() []fault {
 		{"deadline", (*task).expire},
 		{"cancellation", (*task).cancel},
 		{"leave", func(t *task) { t.leaving = true }},
-		{"slow body", func(t *task) { t.dawdle = t.upTo(longest) }},
-		{"mismatch", func(t *task) { t.deviant = true }},
+		{"slow body", func(t *task) { t.bodyDelay = t.upTo(longest) }},
+		{"mismatch", func(t *task) { t.mismatcher = true }},
 		{"error", func(t *task) { t.faulty = true }},
 		{"no descriptors", func(t *task) { t.exhausted = true }},
 		{"isolation", func(t *task) { t.isolated = true; t.wakeAll() }},
@@ -39,10 +39,10 @@ func faults() []fault {
 	}
 }
 
-// tempt gives a fault its chance. Tasks call it as they act, since faults at
+// mayInjectFault gives a fault its chance. Tasks call it as they act, since faults at
 // random times would mostly fall in the long waits, where little can go wrong.
-func (w *world) tempt(near *task) {
-	if !w.spend(w.taskRate) {
+func (w *world) mayInjectFault(near *task) {
+	if !w.takeFault(w.taskRate) {
 		return
 	}
 	f, t := pick(w.rand, w.faults...), pick(w.rand, near, pick(w.rand, w.tasks...))
@@ -50,18 +50,18 @@ func (w *world) tempt(near *task) {
 		if !t.dead {
 			w.logf(t.name, "FAULT: %s", f.name)
 			w.seen[f.name]++
-			f.strike(t)
+			f.inject(t)
 		}
 	})
 }
 
-// spend reports whether a fault is to happen.
-func (w *world) spend(rate float64) bool {
+// takeFault reports whether a fault is to happen.
+func (w *world) takeFault(rate float64) bool {
 	if w.budget == 0 || !w.chance(rate) {
 		return false
 	}
 	w.budget--
-	w.deadline, w.history.faulty = w.now+settle, true
+	w.deadline, w.history.faulty = w.now+timeAfterFaults, true
 	return true
 }
 
@@ -91,11 +91,11 @@ func breakLink(t *task, forGood bool) {
 	}
 	version := t.group.version
 	if peer := pick(t.rand, version.Seats...).Peer.Id; peer != t.peer.Id {
-		broken, breaks := severance{version.Number, pairOf(t.peer.Id, peer)}, 1
+		broken, breaks := brokenLink{version.Number, pairOf(t.peer.Id, peer)}, 1
 		if forGood {
 			broken.version, breaks = 0, 2
 		}
-		t.network.severed[broken] = true
+		t.network.broken[broken] = true
 		t.history.breaks[broken.ids] += breaks
 		t.wakeAll()
 	}
@@ -115,6 +115,6 @@ func cutOff(t *task, until time.Duration) {
 	}
 	t.cutOffUntil, t.unreachable = max(t.cutOffUntil, until), true
 	if t.stream != nil {
-		t.stream.sever()
+		t.stream.disconnect()
 	}
 }

@@ -105,7 +105,7 @@ func (h *history) depart(d *wire.Departure) {
 		h.w.failf("not final: %v, and then %v", earlier.Public(), d.Public())
 	}
 	h.gone[d.Id] = d
-	h.writtenOff[g.seat] = d.Why() == topology.Died || d.Why() == topology.Expelled
+	h.lost[g.seat] = d.Why() == topology.Died || d.Why() == topology.Expelled
 	if d.Why() == topology.Expelled {
 		h.checkExpulsion(g, d)
 	}
@@ -147,7 +147,7 @@ func (h *history) lacking() bool {
 
 // waits reports whether a seat has never been in a version, and still may be.
 func (h *history) waits(g *group) bool {
-	_, departed := h.writtenOff[g.seat]
+	_, departed := h.lost[g.seat]
 	seated := departed || h.latest != nil && rankOf(h.latest, g.seat) >= 0
 	return !seated && !g.suspected && !g.member.Out()
 }

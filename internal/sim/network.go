@@ -16,15 +16,15 @@ import (
 
 // A network holds the links between members.
 type network struct {
-	pipes   map[route]*pipe
-	severed map[severance]bool
+	pipes  map[route]*pipe
+	broken map[brokenLink]bool
 }
 
 // A route is one direction of a link, between seats.
 type route struct{ version, from, to uint64 }
 
-// A severance is a link that is broken in one version or, with 0, in all.
-type severance struct {
+// A brokenLink is a link that is broken in one version or, with 0, in all.
+type brokenLink struct {
 	version uint64
 	ids     pair
 }
@@ -45,7 +45,7 @@ type frame struct {
 	data []byte
 }
 
-func newNetwork() network { return network{map[route]*pipe{}, map[severance]bool{}} }
+func newNetwork() network { return network{map[route]*pipe{}, map[brokenLink]bool{}} }
 
 func (n network) pipe(r route) *pipe {
 	if n.pipes[r] == nil {
@@ -198,16 +198,16 @@ func deliver(call *executor.Call, memory map[plan.Ref][]byte) error {
 
 var errBroken = errors.New("the link is broken")
 
-func (l *links) isSevered(rank int) bool {
-	peer, severed := l.peerAt(rank), l.network.severed
+func (l *links) isBroken(rank int) bool {
+	peer, broken := l.peerAt(rank), l.network.broken
 	ids := pairOf(l.peer.Id, peer.peer.Id)
-	return l.isolated || peer.isolated || len(severed) > 0 && (severed[severance{l.version.Number, ids}] || severed[severance{0, ids}])
+	return l.isolated || peer.isolated || len(broken) > 0 && (broken[brokenLink{l.version.Number, ids}] || broken[brokenLink{0, ids}])
 }
 
 func (l *links) receive(ctx context.Context, rank int, want link.Header, peers []int) (frame, error) {
 	p := l.network.pipe(l.route(rank, l.rank))
 	// A substitute dials, and so learns of a standby's death.
-	gone := func() bool { return p.closed || l.isSevered(rank) || l.isHandover() && l.peerAt(rank).dead }
+	gone := func() bool { return p.closed || l.isBroken(rank) || l.isHandover() && l.peerAt(rank).dead }
 	ready := func() bool { return len(p.frames) > 0 || gone() || l.isShut() || ctx.Err() != nil }
 	if !l.wait(executor.LongWait, ready) {
 		l.reportTo([]int{rank})
@@ -221,8 +221,8 @@ func (l *links) receive(ctx context.Context, rank int, want link.Header, peers [
 		return frame{}, executor.ErrStopped
 	case ctx.Err() != nil:
 		return frame{}, &executor.WaitError{Peers: []int{rank}, Err: ctx.Err()}
-	case len(p.frames) == 0 || l.isSevered(rank):
-		others := slices.DeleteFunc(slices.Clone(peers), func(other int) bool { return other == rank || !l.isSevered(other) })
+	case len(p.frames) == 0 || l.isBroken(rank):
+		others := slices.DeleteFunc(slices.Clone(peers), func(other int) bool { return other == rank || !l.isBroken(other) })
 		return frame{}, &executor.LinkError{Peer: rank, Err: errBroken, Others: others}
 	}
 	f := p.frames[0]

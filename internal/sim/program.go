@@ -112,7 +112,7 @@ func (t *task) main() {
 	if serve != nil {
 		serve(context.Background())
 	}
-	t.wait(never, func() bool { return t.parted })
+	t.wait(never, func() bool { return t.acked })
 }
 
 func (t *task) succeeded() bool { return t.outcome.Why() == topology.Finished }
@@ -158,8 +158,8 @@ func (g *group) noteVersion(err error) {
 	}
 }
 
-// toss is a coin that falls the same way for all members in one round of one version.
-func (g *group) toss(which uint64) bool {
+// commonCoin is a coin that falls the same way for all members in one round of one version.
+func (g *group) commonCoin(which uint64) bool {
 	return (g.salt^(g.position().version<<16|g.position().step<<4|which))*0x9e3779b97f4a7c15>>40&1 == 0
 }
 
@@ -181,12 +181,12 @@ func (g *group) iterate() (err error) {
 		err = g.public.Round(ctx, body)
 	} else if err = g.update(ctx); err != nil {
 		return err
-	} else if g.salt&1 == 1 && g.toss(3) {
+	} else if g.salt&1 == 1 && g.commonCoin(3) {
 		err = g.body(ctx, &total, false)
 	} else {
 		err = g.public.Step(ctx, body)
 	}
-	g.history.conclude(g, total, err)
+	g.history.noteOutcome(g, total, err)
 	if err == nil {
 		// The highest round is how a newcomer to a stateless group finds its place.
 		round := len(total) - 1
@@ -202,7 +202,7 @@ func (g *group) update(ctx context.Context) error {
 	_, err := g.public.UpdateTopology(ctx)
 	// A second UpdateTopology in a row has a wave of its own. Newcomers start at
 	// the top of the loop, so there is none before a version's first round.
-	if err == nil && g.salt&1 == 1 && g.position().step > 1 && g.toss(1) && g.toss(2) {
+	if err == nil && g.salt&1 == 1 && g.position().step > 1 && g.commonCoin(1) && g.commonCoin(2) {
 		g.noteVersion(nil)
 		_, err = g.public.UpdateTopology(ctx)
 	}
@@ -212,16 +212,16 @@ func (g *group) update(ctx context.Context) error {
 
 // body sums a random number, and a count of the members in each round.
 func (g *group) body(ctx context.Context, total *[]uint64, inStep bool) error {
-	if g.dawdle > 0 {
-		g.wait(g.dawdle, func() bool { return false })
-		g.dawdle = 0
+	if g.bodyDelay > 0 {
+		g.wait(g.bodyDelay, func() bool { return false })
+		g.bodyDelay = 0
 	}
 	input := make([]uint64, g.rounds+1)
 	input[0], input[min(g.state.round+1, g.rounds)] = g.rand.Uint64(), 1
 	step := g.history.attempt(g, input[0])
 	root, news := g.public.Topology().Leader, []byte("news")
-	if g.deviant && g.public.Size() > 1 && step != nil && step.deviant == nil {
-		g.deviant, step.deviant, input = false, g, append(input, 0)
+	if g.mismatcher && g.public.Size() > 1 && step != nil && step.mismatcher == nil {
+		g.mismatcher, step.mismatcher, input = false, g, append(input, 0)
 		if g.public.IsLeader() { // everyone then waits to receive, and no frame shows the mismatch
 			root = g.public.Topology().Members[(g.public.Rank()+1)%g.public.Size()].ID
 		}

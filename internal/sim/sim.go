@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// settle is how long a job may go on after its last fault.
-	settle = 5 * time.Minute
+	// timeAfterFaults is how long a job may go on after its last fault.
+	timeAfterFaults = 5 * time.Minute
 	// maxEvents ends a livelock that takes little simulated time.
 	maxEvents = 500_000
 )
@@ -52,7 +52,7 @@ type world struct {
 // Run simulates one seed's job, and returns the first broken promise. It also
 // counts the faults, causes and endings that occurred. The log may be nil.
 func Run(seed uint64, log io.Writer) (seen map[string]int, err error) {
-	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), log: log, deadline: settle, seen: map[string]int{}}
+	w := &world{rand: rand.New(rand.NewPCG(seed, 0)), log: log, deadline: timeAfterFaults, seen: map[string]int{}}
 	w.job, w.network, w.history = newJob(w.rand), newNetwork(), newHistory(w)
 	defer func() {
 		seen = w.seen
@@ -81,7 +81,7 @@ func (w *world) run() {
 			w.failf("no progress in %d events", events)
 		}
 		if w.now > w.deadline {
-			w.overtime()
+			w.checkProgress()
 		}
 		w.advance()
 	}
@@ -93,9 +93,9 @@ func (w *world) over() bool {
 	return len(w.starting) == 0 && w.driver.coordinator != nil && !w.driver.batched && !slices.ContainsFunc(w.tasks, func(t *task) bool { return !t.removed })
 }
 
-// overtime fails the run, unless it only waits for tasks that are cut off from
+// checkProgress fails the run, unless it only waits for tasks that are cut off from
 // the driver for good. Those give up now. No other member may have waited for that.
-func (w *world) overtime() {
+func (w *world) checkProgress() {
 	excused := false
 	for _, t := range w.tasks {
 		switch {
@@ -115,7 +115,7 @@ func (w *world) overtime() {
 			t.exit(false)
 		}
 	}
-	w.deadline = w.now + settle
+	w.deadline = w.now + timeAfterFaults
 }
 
 func (w *world) logf(who, format string, args ...any) {

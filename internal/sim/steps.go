@@ -29,9 +29,9 @@ type history struct {
 	gone   map[string]*wire.Departure
 	// since holds the first version of each seat, which for all that start a group is 0.
 	since map[uint64]uint64
-	// writtenOff holds the members that are gone, and whether the driver took them
+	// lost holds the members that are gone, and whether the driver took them
 	// for dead or expelled them.
-	writtenOff map[uint64]bool
+	lost map[uint64]bool
 	// done holds the seats whose programs finished or left, and substituted the ids that have a substitute.
 	done        map[uint64]bool
 	substituted map[string]*group
@@ -56,20 +56,20 @@ type position struct{ version, step uint64 }
 type step struct {
 	position
 	// calls holds the number of the last call that each seat has begun.
-	calls   map[uint64]uint32
-	total   uint64
-	before  *state // the shared state, in a round
-	aborted bool
-	deviant *group
+	calls      map[uint64]uint32
+	total      uint64
+	before     *state // the shared state, in a round
+	aborted    bool
+	mismatcher *group
 
 	committers, failers []*group
 	// cause is what those without an error of their own were told.
 	cause   *groupcomm.Error
-	changes []sighting
+	changes []observedChanges
 }
 
-// A sighting is a member's TopologyChanges after a step.
-type sighting struct {
+// A observedChanges is a member's TopologyChanges after a step.
+type observedChanges struct {
 	by      *group
 	failed  bool
 	changes topology.Changes
@@ -79,7 +79,7 @@ func newHistory(w *world) history {
 	return history{
 		w: w, groups: map[uint64]*group{}, steps: map[position]*step{},
 		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{}, since: map[uint64]uint64{},
-		writtenOff: map[uint64]bool{}, done: map[uint64]bool{}, substituted: map[string]*group{},
+		lost: map[uint64]bool{}, done: map[uint64]bool{}, substituted: map[string]*group{},
 		expired: map[uint64]bool{}, wentOn: map[uint64]*group{}, breaks: map[pair]int{}, victims: map[*task]victim{},
 	}
 }
@@ -110,7 +110,7 @@ func (h *history) call(seat uint64, v *wire.Version, header link.Header) {
 // attempt notes a member's input to its current step. It returns nil if the member is out.
 func (h *history) attempt(g *group, input uint64) *step {
 	if g.attempt != nil { // a Round is repeating
-		h.conclude(g, nil, groupcomm.ErrTopologyChanged)
+		h.noteOutcome(g, nil, groupcomm.ErrTopologyChanged)
 	}
 	if g.dead || g.member.Out() {
 		return nil
@@ -126,8 +126,8 @@ func (h *history) attempt(g *group, input uint64) *step {
 	return s
 }
 
-// conclude checks what a program has learnt of its attempt.
-func (h *history) conclude(g *group, total []uint64, err error) {
+// noteOutcome checks what a program has learnt of its attempt.
+func (h *history) noteOutcome(g *group, total []uint64, err error) {
 	s := g.attempt
 	g.attempt = nil
 	switch {
@@ -136,7 +136,7 @@ func (h *history) conclude(g *group, total []uint64, err error) {
 		h.commit(g, s, total[0])
 	case !g.member.Out(): // one that is out is no survivor
 		h.fail(g, s, err)
-	case errors.Is(err, groupcomm.ErrMismatch) && s.deviant == nil && g.version.Number == s.version:
+	case errors.Is(err, groupcomm.ErrMismatch) && s.mismatcher == nil && g.version.Number == s.version:
 		h.w.failf("false cause: %v", err)
 	}
 }
@@ -151,7 +151,7 @@ func (h *history) commit(g *group, s *step, total uint64) {
 	switch {
 	case total != s.total:
 		h.w.failf("not whole: %s has the result %v, and the inputs add up to %v", g.name, total, s.total)
-	case s.deviant != nil:
+	case s.mismatcher != nil:
 		h.w.failf("not checked: %s committed step %d, in which calls differ", g.name, s.step)
 	case h.decisions[s.version] != nil:
 		h.w.seen["commit by decision"]++
@@ -185,10 +185,10 @@ func (h *history) checkCause(g *group, s *step, cause *groupcomm.Error) {
 	switch {
 	case cause.Error() != s.cause.Error():
 		h.w.failf("not uniform: step %d fails with %q at %s, and with %q elsewhere", s.step, cause, g.name, s.cause)
-	case mismatch && s.deviant == nil || errors.Is(cause, groupcomm.ErrAborted) && !s.aborted && !h.expired[s.version] && !h.checkpointLost:
+	case mismatch && s.mismatcher == nil || errors.Is(cause, groupcomm.ErrAborted) && !s.aborted && !h.expired[s.version] && !h.checkpointLost:
 		h.w.failf("false cause: %v", cause)
-	case mismatch && h.since[s.deviant.seat] > h.since[g.seat]:
-		h.w.failf("unjust: %s gets the mismatch of %s, which joined after it", g.name, s.deviant.name)
+	case mismatch && h.since[s.mismatcher.seat] > h.since[g.seat]:
+		h.w.failf("unjust: %s gets the mismatch of %s, which joined after it", g.name, s.mismatcher.name)
 	}
 }
 
@@ -205,16 +205,16 @@ func (h *history) checkUniform(g *group, s *step, knowsChanges bool) {
 	for _, c := range s.committers {
 		// A member that did not answer after a deadline is written off only once it does.
 		hurried := c.unreachable && h.expired[s.version]
-		if len(s.failers) > 0 && !h.writtenOff[c.seat] && !hurried {
+		if len(s.failers) > 0 && !h.lost[c.seat] && !hurried {
 			h.w.failf("not uniform: %s committed step %d of version %d, and %s failed it", c.name, s.step, s.version, s.failers[0].name)
 		}
 	}
-	if h.writtenOff[g.seat] || !knowsChanges {
+	if h.lost[g.seat] || !knowsChanges {
 		return
 	}
-	mine := sighting{g, !slices.Contains(s.committers, g), g.member.Changes()}
+	mine := observedChanges{g, !slices.Contains(s.committers, g), g.member.Changes()}
 	for _, other := range s.changes {
-		if other.failed == mine.failed && !h.writtenOff[other.by.seat] && !reflect.DeepEqual(other.changes, mine.changes) {
+		if other.failed == mine.failed && !h.lost[other.by.seat] && !reflect.DeepEqual(other.changes, mine.changes) {
 			h.w.failf("not uniform: TopologyChanges is %v at %s, and %v at %s", mine.changes, g.name, other.changes, other.by.name)
 		}
 	}

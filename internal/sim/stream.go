@@ -16,7 +16,7 @@ type client struct {
 	stream    *stream // nil once the task knows that it is broken
 	listeners map[uint64]member.Listener
 	outcome   *wire.Departure
-	parted    bool
+	acked     bool
 }
 
 func (t *task) Attach(number uint64, l member.Listener) { t.listeners[number] = l }
@@ -72,14 +72,15 @@ type message struct {
 	arrive func()
 }
 
-const parting = 0
+const awaitingAck = 0
 
 func (s *stream) put(d *direction, topic uint64, arrive func()) {
 	if i := slices.IndexFunc(d.mailbox, func(m message) bool { return m.topic == topic }); i >= 0 {
 		d.mailbox[i].arrive = arrive
 		return
 	}
-	if d.mailbox = append(d.mailbox, message{topic, arrive}); len(d.mailbox) > 1 {
+	d.mailbox = append(d.mailbox, message{topic, arrive})
+	if len(d.mailbox) > 1 {
 		return
 	}
 	w := s.task.world
@@ -95,8 +96,8 @@ func (s *stream) put(d *direction, topic uint64, arrive func()) {
 	})
 }
 
-// sever breaks the stream. Each end finds out in its own time.
-func (s *stream) sever() {
+// disconnect breaks the stream. Each end finds out in its own time.
+func (s *stream) disconnect() {
 	if s.broken {
 		return
 	}
@@ -129,7 +130,7 @@ func (t *task) dial() {
 
 func (t *task) sendOutcome() {
 	if s := t.stream; s != nil && t.outcome != nil && !t.dead {
-		s.put(&s.up, parting, func() { t.driver.conclude(t) })
+		s.put(&s.up, awaitingAck, func() { t.driver.noteOutcome(t) })
 	}
 }
 
@@ -142,15 +143,15 @@ func (s *stream) direct(d *wire.Directive) {
 				t.history.checkHeard(d)
 				l.Hear(d)
 				t.wake()
-				t.tempt(t)
+				t.mayInjectFault(t)
 			}
 		})
 	})
 }
 
-func (s *stream) farewell() {
-	s.put(&s.down, parting, func() {
-		s.task.parted = true
+func (s *stream) ackOutcome() {
+	s.put(&s.down, awaitingAck, func() {
+		s.task.acked = true
 		s.task.wake()
 	})
 }

@@ -33,9 +33,9 @@ type task struct {
 	// What faults have done to it. The program of a dead task runs to its end at once,
 	// with no effect.
 	dead, closesOnDeath, frozen, cancelled bool
-	leaving, deviant, faulty               bool
+	leaving, mismatcher, faulty            bool
 	exhausted, isolated                    bool
-	dawdle, cutOffUntil                    time.Duration
+	bodyDelay, cutOffUntil                 time.Duration
 	// unreachable: it has at some time been frozen or cut off.
 	unreachable bool
 
@@ -76,13 +76,13 @@ func (t *task) exit(vanish bool) {
 		l.Close()
 	}
 	if t.stream != nil {
-		t.stream.sever()
+		t.stream.disconnect()
 	}
 	noticed := t.delay()
 	if vanish {
 		noticed = t.upTo(longest)
 	}
-	t.after(noticed, func() { t.driver.bury(t) })
+	t.after(noticed, func() { t.driver.noteDeath(t) })
 	if t.restarts > 0 && !t.succeeded() {
 		t.restarts--
 		t.launch(t.peer.Id, t.upTo(time.Second))
@@ -171,7 +171,7 @@ func (t *task) wait(limit time.Duration, ready func() bool) bool {
 // pause marks a place where the program holds no lock, so that anything may happen.
 func (t *task) pause() {
 	if !t.dead {
-		t.tempt(t)
+		t.mayInjectFault(t)
 		t.wake()
 		t.yield(struct{}{})
 	}

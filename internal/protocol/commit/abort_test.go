@@ -9,7 +9,7 @@ import (
 )
 
 // aborted returns three members, of which b has returned an error of its own.
-func aborted(t *testing.T, rules *wire.Rules, entry *wire.Entry, o Outlook) *scene {
+func aborted(t *testing.T, rules *wire.Rules, entry *wire.Entry, o Outlook) *harness {
 	s := running(t, rules, entry, "a", "b", "c")
 	s.expect(o)
 	s.abort("b")
@@ -20,7 +20,7 @@ func aborted(t *testing.T, rules *wire.Rules, entry *wire.Entry, o Outlook) *sce
 }
 
 // wantWait checks that members wait for a final decision, and lets them say so.
-func (s *scene) wantWait(ids ...string) {
+func (s *harness) wantWait(ids ...string) {
 	s.Helper()
 	for _, id := range ids {
 		s.wantStep(id, "in doubt")
@@ -31,16 +31,16 @@ func (s *scene) wantWait(ids ...string) {
 func TestWhatBecomesOfAnAbort(t *testing.T) {
 	const stands, changed = "ABORTED: b gave up", "TOPOLOGY_CHANGED: b "
 	for name, c := range map[string]struct {
-		then func(*scene)
+		then func(*harness)
 		want string
 	}{
-		"it fails":                 {func(s *scene) { s.leave(topology.Failed, "b") }, changed + "failed"},
-		"it leaves":                {func(s *scene) { s.leave(topology.Left, "b") }, changed + "left"},
-		"it is killed":             {func(s *scene) { s.kill("b") }, changed + "died"},
-		"it fails after a restart": {func(s *scene) { s.restart(); s.leave(topology.Failed, "b") }, changed + "failed"},
-		"it goes on":               {func(s *scene) { s.seeThrough(s.task("b")) }, stands},
-		"it turns to other groups": {func(s *scene) { s.drive(func() { s.coordinator.GoesOn(2) }) }, stands},
-		"it stays":                 {func(s *scene) { s.pass(goOnTime) }, stands},
+		"it fails":                 {func(s *harness) { s.leave(topology.Failed, "b") }, changed + "failed"},
+		"it leaves":                {func(s *harness) { s.leave(topology.Left, "b") }, changed + "left"},
+		"it is killed":             {func(s *harness) { s.kill("b") }, changed + "died"},
+		"it fails after a restart": {func(s *harness) { s.restart(); s.leave(topology.Failed, "b") }, changed + "failed"},
+		"it goes on":               {func(s *harness) { s.resolveAndAskNext(s.task("b")) }, stands},
+		"it turns to other groups": {func(s *harness) { s.drive(func() { s.coordinator.GoesOn(2) }) }, stands},
+		"it stays":                 {func(s *harness) { s.pass(goOnTime) }, stands},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := aborted(t, sized(2, 3, 3), shared, Outlook{Closed: true})
@@ -79,7 +79,7 @@ func TestLateErrorCountsOnlyIfItIsTheSame(t *testing.T) {
 	s.wantStep("c", "TOPOLOGY_CHANGED: b failed, a failed")
 }
 
-func (s *scene) expire(id string) {
+func (s *harness) expire(id string) {
 	s.task(id).Expire(wire.NewCause(wire.Kind_KIND_ABORTED, []string{id}, "%s timed out", id))
 	s.settle()
 }

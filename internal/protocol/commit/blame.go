@@ -12,17 +12,17 @@ import (
 // blameNewcomers fails the members whose calls differ from those of members that have
 // been in the group for longer. It does nothing, and reports false, if the members
 // that have been there longest differ among themselves.
-func (c *Coordinator) blameNewcomers(witnesses []witness) bool {
+func (c *Coordinator) blameNewcomers(traces []memberTrace) bool {
 	since := c.seniority()
-	witnesses = slices.Clone(witnesses)
-	slices.SortStableFunc(witnesses, func(a, b witness) int { return cmp.Compare(since[a.id], since[b.id]) })
+	traces = slices.Clone(traces)
+	slices.SortStableFunc(traces, func(a, b memberTrace) int { return cmp.Compare(since[a.id], since[b.id]) })
 	agreed, blamed := claims{}, map[string]*wire.Cause{}
-	for _, w := range witnesses {
+	for _, w := range traces {
 		mismatch, _ := agreed.compare(w)
 		switch {
 		case mismatch == nil:
 			agreed.add(w)
-		case since[w.id] == since[witnesses[0].id]:
+		case since[w.id] == since[traces[0].id]:
 			return false
 		default:
 			slices.Reverse(mismatch.Tasks)

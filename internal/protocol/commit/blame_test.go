@@ -7,7 +7,7 @@ import (
 )
 
 // call has members make a call, and stop as if it had shown a mismatch.
-func (s *scene) call(name string, ids ...string) {
+func (s *harness) call(name string, ids ...string) {
 	for _, id := range ids {
 		s.task(id).Record(Call{Signature: Signature{Kind: name}.Seal()})
 		s.task(id).Stop(wire.NewCause(wire.Kind_KIND_MISMATCH, []string{id}, "a frame differs"))
@@ -15,7 +15,7 @@ func (s *scene) call(name string, ids ...string) {
 }
 
 // grown returns a group that a and b started, and that c and d then joined.
-func grown(t *testing.T) *scene {
+func grown(t *testing.T) *harness {
 	s := running(t, sized(1, 2, 4), shared, "a", "b")
 	s.join("c", "d")
 	s.abort("a")

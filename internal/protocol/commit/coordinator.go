@@ -30,8 +30,8 @@ type Coordinator struct {
 	roster
 	// declared holds the ranks of the rules' members.
 	declared map[string]int
-	// unvetted holds the waiters whose entry has yet to be compared with the group's.
-	unvetted []*seat
+	// unchecked holds the waiters whose entry has yet to be compared with the group's.
+	unchecked []*seat
 	// stale holds the seats that have yet to be sent the coordinator's position.
 	stale   []*seat
 	outlook Outlook
@@ -108,13 +108,13 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 		}
 		s = &seat{Seat: &wire.Seat{Number: status.Seat, Peer: from}}
 		c.add(s)
-		c.unvetted = append(c.unvetted, s)
+		c.unchecked = append(c.unchecked, s)
 	}
 	if s.Peer.Incarnation != from.Incarnation {
 		return
 	}
 	if !s.connected {
-		c.refresh(s)
+		c.markStale(s)
 	}
 	c.update(s, status, true)
 	s.since = c.now
@@ -183,7 +183,7 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 		out = wire.NewCause(wire.Kind_KIND_EXPELLED, []string{d.Id}, "%v", d.Public())
 	}
 	if !s.member {
-		c.dismiss(s, out)
+		c.dropWithCause(s, out)
 		return
 	}
 	absence := &wire.Absence{Seat: s.Number, Incarnation: s.Peer.Incarnation, Holder: s.Holder, Departure: d, Out: out}
@@ -193,12 +193,12 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 	c.state.Absences = append(c.state.Absences, absence)
 	c.store()
 	c.revoke()
-	c.dismiss(s, out)
+	c.dropWithCause(s, out)
 	c.emit(Event{Departure: d})
 }
 
-// dismiss forgets a seat, and tells its task why.
-func (c *Coordinator) dismiss(s *seat, out *wire.Cause) {
+// dropWithCause forgets a seat, and tells its task why.
+func (c *Coordinator) dropWithCause(s *seat, out *wire.Cause) {
 	c.drop(s)
 	c.remember(s.Number, out)
 	c.answer(s.Peer.Incarnation, s.Number, out)
@@ -215,7 +215,7 @@ func (c *Coordinator) remember(seat uint64, out *wire.Cause) {
 // Tick lets TickInterval pass.
 func (c *Coordinator) Tick() {
 	c.now += TickInterval
-	if c.lacking {
+	if c.isShort {
 		c.waited += TickInterval
 	}
 	c.tickCut()
@@ -232,7 +232,8 @@ func (c *Coordinator) Ready() Ready {
 	c.reviewStandby()
 	c.forgetValue()
 	for _, s := range c.stale {
-		if s.stale = false; s.member && s.connected {
+		s.stale = false
+		if s.member && s.connected {
 			c.ready.Send = append(c.ready.Send, Envelope{s.Peer.Incarnation, c.directive(s)})
 		}
 	}
@@ -263,12 +264,12 @@ func (c *Coordinator) answer(incarnation, seat uint64, out *wire.Cause) {
 
 func (c *Coordinator) announce() {
 	for _, s := range c.members {
-		c.refresh(s)
+		c.markStale(s)
 	}
 }
 
-// refresh has the next Ready send a member the coordinator's position.
-func (c *Coordinator) refresh(s *seat) {
+// markStale has the next Ready send a member the coordinator's position.
+func (c *Coordinator) markStale(s *seat) {
 	if !s.stale {
 		s.stale, c.stale = true, append(c.stale, s)
 	}

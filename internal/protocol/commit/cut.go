@@ -21,7 +21,7 @@ type cut struct {
 	// version, and holds the shared state or will.
 	entered bool
 	// broken is the link failure that began the cut, if one did. Members close
-	// their links once the version is revoked, so any later one may be an echo.
+	// their links once the version is revoked, so any later one may merely follow from that.
 	broken *wire.Cause
 	// newWaits: some member has begun a long wait since they were compared.
 	newWaits bool
@@ -61,12 +61,12 @@ func (c *Coordinator) decide() {
 		return
 	}
 	var (
-		reports   []*wire.Report
-		witnesses []witness
-		highest   = &wire.Commit{}
+		reports []*wire.Report
+		traces  []memberTrace
+		highest = &wire.Commit{}
 	)
 	add := func(id string, r *wire.Report) {
-		reports, witnesses = append(reports, r), append(witnesses, witness{id, r.GetTrace()})
+		reports, traces = append(reports, r), append(traces, memberTrace{id, r.GetTrace()})
 		if r.GetCommit().GetSteps() > highest.Steps {
 			highest = r.Commit
 		}
@@ -83,8 +83,8 @@ func (c *Coordinator) decide() {
 		highest = &wire.Commit{Steps: 1}
 	}
 	c.entered = highest.Steps > 0
-	cause := findMismatch(witnesses)
-	if cause != nil && c.blameNewcomers(witnesses) {
+	cause := findMismatch(traces)
+	if cause != nil && c.blameNewcomers(traces) {
 		cause, reports = nil, slices.DeleteFunc(reports, func(r *wire.Report) bool { return r.GetCause().GetKind() == wire.Kind_KIND_MISMATCH })
 	}
 	if cause == nil {
@@ -129,19 +129,19 @@ func (c *Coordinator) compareWaits() {
 		return
 	}
 	c.newWaits = false
-	var witnesses []witness
+	var traces []memberTrace
 	for _, s := range c.members {
 		if c.current(s) {
-			witnesses = append(witnesses, witness{s.Peer.Id, s.status.Wait.GetTrace()})
+			traces = append(traces, memberTrace{s.Peer.Id, s.status.Wait.GetTrace()})
 		}
 	}
-	if findMismatch(witnesses) != nil {
+	if findMismatch(traces) != nil {
 		c.revoke() // the reports will show it again
 	}
 }
 
-// chooseCause picks the one cause of a cut. What a retry cannot mend comes
-// first, so that it is not hidden behind what a retry can.
+// chooseCause picks the one cause of a cut. An abort or a mismatch comes before a
+// change of members, or else a Round would repeat and hide it.
 func (c *Coordinator) chooseCause(reports []*wire.Report, steps uint64) *wire.Cause {
 	changed := wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, nil, "the version was revoked")
 	for _, r := range reports {

@@ -6,7 +6,7 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-func trio(t *testing.T) *scene { return running(t, sized(1, 3, 3), shared, "a", "b", "c") }
+func trio(t *testing.T) *harness { return running(t, sized(1, 3, 3), shared, "a", "b", "c") }
 
 func TestOneSurvivorsCommitBindsTheOthers(t *testing.T) {
 	s := trio(t)
@@ -60,7 +60,7 @@ func TestAbortIsNotHiddenByADeath(t *testing.T) {
 	s := trio(t)
 	s.abort("b")
 	s.kill("c")
-	s.seeThrough(s.task("b"))
+	s.resolveAndAskNext(s.task("b"))
 	s.wantStep("a", "ABORTED: b gave up")
 }
 

@@ -10,7 +10,7 @@ import (
 
 // reviewEnding ends a group that has lost its last holder, unless a checkpoint
 // stands in for one. It reopens one that only ever lacked tasks.
-func (c *Coordinator) reviewEnding(founding bool) {
+func (c *Coordinator) reviewEnding(isStart bool) {
 	state := c.state
 	resumable := state.Version == nil || state.Entry.GetCheckpoint()
 	hasNewTasks := len(c.members) == 0 && len(c.waiters) > 0 && !c.outlook.Closed && !c.isImpossible()
@@ -19,7 +19,7 @@ func (c *Coordinator) reviewEnding(founding bool) {
 		c.store()
 	}
 	switch {
-	case state.Ending != nil || !founding || state.Version == nil:
+	case state.Ending != nil || !isStart || state.Version == nil:
 	case c.leaderIs(mayFinish):
 		c.end(wire.NewCause(wire.Kind_KIND_FINISHED, []string{state.Version.Leader}, "its last leader, %s, is done", state.Version.Leader))
 	case !resumable:
@@ -61,7 +61,7 @@ func (c *Coordinator) renew() {
 	for _, w := range slices.Clone(c.waiters) {
 		// The two groups would share one file, and each resume from the other's state.
 		if c.isReturning(w) && (state.Entry.GetCheckpoint() || w.status.Entry.Checkpoint) {
-			c.dismiss(w, wire.NewCause(wire.Kind_KIND_REFUSED, []string{w.Peer.Id},
+			c.dropWithCause(w, wire.NewCause(wire.Kind_KIND_REFUSED, []string{w.Peer.Id},
 				"%s cannot join again: the group has ended, and one with a checkpoint needs a name of its own", w.Peer.Id))
 		}
 	}

@@ -53,19 +53,19 @@ func TestLastHolderDiesWhileANewcomerReceivesTheState(t *testing.T) {
 
 func TestCheckpointStandsInForTheLastHolder(t *testing.T) {
 	for name, test := range map[string]struct {
-		before func(*scene)
+		before func(*harness)
 		want   wire.Origin
 	}{
-		"which need not exist before step 0": {func(*scene) {}, wire.Origin_ORIGIN_START},
-		"which must exist after step 0":      {(*scene).step, wire.Origin_ORIGIN_CHECKPOINT},
-		"which a restarted driver knows": {func(s *scene) {
+		"which need not exist before step 0": {func(*harness) {}, wire.Origin_ORIGIN_START},
+		"which must exist after step 0":      {(*harness).step, wire.Origin_ORIGIN_CHECKPOINT},
+		"which a restarted driver knows": {func(s *harness) {
 			s.step()
 			s.disconnect("a")
 			s.restart()
 		}, wire.Origin_ORIGIN_CHECKPOINT},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newScene(t, sized(1, 1, 1), checkpointed)
+			s := newHarness(t, sized(1, 1, 1), checkpointed)
 			s.join("a")
 			test.before(s)
 			s.kill("a")
@@ -124,7 +124,7 @@ func TestDeclaredRootThatNeverReturns(t *testing.T) {
 }
 
 func TestGroupThatOnlyLackedTasksReopens(t *testing.T) {
-	s := newScene(t, sized(2, 2, 2), shared)
+	s := newHarness(t, sized(2, 2, 2), shared)
 	s.join("a")
 	s.pass(patience)
 	s.wantOut("a", "TOO_FEW_TASKS: it needs 2 and has 1")

@@ -73,8 +73,8 @@ func (c *Coordinator) awaitsSubstitutes() bool {
 // admitSubstitutes starts one at a time, since the standby serves one at a time.
 func (c *Coordinator) admitSubstitutes() {
 	isRunning := func(a *wire.Absence) bool { return a.Substitute && a.Departure.Why() == topology.Left }
-	c.lacking = !slices.ContainsFunc(c.state.Absences, isRunning)
-	if !c.lacking {
+	c.isShort = !slices.ContainsFunc(c.state.Absences, isRunning)
+	if !c.isShort {
 		return
 	}
 	for _, a := range c.state.Absences {

@@ -8,7 +8,7 @@ import (
 )
 
 // finishing returns a group in which all have finished but the leader, a.
-func finishing(t *testing.T, restarts int) *scene {
+func finishing(t *testing.T, restarts int) *harness {
 	s := running(t, sized(2, 3, 3), shared, "a", "b", "c")
 	s.expect(Outlook{RestartsLeft: map[string]int{"a": restarts}})
 	s.task("b").StandBy(102)
@@ -17,14 +17,14 @@ func finishing(t *testing.T, restarts int) *scene {
 	return s
 }
 
-func (s *scene) wantStandby(id string, want bool) {
+func (s *harness) wantStandby(id string, want bool) {
 	s.Helper()
 	if a := s.task(id); a.Done() == want || s.coordinator.Detains(a.peer.Incarnation) != want {
 		s.Fatalf("%s is the standby: %v, want %v", id, !want, want)
 	}
 }
 
-func (s *scene) exit(id string, reason topology.Reason) {
+func (s *harness) exit(id string, reason topology.Reason) {
 	s.drive(func() { s.coordinator.Remove(s.task(id).peer.Incarnation, wire.NewDeparture(id, reason, "")) })
 }
 
@@ -58,10 +58,10 @@ func TestSubstituteFinishesForALeaderThatDiedLast(t *testing.T) {
 }
 
 func TestGroupFailsIfNoSubstituteComes(t *testing.T) {
-	for name, then := range map[string]func(*scene){
-		"no restart after all": func(s *scene) { s.expect(Outlook{}) },
-		"the standby is gone":  func(s *scene) { s.disconnect("b") },
-		"the patience is over": func(s *scene) { s.pass(patience) },
+	for name, then := range map[string]func(*harness){
+		"no restart after all": func(s *harness) { s.expect(Outlook{}) },
+		"the standby is gone":  func(s *harness) { s.disconnect("b") },
+		"the patience is over": func(s *harness) { s.pass(patience) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := finishing(t, 1)

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-func (s *scene) wantStall(want string) {
+func (s *harness) wantStall(want string) {
 	s.Helper()
 	stall, ok := s.coordinator.Stall()
 	got := fmt.Sprintf("%v for %v in %s for %v%s", stall.Waiting, stall.For, stall.Where, stall.Awaited, stall.Lack.GetText())
@@ -36,7 +36,7 @@ func TestStallSparesAMemberThatNobodyWaitsFor(t *testing.T) {
 }
 
 func TestStallSaysWhatAGroupLacks(t *testing.T) {
-	s := newScene(t, sized(2, 3, 3), shared)
+	s := newHarness(t, sized(2, 3, 3), shared)
 	s.join("a")
 	s.pass(10 * time.Second)
 	s.wantStall("[a] for 10s in Join for []the group has 1, below its minimum of 2")

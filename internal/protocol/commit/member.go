@@ -187,7 +187,7 @@ func (m *Member) commit(value []byte, notice uint32) {
 }
 
 // Stop ends the member's commits in this version and reports, which starts a
-// cut. Only the first cause counts: what follows it is an echo.
+// cut. Only the first cause counts, since later errors may merely follow from it.
 func (m *Member) Stop(cause *wire.Cause) {
 	if m.Stopped() || m.version == nil {
 		return

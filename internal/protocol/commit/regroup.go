@@ -15,7 +15,7 @@ import (
 
 // shortage is a group's wait for more tasks.
 type shortage struct {
-	lacking bool
+	isShort bool
 	waited  time.Duration
 }
 
@@ -30,15 +30,15 @@ func (c *Coordinator) regroup() {
 		c.admitSubstitutes()
 		return
 	}
-	founding := !slices.ContainsFunc(c.members, c.holds)
-	c.reviewEnding(founding)
+	isStart := !slices.ContainsFunc(c.members, c.holds)
+	c.reviewEnding(isStart)
 	c.renew()
 	if c.state.Ending == nil {
 		c.refuseWaiters()
-		c.form(founding)
+		c.form(isStart)
 	}
 	if ending := c.state.Ending; ending != nil && c.asking+len(c.waiters) > 0 {
-		c.unvetted = nil
+		c.unchecked = nil
 		for _, s := range slices.Concat(c.members, c.waiters) {
 			if !s.member || c.wantsNext(s) {
 				c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, "the group has ended"), ending)
@@ -56,21 +56,21 @@ func (c *Coordinator) refuseWaiters() {
 		return
 	}
 	var deferred []*seat
-	for _, w := range c.unvetted {
+	for _, w := range c.unchecked {
 		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
 		switch {
-		case w.member || c.seats[w.Number] != w: // a founder, or gone
+		case w.member || c.seats[w.Number] != w: // it is in the version already, or has gone
 		case c.isReturning(w) && c.asking == 0: // the others may be about to leave too, and start anew with it
 			deferred = append(deferred, w)
 		case entry.GetState() == "" && !entry.GetStateless():
-			c.dismiss(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
+			c.dropWithCause(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
 				"the group has begun without %s, which can enter only with task.Share or task.Stateless", id))
 		case entry.GetState() != want:
-			c.dismiss(w, wire.NewCause(wire.Kind_KIND_MISMATCH, []string{id, c.state.Version.Leader},
+			c.dropWithCause(w, wire.NewCause(wire.Kind_KIND_MISMATCH, []string{id, c.state.Version.Leader},
 				"the shared state is %s at %s and %s at %s", cmp.Or(entry.State, "none"), id, cmp.Or(want, "none"), c.state.Version.Leader))
 		}
 	}
-	c.unvetted = deferred
+	c.unchecked = deferred
 }
 
 // admitsNewcomers reports whether a task that joins as the first leader did can enter late.
@@ -149,7 +149,7 @@ func (c *Coordinator) missing() (ids []string) {
 }
 
 // form issues a version if someone asks for one and there are tasks enough.
-func (c *Coordinator) form(founding bool) {
+func (c *Coordinator) form(isStart bool) {
 	wanted, impossible := c.asking > 0 || len(c.members) == 0 && len(c.waiters) > 0, c.isImpossible()
 	if !wanted && (c.Begun() || !impossible) {
 		c.shortage = shortage{}
@@ -157,43 +157,43 @@ func (c *Coordinator) form(founding bool) {
 	}
 	rules, outlook, coming := c.state.Rules, c.outlook, c.coming()
 	size, missing := c.nextSize(), c.missing()
-	impatient := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
+	patienceOver := c.waited >= time.Duration(rules.PatienceMs)*time.Millisecond
 
-	c.lacking = size < int(rules.Min) || len(missing) > 0
-	if c.lacking {
+	c.isShort = size < int(rules.Min) || len(missing) > 0
+	if c.isShort {
 		hopeless := size+len(coming) < int(rules.Min) ||
 			slices.ContainsFunc(missing, func(id string) bool { return !slices.Contains(coming, id) })
-		if impatient || impossible || hopeless && outlook.Closed {
+		if patienceOver || impossible || hopeless && outlook.Closed {
 			c.end(c.tooFew(size, missing))
 		}
 		return
 	}
 	// A group starts at its full size unless there is no point in waiting.
-	complete := size >= int(rules.Size) || impatient || len(coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
-	c.lacking = founding && !complete
-	if c.asking == len(c.members) && !c.lacking {
-		c.issue(c.candidates(), founding)
+	complete := size >= int(rules.Size) || patienceOver || len(coming) == 0 && (outlook.Closed || len(outlook.Ended) > 0)
+	c.isShort = isStart && !complete
+	if c.asking == len(c.members) && !c.isShort {
+		c.issue(c.candidates(), isStart)
 	}
 }
 
 func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
-	lack := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
+	describeShortage := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
 	if coming := len(c.coming()); coming > 0 {
-		lack += fmt.Sprintf(", with %d more to come", coming)
+		describeShortage += fmt.Sprintf(", with %d more to come", coming)
 	}
-	lack += c.neverCame()
+	describeShortage += c.describeUnseen()
 	if len(missing) > 0 {
-		lack = "it needs " + text.List(missing) + ", declared as a root or leader"
+		describeShortage = "it needs " + text.List(missing) + ", declared as a root or leader"
 	}
-	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, lack, c.gone())
+	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, describeShortage, c.shortageCauses())
 	if len(missing) > 0 {
 		cause.Also, cause.Tasks = wire.Kind_KIND_ROOT_LOST, missing
 	}
 	return cause
 }
 
-// neverCame names, as a clause, the declared members that a group has yet to see at its start.
-func (c *Coordinator) neverCame() string {
+// describeUnseen names, as a clause, the declared members that a group has yet to see at its start.
+func (c *Coordinator) describeUnseen() string {
 	ids := slices.DeleteFunc(slices.Clone(c.state.Rules.Members), func(id string) bool {
 		ended := slices.ContainsFunc(c.outlook.Ended, func(d *wire.Departure) bool { return d.Id == id })
 		return ended || c.available[id] > 0 || slices.Contains(c.coming(), id)
@@ -204,8 +204,8 @@ func (c *Coordinator) neverCame() string {
 	return ", with no word from " + text.List(ids)
 }
 
-// gone returns the departures that have left the group short of tasks.
-func (c *Coordinator) gone() []*wire.Departure {
+// shortageCauses returns the departures that have left the group short of tasks.
+func (c *Coordinator) shortageCauses() []*wire.Departure {
 	if c.state.Version == nil {
 		return c.outlook.Ended
 	}
@@ -227,7 +227,7 @@ func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
 }
 
 // issue makes the seats the next version.
-func (c *Coordinator) issue(seats []*seat, founding bool) {
+func (c *Coordinator) issue(seats []*seat, isStart bool) {
 	state, previous := c.state, c.state.Version
 	slices.SortFunc(seats, func(a, b *seat) int {
 		// Position 0, which means none, wraps round to come last.
@@ -236,12 +236,12 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 	})
 
 	next := &wire.Version{Number: cmp.Or(previous.GetNumber(), state.BaseVersion) + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
-	// Every founder could lead, since each can make the state from nothing. In a group
+	// Every first member could lead, since each can make the state from nothing. In a group
 	// that starts anew, those that were in the last one have a better state than that.
-	anyReturns := founding && slices.ContainsFunc(seats, c.isReturning)
+	anyReturns := isStart && slices.ContainsFunc(seats, c.isReturning)
 	for _, s := range seats {
-		holder, since := c.holds(s) || founding && (!anyReturns || c.isReturning(s)), s.Since
-		if !s.member && !founding {
+		holder, since := c.holds(s) || isStart && (!anyReturns || c.isReturning(s)), s.Since
+		if !s.member && !isStart {
 			since = next.Number
 		}
 		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: holder, Since: since}
@@ -260,7 +260,7 @@ func (c *Coordinator) issue(seats []*seat, founding bool) {
 		}
 	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
 		next.Origin = previous.Origin // the state has yet to be made
-	case founding:
+	case isStart:
 		next.Origin = wire.Origin_ORIGIN_CHECKPOINT
 	}
 	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED

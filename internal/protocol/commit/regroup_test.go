@@ -8,7 +8,7 @@ import (
 )
 
 func TestGroupStartsAtItsSizeAndNotItsMinimum(t *testing.T) {
-	s := newScene(t, sized(1, 3, 3), shared)
+	s := newHarness(t, sized(1, 3, 3), shared)
 	s.join("c", "a")
 	s.wantVersion("a", "none")
 	s.join("b")
@@ -16,7 +16,7 @@ func TestGroupStartsAtItsSizeAndNotItsMinimum(t *testing.T) {
 }
 
 func TestGroupStartsShortOnceItsPatienceIsOver(t *testing.T) {
-	s := newScene(t, sized(2, 3, 3), shared)
+	s := newHarness(t, sized(2, 3, 3), shared)
 	s.join("a", "b")
 	s.pass(patience - TickInterval)
 	s.wantVersion("a", "none")
@@ -25,7 +25,7 @@ func TestGroupStartsShortOnceItsPatienceIsOver(t *testing.T) {
 }
 
 func TestGroupStartsShortOnceNobodyIsComing(t *testing.T) {
-	s := newScene(t, sized(2, 3, 3), shared)
+	s := newHarness(t, sized(2, 3, 3), shared)
 	s.join("a", "b")
 	s.expect(Outlook{Closed: true, Coming: []string{"c"}})
 	s.wantVersion("a", "none")
@@ -143,7 +143,7 @@ func TestLeaderDiesAsTheOnlyOneToHaveCommittedStepZero(t *testing.T) {
 }
 
 func TestFirstVersionIsNeverEntered(t *testing.T) {
-	s := newScene(t, sized(1, 2, 2), stateless)
+	s := newHarness(t, sized(1, 2, 2), stateless)
 	s.join("a", "b")
 	s.kill("a")
 	s.update()

@@ -72,7 +72,8 @@ func (r *roster) drop(s *seat) {
 	s.member = false
 	delete(r.seats, s.Number)
 	incarnation := s.Peer.Incarnation
-	if r.byIncarnation[incarnation] = without(r.byIncarnation[incarnation], s); len(r.byIncarnation[incarnation]) == 0 {
+	r.byIncarnation[incarnation] = without(r.byIncarnation[incarnation], s)
+	if len(r.byIncarnation[incarnation]) == 0 {
 		delete(r.byIncarnation, incarnation)
 	}
 }
@@ -107,7 +108,8 @@ func (r *roster) count(s *seat, delta int) {
 		r.waiting += delta
 	}
 	if id := s.Peer.Id; s.member || s.connected {
-		if r.available[id] += delta; r.available[id] == 0 {
+		r.available[id] += delta
+		if r.available[id] == 0 {
 			delete(r.available, id)
 		}
 	}

@@ -18,11 +18,11 @@ type cost struct {
 }
 
 // meter adds what a scene costs from now on to c, until stop is called.
-func (c *cost) meter(s *scene) (stop func()) {
+func (c *cost) meter(s *harness) (stop func()) {
 	// Thousands of members in one process must share the work that grows with
 	// their square: sizing a whole version, and keeping a rebuilt one.
 	whole := map[*wire.Version]int{}
-	s.busy, s.tap = 0, func(a *actor, message proto.Message) {
+	s.busy, s.tap = 0, func(a *testTask, message proto.Message) {
 		switch m := message.(type) {
 		case *wire.Status:
 			c.statuses += proto.Size(m)
@@ -55,7 +55,7 @@ func crowd(size int) (rules *wire.Rules, ids []string) {
 // formation lasts from the first Join until all have committed step 0.
 func (c *cost) formation(t testing.TB, size int) {
 	rules, ids := crowd(size)
-	s := newScene(t, rules, shared)
+	s := newHarness(t, rules, shared)
 	defer c.meter(s)()
 	s.join(ids...)
 	s.step()

@@ -48,7 +48,8 @@ type Stall struct {
 // Stall says who waits in the group, if anyone does. Spares do not count.
 func (c *Coordinator) Stall() (stall Stall, ok bool) {
 	wait := func(s *seat, where string, waited time.Duration) {
-		if stall.Waiting = append(stall.Waiting, s.Peer.Id); waited >= stall.For {
+		stall.Waiting = append(stall.Waiting, s.Peer.Id)
+		if waited >= stall.For {
 			stall.For, stall.Where = waited, where
 		}
 	}
@@ -70,13 +71,13 @@ func (c *Coordinator) Stall() (stall Stall, ok bool) {
 		}
 	}
 	seats := c.candidates()
-	if len(stall.Waiting) == 0 || c.lacking {
+	if len(stall.Waiting) == 0 || c.isShort {
 		for _, w := range seats[len(c.members):] {
 			wait(w, "Join", c.now-w.since)
 		}
 	}
-	if c.lacking {
-		stall.Lack = c.lack(len(seats))
+	if c.isShort {
+		stall.Lack = c.describeShortage(len(seats))
 		return stall, len(stall.Waiting) > 0
 	}
 	for _, id := range others {
@@ -87,8 +88,8 @@ func (c *Coordinator) Stall() (stall Stall, ok bool) {
 	return stall, len(stall.Waiting) > 0
 }
 
-// lack says which tasks a group that has so many still waits for.
-func (c *Coordinator) lack(have int) *wire.Cause {
+// describeShortage says which tasks a group that has so many still waits for.
+func (c *Coordinator) describeShortage(have int) *wire.Cause {
 	rules, missing, coming := c.state.Rules, c.missing(), c.coming()
 	message := fmt.Sprintf("the group has %d, below its minimum of %d", have, rules.Min)
 	switch {
@@ -97,9 +98,9 @@ func (c *Coordinator) lack(have int) *wire.Cause {
 	case have >= int(rules.Min):
 		message = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
 	}
-	lack := departed(wire.Kind_KIND_TOO_FEW_TASKS, message+c.neverCame(), c.gone())
+	describeShortage := departed(wire.Kind_KIND_TOO_FEW_TASKS, message+c.describeUnseen(), c.shortageCauses())
 	if len(coming) > 0 {
-		lack.Text, lack.Tasks = lack.Text+"; running, but not yet in Join: "+text.List(coming), append(lack.Tasks, coming...)
+		describeShortage.Text, describeShortage.Tasks = describeShortage.Text+"; running, but not yet in Join: "+text.List(coming), append(describeShortage.Tasks, coming...)
 	}
-	return lack
+	return describeShortage
 }

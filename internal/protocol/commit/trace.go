@@ -93,8 +93,8 @@ func (t *trace) message(step uint64) *wire.Trace {
 	return m
 }
 
-// A witness is a member's trace.
-type witness struct {
+// A memberTrace is a trace, with the id of its member.
+type memberTrace struct {
 	id    string
 	trace *wire.Trace
 }
@@ -106,7 +106,7 @@ func (p position) before(q position) bool {
 	return p.step < q.step || p.step == q.step && p.call < q.call
 }
 
-// A claim is what one witness called at a position.
+// A claim is what one member called at a position.
 type claim struct {
 	id   string
 	call *wire.Call
@@ -115,8 +115,8 @@ type claim struct {
 // claims holds the first that is known for each position.
 type claims map[position]claim
 
-// compare returns the first call in which a witness differs from the claims, or nil.
-func (all claims) compare(w witness) (*wire.Cause, position) {
+// compare returns the first call in which a trace differs from the claims, or nil.
+func (all claims) compare(w memberTrace) (*wire.Cause, position) {
 	for i, call := range w.trace.GetCalls() {
 		at := position{w.trace.Step, w.trace.First + uint64(i)}
 		first, seen := all[at]
@@ -130,8 +130,8 @@ func (all claims) compare(w witness) (*wire.Cause, position) {
 	return nil, position{}
 }
 
-// add takes in a witness's calls. A claim with a length replaces one without.
-func (all claims) add(w witness) {
+// add takes in a trace's calls. A claim with a length replaces one without.
+func (all claims) add(w memberTrace) {
 	for i, call := range w.trace.GetCalls() {
 		at := position{w.trace.Step, w.trace.First + uint64(i)}
 		first, seen := all[at]
@@ -144,10 +144,10 @@ func (all claims) add(w witness) {
 	}
 }
 
-// findMismatch returns the earliest call on which two witnesses differ, or nil.
-func findMismatch(witnesses []witness) (found *wire.Cause) {
+// findMismatch returns the earliest call on which two members differ, or nil.
+func findMismatch(traces []memberTrace) (found *wire.Cause) {
 	known, earliest := claims{}, position{}
-	for _, w := range witnesses {
+	for _, w := range traces {
 		if mismatch, at := known.compare(w); mismatch != nil && (found == nil || at.before(earliest)) {
 			found, earliest = mismatch, at
 		}

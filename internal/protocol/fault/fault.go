@@ -70,7 +70,7 @@ func Awaited(c *wire.Cause) string {
 	return ", while waiting for " + text.List(c.Awaited)
 }
 
-// Own returns the error for a cause that is one task's alone, and so is no echo.
+// Own returns the error for a cause that concerns only this task, which Echo ignores.
 func Own(group string, c *wire.Cause) *Error {
 	e := New(group, c)
 	e.own = true
@@ -106,8 +106,8 @@ func Abort(id string, err error) *wire.Cause {
 	return cause
 }
 
-// Echo returns the group and cause behind an error that only repeats what befell
-// a group, which the driver knows at first hand. For any other, cause is nil.
+// Echo returns the group and cause of an error that the group gave to all its members.
+// The driver reports such an error once, as the group's. For any other, cause is nil.
 func Echo(err error) (group string, cause *wire.Cause) {
 	var e *Error
 	if !errors.As(err, &e) || e.own {

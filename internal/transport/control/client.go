@@ -141,18 +141,22 @@ func (c *Client) Close() {
 	c.running.Wait()
 }
 
-func (c *Client) deliver(d *wire.Directive) {
-	c.mu.Lock()
-	l := c.listeners[d.Seat]
-	c.mu.Unlock()
-	if l != nil {
-		l.Hear(d)
-	}
-}
-
-func (c *Client) part(f *wire.Farewell) {
-	select {
-	case c.farewell <- f:
-	default: // a repeat, after a reconnect
+// receive takes in the messages that need no stream to answer them on.
+func (c *Client) receive(message *wire.DriverMessage) {
+	switch body := message.Body.(type) {
+	case *wire.DriverMessage_Welcome:
+		c.endOutage(body.Welcome)
+	case *wire.DriverMessage_Directive:
+		c.mu.Lock()
+		l := c.listeners[body.Directive.GetSeat()]
+		c.mu.Unlock()
+		if l != nil {
+			l.Hear(body.Directive)
+		}
+	case *wire.DriverMessage_Farewell:
+		select {
+		case c.farewell <- body.Farewell:
+		default: // a repeat, after a reconnect
+		}
 	}
 }

@@ -129,12 +129,6 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 			return err
 		}
 		switch body := message.Body.(type) {
-		case *wire.DriverMessage_Welcome:
-			c.endOutage(body.Welcome)
-		case *wire.DriverMessage_Directive:
-			c.deliver(body.Directive)
-		case *wire.DriverMessage_Farewell:
-			c.part(body.Farewell)
 		case *wire.DriverMessage_Dismissal:
 			config.Dismiss(body.Dismissal.GetReason())
 		case *wire.DriverMessage_Injection:
@@ -151,6 +145,8 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 					<-pings
 				})
 			}
+		default:
+			c.receive(message)
 		}
 	}
 }

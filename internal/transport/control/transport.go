@@ -98,8 +98,8 @@ func (c *Conn) Close() { c.stop() }
 
 // A Server serves a driver's own port.
 type Server struct {
-	gate *handshake.Server
-	http *web.Server
+	handshakes *handshake.Server
+	http       *web.Server
 }
 
 // Serve starts a Server, which owns the listener from then on.
@@ -109,14 +109,14 @@ func Serve(listener net.Listener, key handshake.Key, logger zerolog.Logger, serv
 	mux.Handle(wireconnect.NewAdminServiceHandler(admin, limit))
 	admitted := &admittedListener{addr: listener.Addr(), conns: make(chan net.Conn), closed: make(chan struct{})}
 	return &Server{
-		gate: handshake.Serve(listener, key, logger, admitted.admit),
-		http: web.Serve(&http.Server{Protocols: onlyHTTP2(), HTTP2: &http2, Handler: mux}, admitted, logger),
+		handshakes: handshake.Serve(listener, key, logger, admitted.admit),
+		http:       web.Serve(&http.Server{Protocols: onlyHTTP2(), HTTP2: &http2, Handler: mux}, admitted, logger),
 	}
 }
 
 // Close drops every connection, and waits for the calls to return.
 func (s *Server) Close() {
-	s.gate.Close()
+	s.handshakes.Close()
 	s.http.Close()
 }
 

@@ -9,30 +9,30 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-var errOtherCell = errors.New("not of this cell")
+var errOtherCluster = errors.New("not of this cluster")
 
-// A badge shows which cell a node is in: its metadata is the name of the hub.
-type badge struct {
+// A clusterTag shows which cluster a node is in: its metadata is the name of the seed.
+type clusterTag struct {
 	name string
-	hub  atomic.Value // a string; unset until a hub joins the node
+	seed atomic.Value // a string; unset until a seed joins the node
 
 	adopting sync.Mutex
 	list     *memberlist.Memberlist
 }
 
-func (b *badge) hubName() string {
-	name, _ := b.hub.Load().(string)
+func (b *clusterTag) seedName() string {
+	name, _ := b.seed.Load().(string)
 	return name
 }
 
-// NotifyMerge moves a task to the cell of the hub that joins it. It runs before
-// the hub's nodes are offered to NotifyAlive.
-func (b *badge) NotifyMerge(nodes []*memberlist.Node) error {
+// NotifyMerge moves a task to the cluster of the seed that joins it. It runs before
+// the seed's nodes are offered to NotifyAlive.
+func (b *clusterTag) NotifyMerge(nodes []*memberlist.Node) error {
 	b.adopting.Lock()
 	defer b.adopting.Unlock()
 	for _, node := range nodes {
-		if node.Name == string(node.Meta) && node.Name != b.hubName() {
-			b.hub.Store(node.Name)
+		if node.Name == string(node.Meta) && node.Name != b.seedName() {
+			b.seed.Store(node.Name)
 			// The timeout is only on waiting for the news to spread; zero is none.
 			_ = b.list.UpdateNode(time.Nanosecond)
 		}
@@ -40,16 +40,16 @@ func (b *badge) NotifyMerge(nodes []*memberlist.Node) error {
 	return nil
 }
 
-// NotifyAlive admits the nodes of a task's own cell.
-func (b *badge) NotifyAlive(node *memberlist.Node) error {
-	if hub := b.hubName(); node.Name == b.name || hub != "" && hub == string(node.Meta) {
+// NotifyAlive admits the nodes of a task's own cluster.
+func (b *clusterTag) NotifyAlive(node *memberlist.Node) error {
+	if seed := b.seedName(); node.Name == b.name || seed != "" && seed == string(node.Meta) {
 		return nil
 	}
-	return errOtherCell
+	return errOtherCluster
 }
 
-func (b *badge) NodeMeta(int) []byte           { return []byte(b.hubName()) }
-func (*badge) NotifyMsg([]byte)                {}
-func (*badge) GetBroadcasts(int, int) [][]byte { return nil }
-func (*badge) LocalState(bool) []byte          { return nil }
-func (*badge) MergeRemoteState([]byte, bool)   {}
+func (b *clusterTag) NodeMeta(int) []byte           { return []byte(b.seedName()) }
+func (*clusterTag) NotifyMsg([]byte)                {}
+func (*clusterTag) GetBroadcasts(int, int) [][]byte { return nil }
+func (*clusterTag) LocalState(bool) []byte          { return nil }
+func (*clusterTag) MergeRemoteState([]byte, bool)   {}

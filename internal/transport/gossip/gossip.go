@@ -3,18 +3,18 @@
 // the driver confirms before it acts.
 //
 // In one memberlist cluster every node learns of every other, so n joins cost
-// n² messages. The driver therefore deals its tasks into cells of at most 8,
-// and runs a hub for each. A cell is a cluster of its own, whose tasks probe each
-// other and the hub. So neither a task's load nor the time to find a silent one
+// n² messages. The driver therefore divides its tasks into clusters of at most 8,
+// and runs a seed node for each. The tasks of a cluster probe each other and
+// the seed. So neither a task's load nor the time to find a silent one
 // grows with the job.
 //
-// A task belongs to the hub that joined it last, and carries that hub's name as
+// A task belongs to the seed that joined it last, and carries that seed's name as
 // its metadata. It admits only nodes that carry the same, or else the news that
-// rides on a ping between cells would merge them.
+// is piggybacked on a ping between clusters would merge them.
 //
 // News is repeated only a few times, so a task can miss a newcomer for good, and
 // would never probe it. A task therefore tells in each ack how many nodes of its
-// cell it knows, and the hub joins it again if that is too few.
+// cluster it knows, and the seed joins it again if that is too few.
 package gossip
 
 import (
@@ -45,17 +45,17 @@ type Config struct {
 
 // tuning holds what tests change.
 type tuning struct {
-	probe    time.Duration // between a node's probes, and the limit of each
-	ack      time.Duration // how long a direct ping waits
-	join     time.Duration // the limit of a join, and the pause before the next
-	cellSize int
+	probe       time.Duration // between a node's probes, and the limit of each
+	ack         time.Duration // how long a direct ping waits
+	join        time.Duration // the limit of a join, and the pause before the next
+	clusterSize int
 }
 
 var standard = tuning{
-	probe:    350 * time.Millisecond,
-	ack:      200 * time.Millisecond,
-	join:     time.Second,
-	cellSize: 8,
+	probe:       350 * time.Millisecond,
+	ack:         200 * time.Millisecond,
+	join:        time.Second,
+	clusterSize: 8,
 }
 
 const (
@@ -64,7 +64,7 @@ const (
 	pingTries       = 5
 )
 
-// death is about how long a cell takes to declare a silent node dead.
+// death is about how long a cluster takes to declare a silent node dead.
 func (t tuning) death() time.Duration { return (suspicionProbes + 3) * t.probe }
 
 // A Node is one process's part in the gossip. A task's node is passive: the
@@ -82,9 +82,9 @@ type Node struct {
 
 	// memberlist's callbacks take mu under its own lock, so never call it with
 	// mu held.
-	mu      sync.Mutex
-	targets map[string]*target // by name
-	cells   []*cell
+	mu       sync.Mutex
+	targets  map[string]*target // by name
+	clusters []*cluster
 }
 
 // Start opens a node on a free port.
@@ -101,8 +101,8 @@ func start(c Config, t tuning) (*Node, error) {
 		wake:    make(chan struct{}, 1),
 		targets: make(map[string]*target),
 	}
-	b := &badge{name: nodeName(c.Incarnation)}
-	conf, known := n.listConfig(b), newRoll(b)
+	b := &clusterTag{name: nodeName(c.Incarnation)}
+	conf, known := n.listConfig(b), newPeerSet(b)
 	conf.Alive, conf.Merge, conf.Events, conf.Ping = b, b, known, known
 
 	b.adopting.Lock() // a join may arrive before open returns
@@ -118,7 +118,7 @@ func start(c Config, t tuning) (*Node, error) {
 
 func nodeName(incarnation uint64) string { return strconv.FormatUint(incarnation, 16) }
 
-func (n *Node) listConfig(b *badge) *memberlist.Config {
+func (n *Node) listConfig(b *clusterTag) *memberlist.Config {
 	c := memberlist.DefaultLANConfig()
 	c.Name, c.Delegate = b.name, b
 	c.Label, c.SecretKey = n.config.Job, n.config.Key[:]
@@ -127,7 +127,7 @@ func (n *Node) listConfig(b *badge) *memberlist.Config {
 	c.GossipInterval = n.tuning.probe
 	c.TCPTimeout = n.tuning.join
 	c.SuspicionMult = suspicionProbes
-	// The hub makes up for lost news. More traffic does harm: on a busy host it
+	// The seed makes up for lost news. More traffic does harm: on a busy host it
 	// delays answers, which makes more news.
 	c.RetransmitMult, c.IndirectChecks, c.PushPullInterval = 3, 1, 0
 	// These two would stretch the timeouts just when several tasks are lost at
@@ -166,9 +166,9 @@ func (n *Node) Close() {
 		n.log.close()
 		n.mu.Lock()
 		n.cancel()
-		cells := n.cells
+		clusters := n.clusters
 		n.mu.Unlock()
-		for _, c := range cells {
+		for _, c := range clusters {
 			c.close() // which fails the joins under way
 		}
 		n.workers.Wait()

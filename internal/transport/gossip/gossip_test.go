@@ -24,7 +24,7 @@ const (
 	patience = 30 * time.Second
 )
 
-var fast = tuning{probe: 40 * time.Millisecond, ack: 20 * time.Millisecond, join: 100 * time.Millisecond, cellSize: 4}
+var fast = tuning{probe: 40 * time.Millisecond, ack: 20 * time.Millisecond, join: 100 * time.Millisecond, clusterSize: 4}
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -61,7 +61,7 @@ func (n *Node) sees(incarnation uint64) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	t := n.targets[nodeName(incarnation)]
-	return t != nil && t.cell.alive[nodeName(incarnation)]
+	return t != nil && t.cluster.alive[nodeName(incarnation)]
 }
 
 func watch(t *testing.T, driver, task *Node) {
@@ -179,10 +179,10 @@ func TestIPv6(t *testing.T) {
 	eventually(t, "the driver answers", func() bool { return task.Ping(1, driver.Address()) })
 }
 
-func TestCellsStayApart(t *testing.T) {
+func TestClustersStayApart(t *testing.T) {
 	driver := run(t, config(driverID), fast)
 	var tasks []*Node
-	for i := range uint64(3 * fast.cellSize) {
+	for i := range uint64(3 * fast.clusterSize) {
 		task := run(t, config(i), fast)
 		watch(t, driver, task)
 		for _, other := range tasks { // while there is news to ride on the pings
@@ -191,10 +191,10 @@ func TestCellsStayApart(t *testing.T) {
 		task.Ping(driverID, driver.Address())
 		tasks = append(tasks, task)
 	}
-	// The pings have also used up news that the cells needed.
+	// The pings have also used up news that the clusters needed.
 	for _, task := range tasks {
-		eventually(t, "a task knows its cell", func() bool { return task.self.list.NumMembers() > fast.cellSize })
-		if n := task.self.list.NumMembers(); n > fast.cellSize+1 {
+		eventually(t, "a task knows its cluster", func() bool { return task.self.list.NumMembers() > fast.clusterSize })
+		if n := task.self.list.NumMembers(); n > fast.clusterSize+1 {
 			t.Errorf("task %d knows %d nodes", task.config.Incarnation, n)
 		}
 	}
@@ -203,19 +203,19 @@ func TestCellsStayApart(t *testing.T) {
 	}
 }
 
-func TestHubMakesUpForLostNews(t *testing.T) {
-	// Tasks that neither probe nor gossip hear only the hub, which repeats the news
+func TestSeedMakesUpForLostNews(t *testing.T) {
+	// Tasks that neither probe nor gossip hear only the seed, which repeats the news
 	// of a newcomer three times, to more tasks than that.
 	large, mum := fast, fast
-	large.cellSize, mum.probe = standard.cellSize, 0
+	large.clusterSize, mum.probe = standard.clusterSize, 0
 	driver := run(t, config(driverID), large)
 	var tasks []*Node
-	for i := range uint64(large.cellSize) {
+	for i := range uint64(large.clusterSize) {
 		tasks = append(tasks, run(t, config(i), mum))
 		watch(t, driver, tasks[i])
 	}
 	for _, task := range tasks {
-		eventually(t, "a task knows its cell", func() bool { return task.self.list.NumMembers() == large.cellSize+1 })
+		eventually(t, "a task knows its cluster", func() bool { return task.self.list.NumMembers() == large.clusterSize+1 })
 	}
 }
 
@@ -223,7 +223,7 @@ func TestRestartedDriverTakesTasksBack(t *testing.T) {
 	old, tasks := job(t, 6)
 	old.Close()
 	driver := run(t, config(driverID+1), fast)
-	for _, task := range slices.Backward(tasks) { // into other cells
+	for _, task := range slices.Backward(tasks) { // into other clusters
 		watch(t, driver, task)
 	}
 	tasks[2].Close()
@@ -244,10 +244,10 @@ func TestReplacedTasksLeaveNothingBehind(t *testing.T) {
 		}
 		driver.mu.Lock()
 		defer driver.mu.Unlock()
-		return !slices.ContainsFunc(driver.cells, (*cell).listsForgotten)
+		return !slices.ContainsFunc(driver.clusters, (*cluster).listsForgotten)
 	})
-	if driver.Watch(99, "no address"); driver.targets[nodeName(99)].cell != driver.cells[0] {
-		t.Error("the first cell's room is not used again")
+	if driver.Watch(99, "no address"); driver.targets[nodeName(99)].cluster != driver.clusters[0] {
+		t.Error("the first cluster's room is not used again")
 	}
 	driver.Forget(99)
 	awaitSilent(t, driver)

@@ -8,42 +8,42 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-// A roll lists the living nodes that a task knows, since memberlist's own list cannot
-// be read safely. Some may be of cells that the task was in before.
-type roll struct {
-	own *badge
+// A peerSet lists the living nodes that a task knows, since memberlist's own list cannot
+// be read safely. Some may be of clusters that the task was in before.
+type peerSet struct {
+	own *clusterTag
 
-	mu   sync.Mutex
-	hubs map[string]string // by node
+	mu    sync.Mutex
+	seeds map[string]string // by node
 }
 
-func newRoll(own *badge) *roll { return &roll{own: own, hubs: make(map[string]string)} }
+func newPeerSet(own *clusterTag) *peerSet { return &peerSet{own: own, seeds: make(map[string]string)} }
 
-func (r *roll) NotifyJoin(node *memberlist.Node) {
+func (r *peerSet) NotifyJoin(node *memberlist.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.hubs[node.Name] = string(node.Meta)
+	r.seeds[node.Name] = string(node.Meta)
 }
 
-func (r *roll) NotifyUpdate(node *memberlist.Node) { r.NotifyJoin(node) }
+func (r *peerSet) NotifyUpdate(node *memberlist.Node) { r.NotifyJoin(node) }
 
-func (r *roll) NotifyLeave(node *memberlist.Node) {
+func (r *peerSet) NotifyLeave(node *memberlist.Node) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	delete(r.hubs, node.Name)
+	delete(r.seeds, node.Name)
 }
 
-// AckPayload counts the nodes of the task's cell, in one byte.
-func (r *roll) AckPayload() []byte {
+// AckPayload counts the nodes of the task's cluster, in one byte.
+func (r *peerSet) AckPayload() []byte {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	own, count := r.own.hubName(), 0
-	for _, hub := range r.hubs {
-		if hub == own {
+	own, count := r.own.seedName(), 0
+	for _, seed := range r.seeds {
+		if seed == own {
 			count++
 		}
 	}
 	return []byte{byte(min(count, math.MaxUint8))}
 }
 
-func (*roll) NotifyPingComplete(*memberlist.Node, time.Duration, []byte) {}
+func (*peerSet) NotifyPingComplete(*memberlist.Node, time.Duration, []byte) {}

@@ -6,13 +6,13 @@ import (
 	"github.com/hashicorp/memberlist"
 )
 
-func TestRollCountsTheCurrentCell(t *testing.T) {
-	b := &badge{name: "self"}
-	r := newRoll(b)
-	node := func(name, hub string) *memberlist.Node { return &memberlist.Node{Name: name, Meta: []byte(hub)} }
-	moveTo := func(hub string) {
-		b.hub.Store(hub)
-		r.NotifyUpdate(node("self", hub))
+func TestPeerSetCountsTheCurrentCluster(t *testing.T) {
+	b := &clusterTag{name: "self"}
+	r := newPeerSet(b)
+	node := func(name, seed string) *memberlist.Node { return &memberlist.Node{Name: name, Meta: []byte(seed)} }
+	moveTo := func(seed string) {
+		b.seed.Store(seed)
+		r.NotifyUpdate(node("self", seed))
 	}
 	want := func(when string, count byte) {
 		t.Helper()
@@ -24,7 +24,7 @@ func TestRollCountsTheCurrentCell(t *testing.T) {
 	moveTo("x")
 	r.NotifyJoin(node("x", "x"))
 	r.NotifyJoin(node("mate", "x"))
-	want("in its first cell", 3)
+	want("in its first cluster", 3)
 	moveTo("y")
 	r.NotifyJoin(node("y", "y"))
 	want("in another", 2)

@@ -20,12 +20,12 @@ const (
 type target struct {
 	incarnation uint64
 	address     string
-	cell        *cell
+	cluster     *cluster
 
 	joining   bool
 	due       time.Time // of the next join; zero before the first
 	silentAt  time.Time // from when it is silent, unless it is alive; zero before the first join
-	shortAcks int       // its latest acks that counted fewer nodes than the hub lists
+	shortAcks int       // its latest acks that counted fewer nodes than the seed lists
 }
 
 // Watch brings a task's node into the gossip, in the background, and joins it
@@ -38,12 +38,12 @@ func (n *Node) Watch(incarnation uint64, address string) {
 	if n.ctx.Err() != nil || n.targets[name] != nil {
 		return
 	}
-	if len(n.cells) == 0 { // only the driver pays for workers
+	if len(n.clusters) == 0 { // only the driver pays for workers
 		n.startWorkers()
 	}
-	c := n.cellWithRoom()
+	c := n.clusterWithRoom()
 	c.size++
-	n.targets[name] = &target{incarnation: incarnation, address: address, cell: c}
+	n.targets[name] = &target{incarnation: incarnation, address: address, cluster: c}
 	select {
 	case n.wake <- struct{}{}:
 	default:
@@ -56,7 +56,7 @@ func (n *Node) Forget(incarnation uint64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if t := n.targets[name]; t != nil {
-		t.cell.size--
+		t.cluster.size--
 		delete(n.targets, name)
 	}
 }
@@ -70,7 +70,7 @@ func (n *Node) Silent() []uint64 {
 	defer n.mu.Unlock()
 	var silent []uint64
 	for name, t := range n.targets {
-		if !t.cell.alive[name] && !t.silentAt.IsZero() && !now.Before(t.silentAt) {
+		if !t.cluster.alive[name] && !t.silentAt.IsZero() && !now.Before(t.silentAt) {
 			silent = append(silent, t.incarnation)
 		}
 	}
@@ -119,7 +119,7 @@ func (n *Node) claim() (next *target) {
 		if t.joining || t.due.After(now) || next != nil && !t.due.Before(next.due) {
 			continue
 		}
-		if t.shortAcks > maxShortAcks || !t.cell.alive[name] {
+		if t.shortAcks > maxShortAcks || !t.cluster.alive[name] {
 			next = t
 		}
 	}
@@ -130,9 +130,9 @@ func (n *Node) claim() (next *target) {
 }
 
 func (n *Node) join(t *target) {
-	if hub, err := t.cell.open(); err != nil {
+	if seed, err := t.cluster.open(); err != nil {
 		// The fault is the driver's, so it does not count against the target.
-		fmt.Fprintf(n.log, "cannot open a gossip hub: %v", err)
+		fmt.Fprintf(n.log, "cannot open a gossip seed: %v", err)
 	} else {
 		n.mu.Lock()
 		if t.silentAt.IsZero() {
@@ -141,10 +141,10 @@ func (n *Node) join(t *target) {
 		n.mu.Unlock()
 		// memberlist would look up a host name, and Close could not stop that.
 		if _, err := netip.ParseAddrPort(t.address); err == nil {
-			// A node answers before it takes the hub's badge, so the hub admits it
+			// A node answers before it takes the seed's clusterTag, so the seed admits it
 			// only on a second exchange.
-			if _, err := hub.list.Join([]string{t.address}); err == nil {
-				_, _ = hub.list.Join([]string{t.address})
+			if _, err := seed.list.Join([]string{t.address}); err == nil {
+				_, _ = seed.list.Join([]string{t.address})
 			}
 		}
 	}

@@ -40,7 +40,7 @@ type Server struct {
 	pending list.List // of visitor, oldest first
 }
 
-type visitor struct {
+type pendingConn struct {
 	conn  net.Conn
 	since time.Time
 }
@@ -78,7 +78,7 @@ func (s *Server) accept(ctx context.Context) {
 		s.takeSlot()
 		_ = conn.SetDeadline(time.Now().Add(timeout))
 		s.mu.Lock()
-		place := s.pending.PushBack(visitor{conn, time.Now()})
+		place := s.pending.PushBack(pendingConn{conn, time.Now()})
 		s.mu.Unlock()
 		s.running.Go(func() {
 			s.serve(ctx, conn, place)
@@ -95,7 +95,7 @@ func (s *Server) takeSlot() {
 	}
 	s.mu.Lock()
 	if front := s.pending.Front(); front != nil {
-		oldest := front.Value.(visitor)
+		oldest := front.Value.(pendingConn)
 		_ = oldest.conn.SetDeadline(oldest.since.Add(pendingGrace))
 	}
 	s.mu.Unlock()

@@ -21,26 +21,26 @@ var (
 	stateless    = &wire.Entry{Stateless: true}
 )
 
-// A scene is a coordinator and its tasks, joined by streams that deliver only
+// A harness is a coordinator and its tasks, joined by streams that deliver only
 // when a test lets them settle. Package sim covers the orders of delivery.
-type scene struct {
+type harness struct {
 	testing.TB
 	entry       *wire.Entry // of the tasks that join from now on
 	coordinator *Coordinator
 	disk        []byte
-	actors      []*actor // every incarnation so far
+	tasks       []*testTask // every incarnation so far
 
 	// busy is the time spent in the coordinator.
 	busy time.Duration
 	// tap sees each message after its delivery, and each state that is stored.
-	tap func(*actor, proto.Message)
+	tap func(*testTask, proto.Message)
 }
 
-// An actor is one incarnation of a task.
-type actor struct {
+// A testTask is one incarnation of a task.
+type testTask struct {
 	*Member
 	peer *wire.Peer
-	// A deaf actor's directives are lost. An offline one's statuses are too.
+	// A deaf task's directives are lost. An offline one's statuses are too.
 	deaf, offline bool
 	heard         *wire.Directive
 }
@@ -49,24 +49,24 @@ func sized(minimum, size, maximum uint32) *wire.Rules {
 	return &wire.Rules{Min: minimum, Size: size, Max: maximum, PatienceMs: patience.Milliseconds()}
 }
 
-func newScene(t testing.TB, rules *wire.Rules, entry *wire.Entry) *scene {
-	s := &scene{TB: t, entry: entry, tap: func(*actor, proto.Message) {}}
+func newHarness(t testing.TB, rules *wire.Rules, entry *wire.Entry) *harness {
+	s := &harness{TB: t, entry: entry, tap: func(*testTask, proto.Message) {}}
 	s.store(&wire.GroupState{Name: "group", Rules: rules})
 	s.restart()
 	return s
 }
 
-// running returns a scene whose tasks have committed step 0 of version 1.
-func running(t testing.TB, rules *wire.Rules, entry *wire.Entry, ids ...string) *scene {
-	s := newScene(t, rules, entry)
+// running returns a harness whose tasks have committed step 0 of version 1.
+func running(t testing.TB, rules *wire.Rules, entry *wire.Entry, ids ...string) *harness {
+	s := newHarness(t, rules, entry)
 	s.join(ids...)
 	s.step()
 	return s
 }
 
 // task returns an id's latest incarnation.
-func (s *scene) task(id string) *actor {
-	for _, a := range slices.Backward(s.actors) {
+func (s *harness) task(id string) *testTask {
+	for _, a := range slices.Backward(s.tasks) {
 		if a.id == id {
 			return a
 		}
@@ -74,22 +74,22 @@ func (s *scene) task(id string) *actor {
 	panic("no task " + id)
 }
 
-// members returns the actors that are in a version and within the driver's reach.
-func (s *scene) members() []*actor {
-	return slices.DeleteFunc(slices.Clone(s.actors), func(a *actor) bool { return a.offline || a.Version() == nil || a.Out() != nil })
+// members returns the tasks that are in a version and within the driver's reach.
+func (s *harness) members() []*testTask {
+	return slices.DeleteFunc(slices.Clone(s.tasks), func(a *testTask) bool { return a.offline || a.Version() == nil || a.Out() != nil })
 }
 
-func (s *scene) join(ids ...string) {
+func (s *harness) join(ids ...string) {
 	for _, id := range ids {
-		n := uint64(len(s.actors) + 1)
+		n := uint64(len(s.tasks) + 1)
 		peer := &wire.Peer{Id: id, Incarnation: n, Host: fmt.Sprint("host-", n/8), Cores: 8, Address: "192.0.2.100:40000"}
-		s.actors = append(s.actors, &actor{Member: NewMember("group", id, n, s.entry), peer: peer})
+		s.tasks = append(s.tasks, &testTask{Member: NewMember("group", id, n, s.entry), peer: peer})
 	}
 	s.settle()
 }
 
 // vote has every member enter the step's wave, and returns the wave's notice.
-func (s *scene) vote() uint32 {
+func (s *harness) vote() uint32 {
 	s.Helper()
 	var notices []uint32
 	for _, a := range s.members() {
@@ -103,7 +103,7 @@ func (s *scene) vote() uint32 {
 }
 
 // step commits a step at every member.
-func (s *scene) step() {
+func (s *harness) step() {
 	s.Helper()
 	notice := s.vote()
 	for _, a := range s.members() {
@@ -112,7 +112,7 @@ func (s *scene) step() {
 	s.settle()
 }
 
-func (s *scene) kill(ids ...string) {
+func (s *harness) kill(ids ...string) {
 	for _, id := range ids {
 		a := s.task(id)
 		a.offline = true
@@ -121,35 +121,35 @@ func (s *scene) kill(ids ...string) {
 	s.settle()
 }
 
-func (s *scene) leave(reason topology.Reason, ids ...string) {
+func (s *harness) leave(reason topology.Reason, ids ...string) {
 	for _, id := range ids {
 		s.task(id).Leave(reason, "")
 	}
 	s.settle()
 }
 
-func (s *scene) abort(id string) {
+func (s *harness) abort(id string) {
 	s.task(id).Abort(wire.NewCause(wire.Kind_KIND_ABORTED, []string{id}, "%s gave up", id))
 }
 
 // blame has one task report that its link to another broke.
-func (s *scene) blame(id, peer string) {
+func (s *harness) blame(id, peer string) {
 	s.task(id).Stop(wire.NewCause(wire.Kind_KIND_LINK_BROKEN, []string{id, peer}, "%s lost %s", id, peer))
 }
 
 // update has every member see the cut through, and ask for the next version.
-func (s *scene) update() {
+func (s *harness) update() {
 	s.Helper()
 	s.settle()
 	members := s.members()
 	// Those with an error of their own go on first, which ends a provisional decision.
-	slices.SortStableFunc(members, func(a, b *actor) int { return len(b.own.GetTasks()) - len(a.own.GetTasks()) })
+	slices.SortStableFunc(members, func(a, b *testTask) int { return len(b.own.GetTasks()) - len(a.own.GetTasks()) })
 	for _, a := range members {
-		s.seeThrough(a)
+		s.resolveAndAskNext(a)
 	}
 }
 
-func (s *scene) seeThrough(a *actor) {
+func (s *harness) resolveAndAskNext(a *testTask) {
 	s.Helper()
 	for !a.Failed() {
 		if _, _, known := a.Resolve(); !known {
@@ -160,38 +160,38 @@ func (s *scene) seeThrough(a *actor) {
 	s.settle()
 }
 
-func (s *scene) pass(d time.Duration) {
+func (s *harness) pass(d time.Duration) {
 	for range d / TickInterval {
 		s.drive(s.coordinator.Tick)
 		s.settle()
 	}
 }
 
-func (s *scene) expect(o Outlook) {
+func (s *harness) expect(o Outlook) {
 	s.drive(func() { s.coordinator.Expect(o) })
 	s.settle()
 }
 
-func (s *scene) disconnect(id string) {
+func (s *harness) disconnect(id string) {
 	a := s.task(id)
 	a.offline = true
 	s.drive(func() { s.coordinator.Disconnect(a.peer.Incarnation) })
 }
 
 // restart replaces the coordinator by one that has only the disk.
-func (s *scene) restart() {
+func (s *harness) restart() {
 	s.coordinator = NewCoordinator(s.stored())
-	for _, a := range s.actors {
+	for _, a := range s.tasks {
 		a.unsent = !a.Done()
 	}
 	s.settle()
 }
 
 // settle delivers messages until there are none.
-func (s *scene) settle() {
+func (s *harness) settle() {
 	for quiet := false; !quiet; {
 		quiet = true
-		for _, a := range s.actors {
+		for _, a := range s.tasks {
 			if a.offline {
 				continue
 			}
@@ -205,7 +205,7 @@ func (s *scene) settle() {
 }
 
 // drive gives the coordinator an event, and does what it then asks for.
-func (s *scene) drive(event func()) {
+func (s *harness) drive(event func()) {
 	start := time.Now()
 	event()
 	ready := s.coordinator.Ready()
@@ -214,7 +214,7 @@ func (s *scene) drive(event func()) {
 		s.store(ready.Store)
 	}
 	for _, e := range ready.Send {
-		if a := s.actors[e.To-1]; !a.offline && !a.deaf {
+		if a := s.tasks[e.To-1]; !a.offline && !a.deaf {
 			a.heard = e.Directive
 			a.Hear(e.Directive)
 			s.tap(a, e.Directive)
@@ -222,7 +222,7 @@ func (s *scene) drive(event func()) {
 	}
 }
 
-func (s *scene) store(state *wire.GroupState) {
+func (s *harness) store(state *wire.GroupState) {
 	var err error
 	if s.disk, err = proto.Marshal(state); err != nil {
 		s.Fatal(err)
@@ -230,7 +230,7 @@ func (s *scene) store(state *wire.GroupState) {
 	s.tap(nil, state)
 }
 
-func (s *scene) stored() *wire.GroupState {
+func (s *harness) stored() *wire.GroupState {
 	state := &wire.GroupState{}
 	if err := proto.Unmarshal(s.disk, state); err != nil {
 		s.Fatal(err)
@@ -240,7 +240,7 @@ func (s *scene) stored() *wire.GroupState {
 
 // wantVersion checks a task's version, written as "2: *a b +c" for version 2,
 // led by a, with the newcomer c.
-func (s *scene) wantVersion(id, want string) {
+func (s *harness) wantVersion(id, want string) {
 	s.Helper()
 	v := s.task(id).Version()
 	got := "none"
@@ -263,7 +263,7 @@ func (s *scene) wantVersion(id, want string) {
 
 // wantStep checks how a task's step in doubt ends: "in doubt", "committed" with
 // any value that rode in it, or a cause.
-func (s *scene) wantStep(id, want string) {
+func (s *harness) wantStep(id, want string) {
 	s.Helper()
 	got := "in doubt"
 	if value, cause, known := s.task(id).Resolve(); cause != nil {
@@ -276,12 +276,12 @@ func (s *scene) wantStep(id, want string) {
 	}
 }
 
-func (s *scene) wantOut(id, want string) {
+func (s *harness) wantOut(id, want string) {
 	s.Helper()
 	s.wantCause(s.task(id).Out(), want)
 }
 
-func (s *scene) wantCause(cause *wire.Cause, want string) {
+func (s *harness) wantCause(cause *wire.Cause, want string) {
 	s.Helper()
 	if got := causeText(cause); got != want {
 		s.Fatalf("the cause is %q, want %q", got, want)
