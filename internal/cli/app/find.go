@@ -1,0 +1,51 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/transport/environ"
+)
+
+// NameWait is for a driver that was started just before this command to make itself
+// known. It is short, since the name may be wrong.
+const NameWait, NamePoll = 2 * time.Second, 20 * time.Millisecond
+
+var ErrSeveral = errors.New("several jobs are running")
+
+// FindJob works out from the flags which job is meant. One that this user started
+// on this host needs no secret, nor even a name if it is the only one.
+func FindJob(name, driver, secret string) (registry.Job, error) {
+	running, err := registry.Running()
+	address := strings.Replace(driver, "localhost:", "127.0.0.1:", 1)
+	matching := slices.DeleteFunc(slices.Clone(running), func(job registry.Job) bool {
+		return name != "" && job.Name != name || address != "" && job.Address != address
+	})
+	switch {
+	case len(matching) == 1:
+		if driver != "" {
+			matching[0].Secret = cmp.Or(secret, matching[0].Secret)
+		}
+		return matching[0], nil
+	case driver != "" && secret != "":
+		return registry.Job{Name: cmp.Or(name, environ.DefaultJob), Address: driver, Secret: secret}, nil
+	case driver != "":
+		return registry.Job{}, fmt.Errorf("found no such job of yours at %s; for one on another host or of another user, give its name with --job and its secret with --secret-file or $%s", driver, environ.Secret)
+	case len(running) == 0:
+		return registry.Job{}, cmp.Or(err, errors.New("no job of yours has a driver running on this host"))
+	}
+	var names []string
+	for _, job := range running {
+		names = append(names, job.Name)
+	}
+	slices.Sort(names)
+	if name != "" {
+		return registry.Job{}, fmt.Errorf("no job named %q is running; these are: %s", name, strings.Join(names, ", "))
+	}
+	return registry.Job{}, fmt.Errorf("%w; choose one with --job: %s", ErrSeveral, strings.Join(names, ", "))
+}

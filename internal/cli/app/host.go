@@ -1,0 +1,103 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/text"
+)
+
+// Host runs a driver for as long as work takes, where this user's other commands can
+// find it. Without a claim, or where the list of jobs cannot be written, they cannot.
+func (a *App) Host(ctx context.Context, claim *registry.Claim, c driver.Config, work func(*driver.Driver) error) error {
+	if claim != nil {
+		defer claim.Release()
+		c.Dir = cmp.Or(c.Dir, claim.StateDir())
+	}
+	onlyFirst := new(firstStorageWarning)
+	log := a.Log.Hook(onlyFirst)
+	c.Log = c.Log.Hook(onlyFirst)
+	d, err := driver.Start(ctx, c)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if claim == nil {
+		return work(d)
+	}
+	note, err := enterInList(claim, c, d)
+	if err != nil {
+		if !c.HistoryOnly && c.Secret == "" { // no task could learn the secret
+			return err
+		}
+		loss := "other commands will not find it by its name"
+		if c.Dir == "" {
+			loss += ", and its history is kept only with --state"
+		}
+		log.Warn().Err(err).Msg(store.WarningPrefix + loss)
+	}
+
+	verdict := work(d)
+	if c.HistoryOnly || ctx.Err() == nil && (verdict == nil || d.Over()) {
+		if note.Ended = time.Now(); verdict != nil {
+			note.Failure = text.Safe(verdict.Error())
+		}
+	}
+	err = d.Close()
+	switch {
+	case c.HistoryOnly && err != nil:
+		log.Warn().Err(err).Msg(store.WarningPrefix + "its history may be incomplete")
+		err = nil
+	case isTakenBack(claim, c) && !note.Ended.IsZero():
+		err, note.Pinned = errors.Join(err, store.Forget(c.Dir)), false
+	}
+	if failure := errors.Join(claim.Note(note), registry.Prune(time.Now())); failure != nil {
+		log.Warn().Err(failure).Msg(store.WarningPrefix + "the list of jobs is not up to date")
+	}
+	return cmp.Or(verdict, err)
+}
+
+// isTakenBack holds for a driver in the job's own folder, which the same command
+// resumes until the job has ended.
+func isTakenBack(claim *registry.Claim, c driver.Config) bool {
+	return !c.HistoryOnly && c.Dir == claim.StateDir()
+}
+
+// enterInList enters a driver in the list of jobs. It returns the job's note even if that fails.
+func enterInList(claim *registry.Claim, c driver.Config, d *driver.Driver) (registry.Note, error) {
+	last := claim.LastNote()
+	dir, err := filepath.Abs(c.Dir)
+	note := registry.Note{
+		Name: d.Job(), Command: os.Args[1:], Dir: dir, Started: time.Now(), Keep: c.Keep,
+		Resumable: !c.HistoryOnly, Pinned: isTakenBack(claim, c) || last.Pinned,
+	}
+	if c.Dir != claim.StateDir() {
+		note.Keep = max(note.Keep, last.Keep) // which is for what the job's own folder has
+	}
+	entry := registry.Job{Name: d.Job(), Address: d.Address(), Secret: d.Secret(), Dashboard: d.DashboardURL()}
+	return note, cmp.Or(err, claim.Note(note), claim.Publish(entry))
+}
+
+// A firstStorageWarning lets one warning through of all that a full or read-only disk
+// causes, in the driver and in the list of jobs.
+type firstStorageWarning struct{ given atomic.Bool }
+
+func (w *firstStorageWarning) Run(e *zerolog.Event, _ zerolog.Level, message string) {
+	if !strings.HasPrefix(message, store.WarningPrefix) {
+		return
+	}
+	if repeated := w.given.Swap(true); repeated {
+		e.Discard()
+	}
+}

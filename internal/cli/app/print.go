@@ -1,0 +1,21 @@
+package app
+
+import (
+	"encoding/json"
+	"os"
+
+	"charm.land/lipgloss/v2"
+)
+
+// Show prints text in as many of its colours as standard output takes.
+func Show(text string) error {
+	_, err := lipgloss.Print(text)
+	return err
+}
+
+func PrintJSON(value any) error {
+	encoder := json.NewEncoder(os.Stdout)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,149 @@
+package inspect
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/copse/copse/internal/cli/app"
+
+	"github.com/spf13/cobra"
+
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/job/admin"
+	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/text"
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/handshake"
+	"github.com/copse/copse/topology"
+)
+
+// one accepts a single argument.
+func one(what string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return fmt.Errorf("give %s, and nothing more", what)
+		}
+		return nil
+	}
+}
+
+func evictCommand(a *app.App) *cobra.Command {
+	var t target
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "evict TASK",
+		Short: "Take a task out of its groups, and tell it to stop",
+		Long: `Take a task out of its groups at once, and tell it to stop. The others go on without it. If it
+has a restart left, its launcher starts it again.`,
+		Args: one("a task's id"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a.Working = true
+			return t.act(func(job running) error {
+				_, err := ask(cmd.Context(), job.Evict, &wire.EvictRequest{Task: text.Safe(args[0]), Force: force})
+				if err == nil {
+					_, err = fmt.Printf("evicted %s\n", render.Line(args[0]))
+				}
+				return err
+			})
+		},
+	}
+	t.register(cmd)
+	cmd.Flags().BoolVar(&force, "force", false, "evict it even if that takes a group below its minimum")
+	return cmd
+}
+
+func stacksCommand(a *app.App) *cobra.Command {
+	var t target
+	cmd := &cobra.Command{
+		Use: "stacks TASK", Short: "Print a task's last calls and its goroutines", Args: one("a task's id"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			a.Working = true
+			return t.act(func(job running) error {
+				stacks, err := ask(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(args[0])})
+				if err != nil {
+					return err
+				}
+				return app.Show(render.Stacks(stacks))
+			})
+		},
+	}
+	t.register(cmd)
+	return cmd
+}
+
+func scaleCommand(a *app.App) *cobra.Command {
+	var t target
+	cmd := &cobra.Command{
+		Use:   "scale N",
+		Short: "Start or stop tasks until a job that copse run started has N",
+		Long: `Start or stop tasks until a job that copse run started has N, which must be from its --min to
+its --max. The newest tasks are stopped first, and never a leader.`,
+		Args: one("the number of tasks"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			n, err := strconv.Atoi(args[0])
+			if err != nil || n < 1 || n > topology.MaxMembers {
+				return fmt.Errorf("the number of tasks is %q, and must be from 1 to %d", args[0], topology.MaxMembers)
+			}
+			a.Working = true
+			return t.act(func(job running) error {
+				orders, err := ask(cmd.Context(), job.Scale, &wire.ScaleRequest{Tasks: uint32(n)})
+				if err != nil {
+					return err
+				}
+				text := "the job has that many tasks already"
+				if len(orders.Starting) > 0 {
+					text = "starting " + strings.Join(orders.Starting, ", ")
+				} else if len(orders.Stopping) > 0 {
+					text = "stopping " + strings.Join(orders.Stopping, ", ")
+				}
+				_, err = fmt.Println(render.Line(text))
+				return err
+			})
+		},
+	}
+	t.register(cmd)
+	return cmd
+}
+
+func tokenCommand(a *app.App) *cobra.Command {
+	var t target
+	var full bool
+	cmd := &cobra.Command{
+		Use:   "token",
+		Short: "Print a token for a job's dashboard, admin API and metrics",
+		Long: `Print the token that may read a job's dashboard, admin API and metrics, or the one that may
+act too. Tokens follow from the job's name and secret, so with --secret-file the job need not be
+running yet.`,
+		Example: `  curl -H "Authorization: Bearer $(copse token)" http://127.0.0.1:7421/metrics`,
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			a.Working = true
+			secret, err := app.ReadSecret(t.secretFile)
+			if err != nil {
+				return err
+			}
+			job, err := app.FindJob(t.name, t.driver, secret)
+			if secret != "" && (err != nil || t.secretFile != "") {
+				job.Name, job.Secret, err = cmp.Or(t.name, job.Name, environ.DefaultJob), secret, nil
+			}
+			if err != nil {
+				return err
+			}
+			keys, err := handshake.DeriveKeys(job.Secret, job.Name)
+			if err != nil {
+				return err
+			}
+			token := admin.TokensOf(keys).Read
+			if full {
+				token = admin.TokensOf(keys).Admin
+			}
+			_, err = fmt.Println(token)
+			return err
+		},
+	}
+	t.register(cmd)
+	cmd.Flags().BoolVar(&full, "admin", false, "print the token that may also evict, scale and read stacks")
+	return cmd
+}

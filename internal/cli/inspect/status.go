@@ -1,0 +1,81 @@
+package inspect
+
+import (
+	"fmt"
+
+	"github.com/copse/copse/internal/cli/app"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/wire"
+)
+
+// shownMembers is about how many lines a tree has before parts of it are folded.
+const shownMembers = 32
+
+func statusCommand(a *app.App) *cobra.Command {
+	var (
+		t           target
+		format      string
+		asJSON, all bool
+	)
+	cmd := &cobra.Command{
+		Use:   "status [flags]",
+		Short: "Show a job's groups, and say what is wrong with it",
+		Example: `  copse status
+  copse status --job train --driver head:7420 --secret-file job.secret
+  copse status --format dot | dot -Tsvg > job.svg`,
+		Args: cobra.NoArgs, DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asJSON {
+				format = "json"
+			}
+			if format != "text" && format != "json" && format != "dot" {
+				return app.Blamef("format", "is %q, and must be text, json or dot", format)
+			}
+			a.Working = true
+			view := render.Status{Rows: shownMembers}
+			if all {
+				view.Rows = 0
+			}
+			err := t.visit(
+				func(job running) (err error) {
+					view.Dashboard = job.Dashboard
+					view.JobStatus, err = ask(cmd.Context(), job.GetStatus, &wire.GetStatusRequest{})
+					return err
+				},
+				func(note registry.Note) error {
+					view.JobStatus, view.Dashboard = statusOf(note), ""
+					return nil
+				})
+			switch {
+			case err != nil:
+				return err
+			case format == "json":
+				return app.PrintJSON(messageJSON{view.JobStatus})
+			case format == "dot":
+				_, err = fmt.Print(view.DOT())
+				return err
+			}
+			return app.Show(view.Text())
+		},
+	}
+	t.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&format, "format", "text", "text, json, or dot for Graphviz")
+	flags.BoolVar(&asJSON, "json", false, "the same as --format json")
+	flags.BoolVar(&all, "all", false, "list every member of a large group")
+	app.Suggest(cmd, "format", "text", "json", "dot")
+	return cmd
+}
+
+// A messageJSON has the field names of the .proto files.
+type messageJSON struct{ proto.Message }
+
+func (m messageJSON) MarshalJSON() ([]byte, error) {
+	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(m.Message)
+}

@@ -1,0 +1,127 @@
+package study
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/copse/copse/internal/cli/app"
+
+	"github.com/mattn/go-isatty"
+	"github.com/rs/zerolog"
+
+	"github.com/copse/copse/driver/study"
+	"github.com/copse/copse/internal/cli/render"
+)
+
+const (
+	progressInterval = 100 * time.Millisecond
+	// footerTrials is the most running trials that the footer lists.
+	footerTrials = 8
+	barWidth     = 20
+)
+
+// A studyProgress logs each trial as it finishes. On a terminal it keeps a footer
+// below the log, with the trials that are running.
+type studyProgress struct {
+	log    zerolog.Logger
+	out    io.Writer // the log's
+	live   bool
+	told   map[int]bool
+	footer []string // as it is on the screen
+}
+
+// showProgress does so until stop is called.
+func showProgress(a *app.App, s *study.Study) (stop func()) {
+	p := &studyProgress{log: a.Log, out: a.Stderr, told: map[int]bool{}}
+	p.live = a.LogFormat == "text" && a.Log.Info().Enabled() && isatty.IsTerminal(os.Stderr.Fd()) && os.Getenv("TERM") != "dumb"
+	for _, t := range s.Record().Trials {
+		p.told[t.Number] = t.Finished()
+	}
+	var updater sync.WaitGroup
+	stopped := make(chan struct{})
+	updater.Go(func() {
+		for tick := time.Tick(progressInterval); ; p.update(s.Record()) {
+			select {
+			case <-stopped:
+				return
+			case <-tick:
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		updater.Wait()
+		p.update(s.Record())
+		p.draw(nil)
+	}
+}
+
+func (p *studyProgress) update(r *study.Record) {
+	best := r.Best()
+	for _, t := range r.Trials {
+		if !t.Finished() || p.told[t.Number] {
+			continue
+		}
+		p.told[t.Number] = true
+		p.draw(nil)
+		event, text := p.log.Info(), fmt.Sprintf("%s %s in %s: %s", t.Name(), t.State, timeOf(t), describeTrial(r, t))
+		if t.State == study.Failed {
+			event = p.log.Warn()
+		} else if t.Number == best.Number {
+			text += ", the best so far"
+		}
+		if notes := notesOn(t); notes != "" {
+			text += "; " + notes
+		}
+		event.Msg(render.Line(text))
+	}
+	if p.live {
+		p.draw(footerOf(r))
+	}
+}
+
+func describeTrial(r *study.Record, t study.Trial) string {
+	var values []string
+	for _, p := range r.Spec.Parameters {
+		values = append(values, p.Name+"="+briefValue(t, p))
+	}
+	if _, ok := t.Metrics[r.Spec.Objective.Metric]; !ok {
+		return strings.Join(values, " ")
+	}
+	return objectiveOf(r, t) + " with " + strings.Join(values, " ")
+}
+
+func footerOf(r *study.Record) []string {
+	finished, limit := r.Count(study.Succeeded, study.Stopped, study.Failed), r.Spec.Limits.Trials
+	done := min(barWidth*finished/limit, barWidth)
+	summary := fmt.Sprintf("%s%s %d/%d", strings.Repeat("█", done), strings.Repeat("░", barWidth-done), finished, limit)
+	if best := r.Best(); best != nil {
+		summary += fmt.Sprintf("  best %s (%s)", objectiveOf(r, *best), best.Name())
+	}
+	lines := []string{"", render.Line(summary + "  " + tally(r))}
+	for _, t := range r.Trials {
+		if t.State == study.Running && len(lines) < 2+footerTrials {
+			step := t.Curves[r.Spec.Objective.Metric].Latest.Step
+			lines = append(lines, render.Line(fmt.Sprintf("  %s %6s  step %-4d %s", t.Name(), timeOf(t), step, describeTrial(r, t))))
+		}
+	}
+	return lines
+}
+
+// draw replaces the footer. Wrapping is off meanwhile, so that each line takes one row.
+func (p *studyProgress) draw(footer []string) {
+	const noWrap, wrap, erasePrevious = "\x1b[?7l", "\x1b[?7h", "\x1b[F\x1b[K"
+	if slices.Equal(footer, p.footer) {
+		return
+	}
+	text := strings.Repeat(erasePrevious, len(p.footer))
+	if p.footer = footer; len(footer) > 0 {
+		text += noWrap + strings.Join(footer, "\n") + wrap + "\n"
+	}
+	fmt.Fprint(p.out, text)
+}

@@ -1,0 +1,300 @@
+// Package study has copse study, which tunes parameters.
+package study
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/copse/copse/internal/cli/app"
+
+	"github.com/spf13/cobra"
+
+	"github.com/copse/copse/driver"
+	"github.com/copse/copse/driver/study"
+	"github.com/copse/copse/driver/study/katib"
+	"github.com/copse/copse/internal/cli/render"
+	"github.com/copse/copse/internal/interrupt"
+	"github.com/copse/copse/internal/launch"
+)
+
+// Commands returns the commands of this package.
+func Commands(a *app.App) []*cobra.Command {
+	return []*cobra.Command{studyCommand(a)}
+}
+
+type studyFlags struct {
+	dir  string
+	json bool
+
+	launcher study.Launcher
+	options  study.Options
+	host     driver.Config // of the driver that serves the study
+	serve    bool
+}
+
+func studyCommand(a *app.App) *cobra.Command {
+	var f studyFlags
+	cmd := &cobra.Command{
+		Use: "study", Short: "Tune parameters by running a program many times", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.PersistentFlags().StringVar(&f.dir, "state", "copse-studies", "the `folder` that holds studies")
+	cmd.PersistentFlags().BoolVar(&f.json, "json", false, "print JSON")
+	cmd.AddCommand(studyRunCommand(a, &f),
+		&cobra.Command{
+			Use: "list", Short: "List the studies", Args: cobra.NoArgs,
+			RunE: func(*cobra.Command, []string) error {
+				a.Working = true
+				return f.list()
+			},
+		},
+		studyReader(a, &f, "show", "Show a study's trials, even while it runs", f.show),
+		studyReader(a, &f, "models", "List the models that a study's trials saved, the best first", f.models))
+	return cmd
+}
+
+func studyReader(a *app.App, f *studyFlags, name, short string, tell func(*study.Record) error) *cobra.Command {
+	return &cobra.Command{
+		Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1),
+		Long: short + ". NAME is needed if there are several studies.",
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			names, _ := study.List(f.dir) // nothing to offer
+			return names, cobra.ShellCompDirectiveNoFileComp
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			a.Working = true
+			r, err := f.read(args)
+			if err != nil {
+				return err
+			}
+			return tell(r)
+		},
+	}
+}
+
+func (f *studyFlags) read(args []string) (*study.Record, error) {
+	names, err := study.List(f.dir)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(names) == 0:
+		return nil, fmt.Errorf("there are no studies in %s; --state names another folder", f.dir)
+	case len(args) == 0 && len(names) == 1:
+		return study.Read(f.dir, names[0])
+	case len(args) == 0:
+		return nil, fmt.Errorf("name one of the studies: %s", strings.Join(names, ", "))
+	}
+	r, err := study.Read(f.dir, args[0])
+	if errors.Is(err, fs.ErrNotExist) {
+		err = fmt.Errorf("there is no study %q in %s, but only %s", args[0], f.dir, strings.Join(names, ", "))
+	}
+	return r, err
+}
+
+func studyRunCommand(a *app.App, f *studyFlags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run FILE",
+		Short: "Run or resume the study in a Katib Experiment file",
+		Long: `Run the study in FILE, a Katib Experiment (kubeflow.org/v1beta1), on this host. Each trial
+runs the primary container's command, from this folder, and reports lines such as loss=0.25.
+
+If it is stopped or killed, the same command resumes it. Finished trials are kept, and those
+that were running are run again. A second signal kills them without waiting.`,
+		Example: `  copse study run examples/bgd/study.yaml
+  copse study run experiment.yaml -n 4 --min 2 --json`,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch l, err := f.launcher, cmp.Or(app.CheckTasks(f.launcher.Tasks), app.CheckAddress(f.host.Admin)); {
+			case len(args) != 1:
+				return errors.New("name one Experiment file")
+			case err != nil:
+				return err
+			case l.Min < 1 || l.Min > l.Tasks:
+				return fmt.Errorf("--min is %d, and must be from 1 to the number of tasks, %d", l.Min, l.Tasks)
+			case l.Restarts < 0:
+				return errors.New("--restarts cannot be negative")
+			case f.options.Lease <= 0:
+				return fmt.Errorf("--lease is %v, and must be more than 0", f.options.Lease)
+			}
+			a.Working = true
+			hurry, stop := secondInterrupt(cmd.Context())
+			defer stop()
+			f.launcher.Hurry = hurry
+			return app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return runStudy(ctx, a, f, args[0]) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.IntVarP(&f.launcher.Tasks, "tasks", "n", 1, "the number of tasks in each trial")
+	flags.IntVar(&f.launcher.Min, "min", 1, "the fewest tasks that a trial goes on with")
+	flags.IntVar(&f.launcher.Restarts, "restarts", 0, "how often each task is started again after it fails")
+	flags.BoolVar(&f.options.Extend, "extend", false, "resume even though the file's three trial counts have changed")
+	flags.StringVar(&f.host.Admin, "admin", "", "the `address` of the page and the service; beyond loopback it has TLS (default: a free port on loopback)")
+	flags.StringVar(&f.host.AdminCert, "admin-cert", "", "a PEM `file` with its certificate (default: a self-signed one)")
+	flags.StringVar(&f.host.AdminKey, "admin-key", "", "a PEM `file` with that certificate's key")
+	cmd.MarkFlagsRequiredTogether("admin-cert", "admin-key")
+	flags.BoolVar(&f.serve, "serve", false, "run no trials here, and leave them to outside workers")
+	flags.DurationVar(&f.options.Lease, "lease", time.Minute, "how long an outside worker may be silent before it loses its trial")
+	return cmd
+}
+
+// secondInterrupt closes a channel at the second request to stop, until stop is called.
+func secondInterrupt(ctx context.Context) (_ <-chan struct{}, stop func()) {
+	signals, unsubscribe := launch.Signals()
+	ctx, cancel := context.WithCancel(ctx)
+	second := make(chan struct{})
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		var first time.Time
+		for {
+			request, ok := errors.AsType[*launch.InterruptError](launch.AwaitInterrupt(ctx, signals))
+			switch {
+			case !ok:
+				return
+			case first.IsZero():
+				first = time.Now()
+			case interrupt.Hurries(request.Signal, time.Since(first)):
+				close(second)
+				return
+			}
+		}
+	})
+	return second, func() {
+		cancel()
+		watcher.Wait()
+		unsubscribe()
+	}
+}
+
+func readExperiment(a *app.App, path string, serve bool) (study.Spec, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return study.Spec{}, err
+	}
+	defer file.Close()
+	spec, ignored, err := katib.Read(file)
+	if err == nil {
+		err = spec.Check()
+	}
+	if err == nil && !serve && len(spec.Command.Args) == 0 {
+		err = errors.New("it has no trialTemplate; if outside workers are to run the trials, add --serve")
+	}
+	if err != nil {
+		return spec, fmt.Errorf("%s: %w", path, err)
+	}
+	if len(ignored) > 0 && !serve {
+		a.Log.Warn().Msg("ignoring " + render.Line(strings.Join(ignored, ", ")))
+	}
+	return spec, nil
+}
+
+// prepare finds or builds the program, so that a mistake in it costs no trial.
+func (f *studyFlags) prepare(ctx context.Context, c study.Command) (cleanup func(), err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	f.launcher.Guard = []string{self, "guard"}
+	if info, err := os.Stat(c.Dir); !f.serve && c.Dir != "" && (err != nil || !info.IsDir()) {
+		return nil, fmt.Errorf("the container's workingDir, %s, is not a folder on this host", c.Dir)
+	}
+	if f.serve || strings.Contains(c.Args[0], "${trial") {
+		return func() {}, nil
+	}
+	f.launcher.Program, cleanup, err = launch.Build(ctx, c.Locate(c.Args[0]), os.Stderr)
+	return cleanup, err
+}
+
+func runStudy(ctx context.Context, a *app.App, f *studyFlags, path string) error {
+	spec, err := readExperiment(a, path, f.serve)
+	if err != nil {
+		return err
+	}
+	cleanup, err := f.prepare(ctx, spec.Command)
+	if err != nil {
+		return err
+	}
+	defer cleanup()
+	s, err := study.Open(f.dir, spec, f.options)
+	if changed, ok := errors.AsType[*study.ChangedError](err); ok && slices.Equal(changed.Fields, []string{"limits"}) {
+		err = fmt.Errorf("the study in %s began with other trial counts; to go on with the changed ones, add --extend", changed.Folder)
+	}
+	if err != nil {
+		return err
+	}
+	defer s.Close()
+
+	if s.Record().Ended() {
+		a.Log.Info().Msgf("the study in %s has ended already; remove that folder to run it afresh", render.Line(s.Folder()))
+		err = s.Wait(ctx)
+	} else {
+		err = conduct(ctx, a, f, s)
+	}
+	err = errors.Join(err, s.Close())
+	switch r := s.Record(); {
+	case f.json:
+		return errors.Join(err, printUnlessStuck(ctx, func() error { return app.PrintJSON(f.document(r)) }))
+	case r.State != study.Failed || r.Best() != nil: // or else the error tells it all
+		return errors.Join(err, printUnlessStuck(ctx, func() error { return app.Show(f.conclusion(r)) }))
+	}
+	return err
+}
+
+// printUnlessStuck gives up a second after ctx has ended, if nobody reads the output.
+// The write cannot be interrupted, and ends with the process.
+func printUnlessStuck(ctx context.Context, write func() error) error {
+	written := make(chan error, 1)
+	go func() { written <- write() }()
+	for stopped, overdue := ctx.Done(), (<-chan time.Time)(nil); ; {
+		select {
+		case err := <-written:
+			return err
+		case <-stopped:
+			stopped, overdue = nil, time.After(time.Second)
+		case <-overdue:
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// conduct serves a study and runs it.
+func conduct(ctx context.Context, a *app.App, f *studyFlags, s *study.Study) error {
+	f.host.Job, f.host.Tasks, f.host.Log = "study", 1, a.Log // it launches nothing
+	host, err := driver.Start(context.WithoutCancel(ctx), f.host)
+	if err != nil {
+		return err
+	}
+	defer host.Close()
+	link, r := s.Mount(host), s.Record()
+	// Outside workers need the admin token, which must not be in a log.
+	_, token := host.Tokens()
+	contact := filepath.Join(s.Folder(), "worker.env")
+	if err := os.WriteFile(contact, fmt.Appendf(nil, "COPSE_STUDY_URL=%s\nCOPSE_STUDY_TOKEN=%s\n", host.AdminURL(), token), 0o600); err != nil {
+		return err
+	}
+	defer os.Remove(contact)
+
+	if len(r.Trials) > 0 {
+		a.Log.Info().Msgf("resuming study %s: %s", r.Spec.Name, tally(r))
+	}
+	a.Log.Info().Msgf("study %s is kept in %s, and its page is %s", r.Spec.Name, render.Line(s.Folder()), link)
+	defer showProgress(a, s)()
+	if !f.serve {
+		return s.Run(ctx, f.launcher.Work)
+	}
+	a.Log.Info().Msgf("waiting for workers; %s has their address and token", render.Line(contact))
+	if err = s.Wait(ctx); ctx.Err() == nil {
+		time.Sleep(farewell)
+	}
+	return err
+}
+
+// farewell is for outside workers to hear that the study has ended.
+const farewell = time.Second
