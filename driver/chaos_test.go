@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
@@ -49,7 +50,7 @@ func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
 	killed := exec.Command("sh", "-c", "kill -KILL $$").Run()
 	for _, reported := range []bool{false, true} {
 		r := rehearse(t, 3)
-		r.announce(wire.NewProcess("a"))
+		r.announce(record.NewProcess("a"))
 		r.runs['a'].start, r.starts["a"][0].runs = r.starts["a"][0], []*run{r.runs['a']}
 		r.form("x")
 		for _, id := range "abc" {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/task"
 	"github.com/copse/copse/topology"
@@ -86,7 +86,7 @@ func TestWaitEndsWithItsContextOrTheDriver(t *testing.T) {
 func TestGuestsAreThoseUnannouncedThatHaveNotFailed(t *testing.T) {
 	d := start(t, driver.Config{Tasks: 3})
 	guest := func(id string) []string {
-		return environ.ForTask(wire.Process{ID: id}, d.Job(), d.Address(), d.Secret(), "")
+		return environ.ForTask(record.Process{ID: id}, d.Job(), d.Address(), d.Secret(), "")
 	}
 	finish := func(context.Context, *task.Task) error { return nil }
 	check(t, runTask(limited(t), d.TaskEnv("own"), finish))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 )
@@ -28,7 +29,7 @@ type group struct {
 	awaitedSince map[*run]time.Duration
 	// For the history: the current version, its members' records, and why the last cut came.
 	version uint64
-	seated  map[string]wire.Process
+	seated  map[string]record.Process
 	cause   string
 }
 

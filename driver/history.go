@@ -10,8 +10,8 @@ import (
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
-	"github.com/copse/copse/internal/transport/control"
 )
 
 // What a history keeps unless the Config says otherwise.
@@ -25,13 +25,13 @@ func (d *Driver) History(ctx context.Context, q history.Query) (*history.Answer,
 	return d.reader(ctx).Answer(q)
 }
 
-func (d *Driver) reader(ctx context.Context) wire.HistoryReader {
+func (d *Driver) reader(ctx context.Context) record.Reader {
 	return func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] {
 		return func(yield func(*wire.HistoryPage, error) bool) {
 			d.mu.Lock()
 			d.act()
 			if !q.OmitRuns && !q.Ended {
-				d.job.recordAllProgress(control.ProgressInterval)
+				d.job.recordAllProgress(wire.ProgressInterval)
 			}
 			d.collect()
 			d.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
@@ -46,7 +47,7 @@ type job struct {
 	scaling
 	// exited holds each id's last process that a launcher saw exit, and claimed its
 	// last record that an incarnation has taken.
-	exited  map[string]wire.Process
+	exited  map[string]record.Process
 	claimed map[string]uint64
 	// outcomes counts the runs that have ended.
 	outcomes    map[string]int
@@ -88,7 +89,7 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
 		launchers: map[string]launcher{}, effects: effects{store: store.NewState()},
 		scaling: scaling{due: map[string]bool{}, retired: map[string]bool{}},
-		exited:  map[string]wire.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{},
+		exited:  map[string]record.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{},
 	}
 	j.effects.store.Job = j.state
 	for incarnation, r := range stored.Runs {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -160,7 +161,7 @@ func TestOnlyMembersAboveTheMinimumAreExpendable(t *testing.T) {
 func TestCrashLoopIsLoggedOnce(t *testing.T) {
 	r := rehearse(t, 3)
 	for _, id := range []string{"d", "d", "e", "d"} {
-		r.announce(wire.NewProcess(id))
+		r.announce(record.NewProcess(id))
 		r.exit(id, errors.New("exit status 2"))
 	}
 	r.pass(failureDelay)

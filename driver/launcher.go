@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
@@ -18,7 +19,7 @@ import (
 // given id, and tells the driver to expect it. Call it once for each start. The
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
-	p := wire.NewProcess(text.Safe(id))
+	p := record.NewProcess(text.Safe(id))
 	d.tell(func(j *job) { j.announce(p) })
 	c := &d.config
 	return append(environ.ForTask(p, c.Job, d.address, c.Secret, c.Link), environ.ForNetwork(c.settings(), c.Plaintext)...)

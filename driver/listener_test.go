@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/handshake"
 )
@@ -43,7 +43,7 @@ func TestStrangersAreDroppedAndTheJobGoesOn(t *testing.T) {
 		check(t, err)
 		wantDropped(name, conn)
 	}
-	err := runTask(limited(t), environ.ForTask(wire.Process{ID: "a"}, d.Job(), d.Address(), "sixteen other bytes", ""), meet)
+	err := runTask(limited(t), environ.ForTask(record.Process{ID: "a"}, d.Job(), d.Address(), "sixteen other bytes", ""), meet)
 	wantError(t, err, handshake.ErrRefused, "differ in job name or secret")
 
 	runJob(t, d, meet, "a", "b")

@@ -11,7 +11,6 @@ import (
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
-	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 
@@ -34,7 +33,7 @@ var problemKinds = []string{failedProblem, mismatchProblem, abortedProblem, tooF
 
 const (
 	// quietTime is how long a task may go without a report before it is called silent.
-	quietTime = 5 * control.ProgressInterval / 2
+	quietTime = 5 * wire.ProgressInterval / 2
 	// shortWait is not worth a sentence.
 	shortWait = time.Second
 )

@@ -10,6 +10,7 @@ import (
 
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
@@ -26,8 +27,8 @@ const (
 )
 
 // process names the run's record. One that no launcher began goes by the incarnation.
-func (r *run) process() wire.Process {
-	return wire.Process{ID: r.Peer.Id, Record: cmp.Or(r.Peer.Record, r.Peer.Incarnation)}
+func (r *run) process() record.Process {
+	return record.Process{ID: r.Peer.Id, Record: cmp.Or(r.Peer.Record, r.Peer.Incarnation)}
 }
 
 func (j *job) amend(change *wire.RunRecord) {
@@ -140,18 +141,18 @@ func (j *job) recordGroupEvent(name string, e commit.Event) {
 }
 
 func (j *job) recordVersion(g *group, name string, v *wire.Version) {
-	record := &wire.TopologyRecord{
+	t := &wire.TopologyRecord{
 		Group: name, Version: v.Number, Leader: v.Leader, Changes: v.Changes, Cause: g.cause, Flat: v.Rules.Flat, FanOut: v.Rules.FanOut,
 	}
 	for rank, parent := range parents(v) {
 		peer := v.Seats[rank].Peer
-		record.Members = append(record.Members, &wire.MemberRecord{Id: peer.Id, Incarnation: peer.Incarnation, Host: peer.Host, Parent: int32(parent)})
+		t.Members = append(t.Members, &wire.MemberRecord{Id: peer.Id, Incarnation: peer.Incarnation, Host: peer.Host, Parent: int32(parent)})
 	}
 	message := fmt.Sprintf("version %d has %s", v.Number, text.Count(len(v.Seats), "member"))
 	if changes := describeChanges(v); changes != "" {
 		message += ": " + changes
 	}
-	j.emit(VersionIssued, &wire.Event{Group: name, Topology: record, Text: message})
+	j.emit(VersionIssued, &wire.Event{Group: name, Topology: t, Text: message})
 
 	before := g.seated
 	j.seat(g, v)
@@ -168,7 +169,7 @@ func (j *job) recordVersion(g *group, name string, v *wire.Version) {
 
 // seat notes whose records a version's events belong in. Their runs may be forgotten by then.
 func (j *job) seat(g *group, v *wire.Version) {
-	g.version, g.seated = v.GetNumber(), map[string]wire.Process{}
+	g.version, g.seated = v.GetNumber(), map[string]record.Process{}
 	for _, s := range v.GetSeats() {
 		if r := j.runs[s.Peer.Incarnation]; r != nil {
 			g.seated[s.Peer.Id] = r.process()

@@ -14,6 +14,7 @@ import (
 
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
@@ -61,7 +62,7 @@ func newRun(r *wire.Run) *run { return &run{Run: r, asked: map[string]bool{}, le
 
 // A start is a process that a launcher has announced.
 type start struct {
-	wire.Process
+	record.Process
 	runs   []*run
 	exited bool
 }
@@ -76,7 +77,7 @@ func (r *run) seatPeer() *wire.Peer {
 }
 
 // announce notes that a launcher is about to start a task.
-func (j *job) announce(p wire.Process) {
+func (j *job) announce(p record.Process) {
 	j.starts[p.ID] = append(j.starts[p.ID], &start{Process: p})
 	j.claimNumber(p.ID)
 	delete(j.due, p.ID)

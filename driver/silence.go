@@ -34,7 +34,7 @@ const (
 
 // noteLag is called before a run is marked as heard.
 func (j *job) noteLag(r *run) {
-	if late := j.now - r.heard - control.ProgressInterval - commit.TickInterval; !r.silent && late <= maxLag {
+	if late := j.now - r.heard - wire.ProgressInterval - commit.TickInterval; !r.silent && late <= maxLag {
 		j.lag = max(j.lag, late)
 	}
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
@@ -46,7 +47,7 @@ func newReporter() reporter {
 
 func (r reporter) start(report func()) {
 	r.running.Go(func() {
-		for due := time.Tick(control.ProgressInterval); ; report() {
+		for due := time.Tick(wire.ProgressInterval); ; report() {
 			select {
 			case <-r.stopped.Done():
 				return
@@ -121,7 +122,7 @@ func (t *Task) countOf(input string) *inputCount {
 func (t *Task) note(kind history.EventKind, detail string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.usage.events = append(t.usage.events, wire.NewRunEvent(kind, detail))
+	t.usage.events = append(t.usage.events, record.NewEvent(kind, detail))
 	t.reporter.wake()
 }
 
@@ -167,7 +168,7 @@ func (t *Task) stacks() *wire.Stacks {
 // with this name, where its driver keeps them. ctx must last for as long as the
 // answer is read. A task that runs alone has no driver, and its history is empty.
 func (t *Task) History(ctx context.Context, q history.Query) (*history.Answer, error) {
-	read := wire.HistoryReader(func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] {
+	read := record.Reader(func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] {
 		return func(yield func(*wire.HistoryPage, error) bool) {
 			if t.admin == nil {
 				yield(&wire.HistoryPage{CompleteSince: timestamppb.Now()}, nil)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/environ"
 )
@@ -103,7 +103,7 @@ func (j *job) start(ids ...string) {
 
 func (j *job) startWith(id string, s script, env ...string) *process {
 	j.t.Helper()
-	p := startProcess(j.t, id, taskVariable, s, append(env, environ.ForTask(wire.Process{ID: id}, jobName, j.address, secret, j.link)...)...)
+	p := startProcess(j.t, id, taskVariable, s, append(env, environ.ForTask(record.Process{ID: id}, jobName, j.address, secret, j.link)...)...)
 	j.tasks[id], j.all = p, append(j.all, p)
 	return p
 }

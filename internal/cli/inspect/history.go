@@ -14,7 +14,7 @@ import (
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/record"
 )
 
 // shownRecords is how many runs, and topologies, a table has unless told otherwise.
@@ -96,7 +96,7 @@ func withStore(note registry.Note, read func(*store.Store) error) error {
 	return read(s)
 }
 
-func readHistory(read wire.HistoryReader, q history.Query, h *render.History) error {
+func readHistory(read record.Reader, q history.Query, h *render.History) error {
 	answer, err := read.Answer(q)
 	if err == nil {
 		h.Runs, err = collect(answer.Runs)

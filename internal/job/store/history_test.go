@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -27,7 +29,7 @@ func created(t testing.TB) *Store {
 	return s
 }
 
-func record(number uint64, task string, times ...int64) *wire.RunRecord {
+func runChange(number uint64, task string, times ...int64) *wire.RunRecord {
 	r := &wire.RunRecord{Number: number, Task: task, Execution: 1}
 	for _, ms := range times {
 		r.Events = append(r.Events, &wire.RunEvent{Time: at(ms), Kind: fmt.Sprint("at ", ms)})
@@ -67,7 +69,7 @@ func wantRuns(t *testing.T, s *Store, q *wire.HistoryQuery, completeSince int64,
 func TestBoundsAreInclusiveAndApplyToTheLastEvent(t *testing.T) {
 	s := created(t)
 	wantRuns(t, s, &wire.HistoryQuery{}, 100)
-	add(t, s, record(1, "a", 500, 700), record(2, "ab", 900, 1000), record(3, "a", 800, 2001))
+	add(t, s, runChange(1, "a", 500, 700), runChange(2, "ab", 900, 1000), runChange(3, "a", 800, 2001))
 	wantRuns(t, s, &wire.HistoryQuery{}, 100, 3, 2, 1)
 	wantRuns(t, s, &wire.HistoryQuery{Since: at(1000), Until: at(2000)}, 100, 2)
 	wantRuns(t, s, &wire.HistoryQuery{Since: at(1000)}, 100, 3, 2)
@@ -93,14 +95,14 @@ func TestLastContributionIsTheNewestRunWithAStep(t *testing.T) {
 		r.Usage = &wire.Usage{Contributions: []*wire.Contribution{{Group: "g", Version: 1, Step: 1}}}
 		return r
 	}
-	add(t, s, contributing(record(1, "a", 500)), contributing(record(2, "a", 600)), record(3, "a", 700), record(4, "b", 800))
+	add(t, s, contributing(runChange(1, "a", 500)), contributing(runChange(2, "a", 600)), runChange(3, "a", 700), runChange(4, "b", 800))
 	wantRuns(t, s, &wire.HistoryQuery{Task: "a", LastContribution: true}, 100, 2)
 	wantRuns(t, s, &wire.HistoryQuery{Task: "a", LastContribution: true, Until: at(599)}, 100, 1)
 	wantRuns(t, s, &wire.HistoryQuery{Task: "b", LastContribution: true}, 100)
 }
 
 func TestChangesMayComeTwiceAndOutOfOrder(t *testing.T) {
-	s, p, job := created(t), wire.Process{ID: "a", Record: 1}, &wire.JobState{Name: "job", Execution: &wire.Execution{Number: 1}}
+	s, p, job := created(t), record.Process{ID: "a", Record: 1}, &wire.JobState{Name: "job", Execution: &wire.Execution{Number: 1}}
 	progress := func(sent, step uint64) *wire.RunRecord {
 		change := p.Event(history.Heard, "")
 		change.Usage = &wire.Usage{BytesSent: sent, Contributions: []*wire.Contribution{{Group: "g", Version: 1, Step: step, Steps: step}}}
@@ -130,16 +132,31 @@ func TestChangesMayComeTwiceAndOutOfOrder(t *testing.T) {
 		},
 		Inputs: []history.Input{}, Contributions: []history.Contribution{{Group: "g", Version: 1, Step: 3, Steps: 3, Time: ms(202)}},
 	}
-	if diff := cmp.Diff(want, read(t, s, &wire.HistoryQuery{}).Runs[0].Public()); diff != "" {
+	answer, err := s.Reader(0).Answer(history.Query{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if diff := cmp.Diff([]history.Run{want}, collect(t, answer.Runs)); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
+}
+
+func collect[T any](t *testing.T, records iter.Seq2[T, error]) (all []T) {
+	t.Helper()
+	for r, err := range records {
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, r)
+	}
+	return all
 }
 
 func TestRecordThatChangesIsReadOnce(t *testing.T) {
 	s := created(t)
 	const n = 300
 	for i := range uint64(n) {
-		r := record(i+1, "a", 1000+int64(i))
+		r := runChange(i+1, "a", 1000+int64(i))
 		r.Error = strings.Repeat("x", 4000)
 		add(t, s, r)
 	}
@@ -150,7 +167,7 @@ func TestRecordThatChangesIsReadOnce(t *testing.T) {
 		for _, r := range page.Runs {
 			seen[r.Number]++
 		}
-		add(t, s, record(uint64(pages), "a", 5000), record(n, "a", 6000+int64(pages)))
+		add(t, s, runChange(uint64(pages), "a", 5000), runChange(n, "a", 6000+int64(pages)))
 	}
 	if len(seen) != n || seen[n] != 1 || pages < 3 {
 		t.Errorf("%d pages had %d of %d records, and the newest %d times", pages, len(seen), n, seen[n])
@@ -175,7 +192,7 @@ func TestPruningMovesTheEdgeAndSparesTheState(t *testing.T) {
 			t.Errorf("-want +got:\n%s", diff)
 		}
 	}
-	add(t, s, record(1, "a", 200), record(2, "a", 150, 400), record(3, "b", 500))
+	add(t, s, runChange(1, "a", 200), runChange(2, "a", 150, 400), runChange(3, "b", 500))
 	_, err := s.Save(State{}, Additions{Events: []*wire.Event{{Time: at(300), Topology: &wire.TopologyRecord{Version: 1}}}})
 	check(t, err)
 
@@ -192,7 +209,7 @@ func TestPruningMovesTheEdgeAndSparesTheState(t *testing.T) {
 
 	var many []*wire.RunRecord
 	for i := range uint64(maxPruned + 10) {
-		many = append(many, record(10+i, "c", 600))
+		many = append(many, runChange(10+i, "c", 600))
 	}
 	add(t, s, many...)
 	prune(0, 0)

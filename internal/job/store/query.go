@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -20,7 +21,7 @@ const pageBytes = 256 << 10
 
 // Reader returns a way to query the history. live is the execution whose driver
 // is running, or 0.
-func (s *Store) Reader(live uint32) wire.HistoryReader {
+func (s *Store) Reader(live uint32) record.Reader {
 	return func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] {
 		return func(yield func(*wire.HistoryPage, error) bool) {
 			r := reading{query: q, live: live}

@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/control"
 )
@@ -20,24 +21,24 @@ type notebook struct {
 	added, delivered chan struct{}
 
 	mu        sync.Mutex
-	processes map[string]wire.Process // each id's latest
+	processes map[string]record.Process // each id's latest
 	notes     []*wire.RunRecord
 }
 
 func newNotebook() *notebook {
-	return &notebook{added: make(chan struct{}, 1), delivered: make(chan struct{}, 1), processes: map[string]wire.Process{}}
+	return &notebook{added: make(chan struct{}, 1), delivered: make(chan struct{}, 1), processes: map[string]record.Process{}}
 }
 
-func (b *notebook) begin(id string) wire.Process {
-	p := wire.NewProcess(id)
+func (b *notebook) begin(id string) record.Process {
+	p := record.NewProcess(id)
 	b.mu.Lock()
 	b.processes[id] = p
 	b.mu.Unlock()
-	b.add(id, func(p wire.Process) *wire.RunRecord { return p.Event(history.Started, "") })
+	b.add(id, func(p record.Process) *wire.RunRecord { return p.Event(history.Started, "") })
 	return p
 }
 
-func (b *notebook) add(id string, note func(wire.Process) *wire.RunRecord) {
+func (b *notebook) add(id string, note func(record.Process) *wire.RunRecord) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if p, ok := b.processes[id]; ok && len(b.notes) < maxNotes {

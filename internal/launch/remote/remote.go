@@ -22,6 +22,7 @@ import (
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
@@ -271,7 +272,7 @@ func (d *Driver) TaskEnv(id string) (env []string) {
 // the driver has noticed too: while that counts the dead task as a holder, it
 // may offer the last live one as a target for chaos.
 func (d *Driver) TaskExited(id string, err error) {
-	d.notes.add(id, func(p wire.Process) *wire.RunRecord { return p.Exit(err) })
+	d.notes.add(id, func(p record.Process) *wire.RunRecord { return p.Exit(err) })
 	d.resolve(func(i *wire.Intent) {
 		exit := wire.NewDeparture(id, topology.Finished, "")
 		if err != nil {
@@ -292,12 +293,12 @@ func (d *Driver) TaskExited(id string, err error) {
 
 // TaskKilled adds to the run's record.
 func (d *Driver) TaskKilled(id, reason string) {
-	d.notes.add(id, func(p wire.Process) *wire.RunRecord { return p.Event(history.Killed, reason) })
+	d.notes.add(id, func(p record.Process) *wire.RunRecord { return p.Event(history.Killed, reason) })
 }
 
 // TaskRestarting adds to the record of the run that last exited.
 func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
-	d.notes.add(id, func(p wire.Process) *wire.RunRecord { return p.Restart(backoff) })
+	d.notes.add(id, func(p record.Process) *wire.RunRecord { return p.Restart(backoff) })
 }
 
 // RestartsLeft passes that on to the driver.

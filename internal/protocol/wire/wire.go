@@ -4,6 +4,7 @@ package wire
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
@@ -11,6 +12,9 @@ import (
 
 // MaxMessage bounds a control message. The largest version fits.
 const MaxMessage = 16 << 20
+
+// ProgressInterval is how often a task sends its Progress.
+const ProgressInterval = time.Second
 
 // NewCause returns a cause that is about the given tasks.
 func NewCause(kind Kind, tasks []string, format string, args ...any) *Cause {

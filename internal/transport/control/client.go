@@ -12,9 +12,6 @@ import (
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
-// ProgressInterval is how often a task reports its progress.
-const ProgressInterval = time.Second
-
 // A Listener is a seat's end of a Client. Its methods must not block.
 type Listener interface {
 	// Hear takes in a directive for the seat.

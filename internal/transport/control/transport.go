@@ -12,6 +12,7 @@ import (
 	"connectrpc.com/connect"
 	"github.com/rs/zerolog"
 
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/protocol/wire/wireconnect"
 	"github.com/copse/copse/internal/transport/handshake"
@@ -67,7 +68,7 @@ func To(address string, key handshake.Key) *Conn {
 }
 
 // History returns a way to query the driver's history.
-func (c *Conn) History(ctx context.Context) wire.HistoryReader {
+func (c *Conn) History(ctx context.Context) record.Reader {
 	return func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] { return Receive(ctx, c.ReadHistory, q) }
 }
 

@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/transport/network"
 )
 
@@ -44,7 +44,7 @@ const (
 const DefaultJob = "job"
 
 // ForTask returns the KEY=VALUE entries that make a process a task of a job.
-func ForTask(p wire.Process, job, address, secret, link string) []string {
+func ForTask(p record.Process, job, address, secret, link string) []string {
 	return []string{
 		Driver + "=" + address, Job + "=" + job, Secret + "=" + secret, Link + "=" + link,
 		TaskID + "=" + p.ID, Record + "=" + strconv.FormatUint(p.Record, 10),
