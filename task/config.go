@@ -51,8 +51,8 @@ type Config struct {
 	// hold the task up: up to 1 MiB of the log waits for it, and the rest is dropped.
 	Log zerolog.Logger
 
-	record   uint64        // that its launcher has begun
-	position uint32        // among the ids that the user gave
+	record   uint64        // the history record that the launcher has begun for this run
+	position uint32        // the task's place, from 1, among the ids that the user gave
 	grace    time.Duration // from a request to stop until its runner gives up
 }
 
@@ -89,11 +89,12 @@ func ParseEnv(env []string) (Config, error) {
 	if err != nil {
 		return c, fmt.Errorf(`%s must be a JSON object of paths by name, such as {"train": "a.csv"}: %w`, environ.Inputs, err)
 	}
-	if c.Plaintext, err = strconv.ParseBool(cmp.Or(vars[environ.Plaintext], "0")); err != nil {
+	c.Plaintext, err = strconv.ParseBool(cmp.Or(vars[environ.Plaintext], "0"))
+	if err != nil {
 		return c, fmt.Errorf("%s is %q, and must be 1 or 0", environ.Plaintext, vars[environ.Plaintext])
 	}
 	if c.Driver == "" {
-		return c, refuseCrowd(vars)
+		return c, environ.CheckAlone(func(name string) string { return vars[name] })
 	}
 	for _, name := range []string{environ.TaskID, environ.Secret} {
 		if vars[name] == "" {
@@ -101,31 +102,4 @@ func ParseEnv(env []string) (Config, error) {
 		}
 	}
 	return c, nil
-}
-
-// crowdSigns holds schedulers' variables, each with the least value that shows
-// several tasks. Every pod of a Kubernetes Indexed Job has an index.
-var crowdSigns = []struct {
-	name  string
-	least int
-}{
-	{"SLURM_STEP_NUM_TASKS", 2},
-	{"SLURM_NTASKS", 2},
-	{"OMPI_COMM_WORLD_SIZE", 2},
-	{"PMI_SIZE", 2},
-	{"WORLD_SIZE", 2},
-	{"JOB_COMPLETION_INDEX", 0},
-}
-
-func refuseCrowd(vars map[string]string) error {
-	if environ.PlacementIsInherited(func(name string) string { return vars[name] }) {
-		return nil
-	}
-	for _, sign := range crowdSigns {
-		if n, err := strconv.Atoi(vars[sign.name]); err == nil && n >= sign.least {
-			return fmt.Errorf("%s=%d shows several tasks, and without a driver each would think itself alone: start the program with copse run",
-				sign.name, n)
-		}
-	}
-	return nil
 }

@@ -39,7 +39,7 @@ func wantError(t *testing.T, err error, mention string) {
 func TestConfigFromEnv(t *testing.T) {
 	for name, value := range map[string]string{
 		"COPSE_DRIVER": "127.0.0.1:7000", "COPSE_JOB": "train", "COPSE_SECRET": "a=b", "COPSE_TASK_ID": "x", "COPSE_LINK": "tcp",
-		"SLURM_NTASKS": "8", // no crowd, since there is a driver
+		"SLURM_NTASKS": "8", // not refused, since there is a driver
 	} {
 		t.Setenv(name, value)
 	}

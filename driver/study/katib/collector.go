@@ -6,34 +6,36 @@ import (
 	"regexp"
 
 	"github.com/copse/copse/driver/study"
+	"github.com/copse/copse/internal/text/strictyaml"
 )
 
 const defaultMetricsPath = "/var/log/katib/metrics.log"
 
-func readCollector(n *node, c *study.Command) {
-	collector, source := n.field("collector"), n.field("source")
-	filter, place := source.field("filter"), source.field("fileSystemPath")
-	c.Filters = filter.field("metricsFormat").texts()
-	switch collector.field("kind").choice("StdOut", "File", "Push", "None") {
+func readCollector(n *strictyaml.Node, c *study.Command) {
+	collector, source := n.Field("collector"), n.Field("source")
+	filter, place := source.Field("filter"), source.Field("fileSystemPath")
+	c.Filters = filter.Field("metricsFormat").Texts()
+	switch collector.Field("kind").Choice("StdOut", "File", "Push", "None") {
 	case "File":
-		place.field("kind").choice("File")
-		if c.Source = study.TextFile; place.field("format").choice("TEXT", "JSON") == "JSON" {
+		place.Field("kind").Choice("File")
+		c.Source = study.TextFile
+		if place.Field("format").Choice("TEXT", "JSON") == "JSON" {
 			c.Source = study.JSONFile
 		}
-		if file := cmp.Or(place.field("path").text(), defaultMetricsPath); !redirect(c, file) {
-			place.fail("has the metrics in %s, which the command and env do not mention. All trials would share that file: "+
+		if file := cmp.Or(place.Field("path").Text(), defaultMetricsPath); !redirect(c, file) {
+			place.Fail("has the metrics in %s, which the command and env do not mention. All trials would share that file: "+
 				"pass its path to the program in an argument or in env, and Copse gives each trial its own", file)
 		}
-		place.close()
+		place.Close()
 	case "Push", "None":
 		c.Source = study.Calls
 	default:
-		if !place.empty() {
-			place.fail("needs a collector with kind: File")
+		if !place.Empty() {
+			place.Fail("needs a collector with kind: File")
 		}
 	}
-	for _, part := range []*node{collector, filter, source, n} {
-		part.close()
+	for _, part := range []*strictyaml.Node{collector, filter, source, n} {
+		part.Close()
 	}
 }
 

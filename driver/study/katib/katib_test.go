@@ -14,6 +14,7 @@ import (
 
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/search"
+	"github.com/copse/copse/internal/text/strictyaml"
 )
 
 func full(t testing.TB) string {
@@ -99,7 +100,7 @@ func TestRefusals(t *testing.T) {
 		{"primaryContainerName: main", "primaryContainerName: mian", "one of the containers"},
 		{"reference: lr", "reference: rl", `reference is "rl"`},
 		{"trialParameters.rate}", "trialParameters.rat}", "${trialParameters.rat}, which trialParameters does not declare"},
-		{"status:", strings.Repeat("#", maxFile), "larger than the limit"},
+		{"status:", strings.Repeat("#", strictyaml.MaxSize), "larger than the limit"},
 	} {
 		if _, _, err := Read(strings.NewReader(strings.Replace(full(t), c[0], c[1], 1))); !strings.Contains(fmt.Sprint(err), c[2]) {
 			t.Errorf("got %v, want %s", err, c[2])

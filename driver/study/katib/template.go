@@ -9,6 +9,7 @@ import (
 
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/search"
+	"github.com/copse/copse/internal/text/strictyaml"
 )
 
 // The conditions that Katib gives a Job, which mean its exit status.
@@ -17,129 +18,133 @@ var plainConditions = []string{
 	`status.conditions.#(type=="Failed")#|#(status=="True")#`,
 }
 
-func readTemplate(n *node, space search.Space, namespace string) study.Command {
-	n.refuse("configMap", "put the template itself under trialSpec")
-	job := n.need("trialSpec")
-	if kind := job.need("kind"); kind.text() != "Job" {
-		kind.fail("is %q, and Copse runs only a Job, since others need their operator; for a group of tasks, use a Job and -n", kind.text())
+func readTemplate(n *strictyaml.Node, space search.Space, namespace string) study.Command {
+	n.Refuse("configMap", "put the template itself under trialSpec")
+	job := n.Need("trialSpec")
+	if kind := job.Need("kind"); kind.Text() != "Job" {
+		kind.Fail("is %q, and Copse runs only a Job, since others need their operator; for a group of tasks, use a Job and -n", kind.Text())
 	}
 	for i, name := range []string{"successCondition", "failureCondition"} {
-		if f := n.field(name); !f.empty() && f.text() != plainConditions[i] {
-			f.fail("is not supported: a trial's exit status decides")
+		if f := n.Field(name); !f.Empty() && f.Text() != plainConditions[i] {
+			f.Fail("is not supported: a trial's exit status decides")
 		}
 	}
-	n.ignore("retain", "primaryPodLabels")
-	scope := readReferences(n.field("trialParameters"), space, job, namespace)
+	n.Ignore("retain", "primaryPodLabels")
+	scope := readReferences(n.Field("trialParameters"), space, job, namespace)
 
-	jobSpec := job.need("spec")
+	jobSpec := job.Need("spec")
 	for _, name := range []string{"parallelism", "completions"} {
-		if f := jobSpec.field(name); f.count(0) > 1 {
-			f.fail("is not supported above 1: for a group of tasks, use -n")
+		if f := jobSpec.Field(name); count(f, 0) > 1 {
+			f.Fail("is not supported above 1: for a group of tasks, use -n")
 		}
 	}
-	template := jobSpec.need("template")
-	pod := template.need("spec")
-	pod.refuse("initContainers", "do their work beforehand, and remove them")
-	c := readContainer(primary(pod.need("containers"), n.field("primaryContainerName")), scope)
-	for _, holder := range []*node{jobSpec, pod} {
-		if limit := time.Duration(holder.field("activeDeadlineSeconds").count(1)) * time.Second; limit > 0 {
+	template := jobSpec.Need("template")
+	pod := template.Need("spec")
+	pod.Refuse("initContainers", "do their work beforehand, and remove them")
+	c := readContainer(primary(pod.Need("containers"), n.Field("primaryContainerName")), scope)
+	for _, holder := range []*strictyaml.Node{jobSpec, pod} {
+		if limit := time.Duration(count(holder.Field("activeDeadlineSeconds"), 1)) * time.Second; limit > 0 {
 			c.Timeout = min(limit, cmp.Or(c.Timeout, limit))
 		}
 	}
-	if pod.field("restartPolicy").text() != "Never" {
-		pod.ignore("restartPolicy")
+	if pod.Field("restartPolicy").Text() != "Never" {
+		pod.Ignore("restartPolicy")
 	}
-	if !template.field("metadata").empty() {
-		n.note("the pod's metadata") // the Experiment's and the Job's do count
+	if !template.Field("metadata").Empty() {
+		n.NoteIgnored("the pod's metadata") // the Experiment's and the Job's do count
 	}
-	for _, holder := range []*node{job, jobSpec, template, pod} {
-		holder.ignore(holder.rest()...)
+	for _, holder := range []*strictyaml.Node{job, jobSpec, template, pod} {
+		holder.Ignore(holder.Rest()...)
 	}
-	n.close()
+	n.Close()
 
 	for _, p := range space {
 		if !strings.Contains(strings.Join(slices.Concat(c.Args, c.Env), " "), study.ParameterReference(p.Name)) {
-			n.note("the parameter " + p.Name + " (the command and env do not use it)")
+			n.NoteIgnored("the parameter " + p.Name + " (the command and env do not use it)")
 		}
 	}
 	return c
 }
 
-func primary(containers, name *node) *node {
-	items := containers.items()
-	if !name.present() && len(items) == 1 {
+// primary returns the container that runs the trial, and ignores the others.
+func primary(containers, name *strictyaml.Node) *strictyaml.Node {
+	items := containers.Items()
+	if !name.Present() && len(items) == 1 {
 		return items[0]
 	}
-	var found *node
+	var found *strictyaml.Node
 	for _, item := range items {
-		if other := item.need("name").text(); other == name.text() {
+		if other := item.Need("name").Text(); other == name.Text() {
 			found = item
 		} else {
-			item.note("the container " + other)
+			item.NoteIgnored("the container " + other)
 		}
 	}
 	if found == nil {
-		name.fail("must be the name of one of the containers")
+		name.Fail("must be the name of one of the containers")
+		return containers // after an error, any node will do
 	}
-	return cmp.Or(found, &node{reading: name.reading})
+	return found
 }
 
-func readContainer(n *node, scope scope) (c study.Command) {
-	n.field("name")
-	n.refuse("envFrom", "give the variables under env, or set them in your own environment")
-	for _, item := range n.field("env").items() {
-		item.refuse("valueFrom", "give a value, or remove the entry and set the variable in your own environment")
-		name, value := item.need("name").text(), item.field("value")
+func readContainer(n *strictyaml.Node, scope scope) (c study.Command) {
+	n.Field("name")
+	n.Refuse("envFrom", "give the variables under env, or set them in your own environment")
+	for _, item := range n.Field("env").Items() {
+		item.Refuse("valueFrom", "give a value, or remove the entry and set the variable in your own environment")
+		name, value := item.Need("name").Text(), item.Field("value")
 		if name == "" || strings.Contains(name, "=") {
-			item.fail("has the name %q", name)
+			item.Fail("has the name %q", name)
 		}
-		scope["$("+name+")"] = scope.expand(value, value.text())
+		scope["$("+name+")"] = scope.expand(value, value.Text())
 		c.Env = append(c.Env, name+"="+scope["$("+name+")"])
-		item.close()
+		item.Close()
 	}
-	if n.field("command").empty() {
-		n.fail("needs a command, since Copse does not run the image's entry point")
+	if n.Field("command").Empty() {
+		n.Fail("needs a command, since Copse does not run the image's entry point")
 	}
-	for _, list := range []*node{n.field("command"), n.field("args")} {
-		for _, text := range list.texts() {
+	for _, list := range []*strictyaml.Node{n.Field("command"), n.Field("args")} {
+		for _, text := range list.Texts() {
 			c.Args = append(c.Args, scope.expand(list, text))
 		}
 	}
-	if c.Dir = n.field("workingDir").text(); strings.Contains(c.Dir, "${trial") {
-		n.field("workingDir").fail("cannot depend on the trial")
+	c.Dir = n.Field("workingDir").Text()
+	if strings.Contains(c.Dir, "${trial") {
+		n.Field("workingDir").Fail("cannot depend on the trial")
 	}
-	n.ignore(n.rest()...)
+	n.Ignore(n.Rest()...)
 	return c
 }
 
 // A scope says what each of a template's references becomes in a study.Command.
 type scope map[string]string
 
-func readReferences(trialParameters *node, space search.Space, job *node, namespace string) scope {
+func readReferences(trialParameters *strictyaml.Node, space search.Space, job *strictyaml.Node, namespace string) scope {
 	s := scope{
 		study.NameReference: study.NameReference, study.FolderReference: study.FolderReference, "${trialSpec.Namespace}": namespace,
-		"${trialSpec.Kind}": job.field("kind").text(), "${trialSpec.APIVersion}": job.field("apiVersion").text(),
+		"${trialSpec.Kind}": job.Field("kind").Text(), "${trialSpec.APIVersion}": job.Field("apiVersion").Text(),
 	}
 	for field, title := range map[string]string{"labels": "Labels", "annotations": "Annotations"} {
-		entries := job.field("metadata").field(field)
-		for _, key := range entries.keys() {
-			s["${trialSpec."+title+"["+key+"]}"] = entries.field(key).text()
+		entries := job.Field("metadata").Field(field)
+		for _, key := range entries.Keys() {
+			s["${trialSpec."+title+"["+key+"]}"] = entries.Field(key).Text()
 		}
 	}
-	for _, item := range trialParameters.items() {
-		item.field("description")
-		name, target := study.ParameterReference(item.need("name").text()), item.need("reference")
-		meaning, known := s[target.text()]
-		if slices.ContainsFunc(space, func(p search.Parameter) bool { return p.Name == target.text() }) {
-			meaning, known = study.ParameterReference(target.text()), true
+	for _, item := range trialParameters.Items() {
+		item.Field("description")
+		name, target := study.ParameterReference(item.Need("name").Text()), item.Need("reference")
+		meaning, known := s[target.Text()]
+		if slices.ContainsFunc(space, func(p search.Parameter) bool { return p.Name == target.Text() }) {
+			meaning, known = study.ParameterReference(target.Text()), true
 		}
 		if _, twice := s[name]; twice {
-			item.fail("declares %s again", name)
+			item.Fail("declares %s again", name)
 		}
-		if s[name] = meaning; !known && target.present() {
-			target.fail("is %q, which is neither a parameter nor something that the trialSpec has", target.text())
+		s[name] = meaning
+		if !known && target.Present() {
+			target.Fail("is %q, which is neither a parameter nor something that the trialSpec has", target.Text())
 		}
-		item.close()
+		item.Close()
 	}
 	return s
 }
@@ -148,7 +153,7 @@ var reference = regexp.MustCompile(`\$\{trial(Parameters|Spec)\.[^}]*\}|\$?\$\([
 
 // expand also does what Kubernetes does: $(NAME) is an earlier entry of env, if there
 // is one, and $$(NAME) is that text itself.
-func (s scope) expand(at *node, text string) string {
+func (s scope) expand(at *strictyaml.Node, text string) string {
 	return reference.ReplaceAllStringFunc(text, func(found string) string {
 		switch meaning, known := s[found]; {
 		case known:
@@ -156,7 +161,7 @@ func (s scope) expand(at *node, text string) string {
 		case strings.HasPrefix(found, "$$"):
 			return found[1:]
 		case strings.HasPrefix(found, "${"):
-			at.fail("has %s, which trialParameters does not declare", found)
+			at.Fail("has %s, which trialParameters does not declare", found)
 		}
 		return found
 	})

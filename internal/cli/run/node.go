@@ -17,7 +17,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
-	"github.com/copse/copse/internal/launch/scheduler"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
@@ -54,10 +53,7 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 // settle fills in from the scheduler what the flags leave open.
 func (f *nodeFlags) settle(cmd *cobra.Command, hasDriver bool) error {
 	given := cmd.Flags().Changed
-	found, scheduled := scheduler.Detect(os.Getenv)
-	if environ.PlacementIsInherited(os.Getenv) { // the scheduler placed the job whose task started this one
-		found, scheduled = scheduler.Node{}, false
-	}
+	found, scheduled := environ.DetectNode(os.Getenv)
 	if given("nodes") && (f.count < 1 || f.count > topology.MaxMembers) {
 		return fmt.Errorf("--nodes is %d, and must be from 1 to %d", f.count, topology.MaxMembers)
 	}

@@ -1,10 +1,8 @@
 package run
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,23 +14,21 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/text/strictyaml"
+	"github.com/copse/copse/topology"
 )
-
-// maxPlan is the size in bytes of the largest plan file.
-const maxPlan = 1 << 20
 
 // A plan is what a plan file gives besides flags. Its other keys are the names of flags.
 type plan struct {
 	path    string
 	command []string
-	// flaw is why the command cannot run, which matters only if no other is given.
-	flaw   error
-	env    []string
-	groups []driver.Group
-	// lines holds those of the flags that it has set, and groupLines those of the groups.
+	// programErr is why the command cannot run. It matters only if the command line names no other.
+	programErr error
+	env        []string
+	groups     []driver.Group
+	// lines holds the line of each flag that the plan has set, and groupLines that of each group.
 	lines      map[string]int
 	groupLines []int
 }
@@ -50,100 +46,111 @@ func (f *runFlags) readPlan(cmd *cobra.Command) error {
 		return err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(file, maxPlan+1))
+	f.plan = plan{path: f.file, lines: map[string]int{}}
+	documents, err := strictyaml.Read(file)
+	if err == nil {
+		if len(documents) > 1 {
+			documents[1].Errorf("a second document begins, and a plan has one")
+		}
+		f.applyPlan(documents[0], cmd.Flags())
+		err = documents[0].Err()
+	}
 	if err != nil {
-		return err
-	}
-	if len(text) > maxPlan {
-		return fmt.Errorf("%s is larger than the limit for a plan, %d bytes", f.file, maxPlan)
-	}
-	f.plan.path = f.file
-	if err := f.parsePlan(text, cmd.Flags()); err != nil {
 		return fmt.Errorf("%s: %w", f.file, err)
 	}
 	return nil
 }
 
-func (f *runFlags) parsePlan(text []byte, flags *pflag.FlagSet) error {
-	var document, second yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	err := decoder.Decode(&document)
-	if errors.Is(err, io.EOF) {
-		return errors.New("it is empty")
-	}
-	if err == nil {
-		if err = decoder.Decode(&second); err == nil && second.Content[0].Tag != "!!null" {
-			return errorAt(&second, "a second document begins, and a plan has one")
-		}
-	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return plainYAML(err)
-	}
-
+// applyPlan sets the flags that the command line has left open, and keeps the rest in f.plan.
+func (f *runFlags) applyPlan(document *strictyaml.Node, flags *pflag.FlagSet) {
 	p := &f.plan
-	p.lines = map[string]int{}
 	// Inputs of one kind on the command line override those of the other, too.
 	hasInputDir, hasInputs := flags.Changed("input-dir"), flags.Changed("input")
-	var program string
-	var args []string
-	keys := readers{
-		"program": func(n *yaml.Node) error {
-			p.lines["program"] = n.Line
-			return scalar(&program, "a program")(n)
-		},
-		"args": list(&args),
-		"env": pairs(func(name, value string) error {
-			if name == "" || strings.ContainsAny(name, "=\x00") {
-				return fmt.Errorf("no variable can be named %q", name)
-			}
-			p.env = append(p.env, name+"="+value)
-			return nil
-		}),
-		"inputs": func(n *yaml.Node) error {
-			p.lines["input"] = n.Line
-			return pairs(func(name, path string) error {
-				if strings.Contains(name, "=") || path == "" {
-					return fmt.Errorf("the input %q needs a path, and a name without =", name)
-				}
-				if !hasInputDir && !slices.ContainsFunc(f.inputs, func(given string) bool { return strings.HasPrefix(given, name+"=") }) {
-					f.inputs = append(f.inputs, name+"="+p.resolve(path))
-				}
-				return nil
-			})(n)
-		},
-		"groups": each(p.readGroup),
-	}
-	var unused cobra.Command
-	new(runFlags).registerAll(&unused)
-	flags.VisitAll(func(flag *pflag.Flag) {
-		overridden := flag.Changed || flag.Name == "input-dir" && hasInputs || f.adds() && slices.Contains(driverFlagNames, flag.Name)
+	// The value for an overridden flag goes to a spare copy of the flag, so that it is still checked.
+	var spare cobra.Command
+	new(runFlags).registerAll(&spare)
+	known := []string{"program", "args", "env", "inputs", "groups"}
+	spare.Flags().VisitAll(func(flag *pflag.Flag) {
 		if !slices.Contains(notInPlans, flag.Name) {
-			keys[flag.Name] = func(n *yaml.Node) error {
-				if overridden { // it is still checked, for the day on which it is not
-					return (&plan{lines: map[string]int{}}).readFlag(unused.Flags().Lookup(flag.Name), n)
-				}
-				return p.readFlag(flag, n)
-			}
+			known = append(known, flag.Name)
 		}
 	})
-	if err := keys.read(document.Content[0]); err != nil {
-		return err
+	var program string
+	var args []string
+	for _, key := range checkKeys(document, known...) {
+		switch n := document.Field(key); {
+		case key == "program":
+			program, p.lines[key] = n.Text(), n.Line
+		case key == "args":
+			args = n.Texts()
+		case key == "env":
+			for _, name := range checkKeys(n) {
+				if name == "" || strings.ContainsAny(name, "=\x00") {
+					n.Field(name).Errorf("no variable can be named %q", name)
+				}
+				p.env = append(p.env, name+"="+n.Field(name).Text())
+			}
+		case key == "inputs":
+			p.lines["input"] = n.Line
+			for _, name := range checkKeys(n) {
+				path := n.Field(name)
+				if strings.Contains(name, "=") || path.Text() == "" {
+					path.Errorf("the input %q needs a path, and a name without =", name)
+				}
+				if !hasInputDir && !slices.ContainsFunc(f.inputs, func(given string) bool { return strings.HasPrefix(given, name+"=") }) {
+					f.inputs = append(f.inputs, name+"="+p.resolve(path.Text()))
+				}
+			}
+		case key == "groups":
+			p.readGroups(n)
+		case flags.Changed(key), key == "input-dir" && hasInputs, f.adds() && slices.Contains(driverFlagNames, key):
+			p.setFlag(spare.Flags().Lookup(key), n)
+		default:
+			p.lines[key] = n.Line
+			p.setFlag(flags.Lookup(key), n)
+		}
 	}
 	if program != "" {
-		// A bare name is a command on PATH, unless there is such a file beside the plan.
-		if _, err := os.Stat(p.resolve(program)); err == nil || strings.ContainsAny(program, `/\`) {
-			if program = p.resolve(program); filepath.IsLocal(program) {
-				program = "." + string(filepath.Separator) + program
-			}
-		}
-		if _, err := os.Stat(program); err != nil {
-			if _, err := exec.LookPath(program); err != nil {
-				p.flaw = app.Blame("program", fmt.Errorf("there is no program %q: it is no file, folder or command on PATH", program))
-			}
-		}
-		p.command = append([]string{program}, args...)
+		p.command = append([]string{p.findProgram(program)}, args...)
 	}
-	return nil
+}
+
+// checkKeys returns a mapping's keys, or none after an error. Each must have a value, and
+// be one of the known keys if any are given.
+func checkKeys(n *strictyaml.Node, known ...string) []string {
+	n.Name = "the value"
+	if !n.Present() {
+		n.Fail("is missing")
+	}
+	for _, key := range n.Keys() {
+		value := n.Field(key)
+		value.Name = "the value"
+		if known != nil && !slices.Contains(known, key) {
+			value.Errorf("unknown key %q; the keys here are: %s", key, strings.Join(slices.Sorted(slices.Values(known)), ", "))
+		} else if !value.Present() {
+			value.Fail("is missing")
+		}
+		if n.Err() != nil {
+			return nil
+		}
+	}
+	return n.Keys()
+}
+
+// findProgram takes a bare name for a command on PATH, unless there is such a file beside the plan.
+func (p *plan) findProgram(program string) string {
+	if _, err := os.Stat(p.resolve(program)); err == nil || strings.ContainsAny(program, `/\`) {
+		program = p.resolve(program)
+		if filepath.IsLocal(program) {
+			program = "." + string(filepath.Separator) + program
+		}
+	}
+	if _, err := os.Stat(program); err != nil {
+		if _, err := exec.LookPath(program); err != nil {
+			p.programErr = app.Blame("program", fmt.Errorf("there is no program %q: it is no file, folder or command on PATH", program))
+		}
+	}
+	return program
 }
 
 func (p *plan) resolve(path string) string {
@@ -156,59 +163,50 @@ func (p *plan) resolve(path string) string {
 	return filepath.Join(filepath.Dir(p.path), path)
 }
 
-func (p *plan) readFlag(flag *pflag.Flag, n *yaml.Node) error {
-	p.lines[flag.Name], flag.Changed = n.Line, true
-	if slice, ok := flag.Value.(pflag.SliceValue); ok {
-		var values []string
-		if err := list(&values)(n); err != nil {
-			return err
-		}
-		return slice.Replace(values)
-	}
+func (p *plan) setFlag(flag *pflag.Flag, n *strictyaml.Node) {
+	flag.Changed = true
 	var value string
-	var err error
-	switch on, number := false, 0; flag.Value.Type() {
-	case "bool":
-		err = scalar(&on, "true or false")(n)
+	switch list, isList := flag.Value.(pflag.SliceValue); {
+	case isList:
+		_ = list.Replace(n.Texts()) // a list of strings takes any
+		return
+	case flag.Value.Type() == "bool":
+		var on bool
+		n.Decode(&on, "true or false")
 		value = strconv.FormatBool(on)
-	case "int":
-		err = whole(&number)(n)
-		value = strconv.Itoa(number)
+	case flag.Value.Type() == "int":
+		value = strconv.Itoa(n.Int())
+	case slices.Contains(pathKeys, flag.Name):
+		value = p.resolve(n.Text())
 	default:
-		err = scalar(&value, "a single value")(n)
-	}
-	if err != nil {
-		return err
-	}
-	if slices.Contains(pathKeys, flag.Name) {
-		value = p.resolve(value)
+		value = n.Text()
 	}
 	if err := flag.Value.Set(value); err != nil {
-		return errorAt(n, "%s cannot be %q: %v", flag.Name, value, strings.TrimPrefix(err.Error(), "time: "))
+		n.Errorf("%s cannot be %q: %v", flag.Name, value, strings.TrimPrefix(err.Error(), "time: "))
 	}
-	return nil
 }
 
-func (p *plan) readGroup(n *yaml.Node) error {
-	if len(p.groups) == driver.MaxGroups {
-		return errorAt(n, "there are more groups than the limit, %d", driver.MaxGroups)
+func (p *plan) readGroups(list *strictyaml.Node) {
+	for _, n := range list.Items() {
+		if len(p.groups) == driver.MaxGroups {
+			n.Errorf("there are more groups than the limit, %d", driver.MaxGroups)
+			return
+		}
+		checkKeys(n, "name", "leader", "members", "size", "min", "max", "flat", "fan-out", "patience", "stall-limit", "operators")
+		g := driver.Group{
+			Name: n.Field("name").Text(), Leader: n.Field("leader").Text(), Members: n.Field("members").Texts(),
+			Size: n.Field("size").Int(), Min: n.Field("min").Int(), Max: n.Field("max").Int(),
+			Shape: topology.Shape{FanOut: n.Field("fan-out").Int()},
+		}
+		n.Field("flat").Decode(&g.Shape.Flat, "true or false")
+		n.Field("patience").Decode(&g.Patience, "a time, such as 30s")
+		n.Field("stall-limit").Decode(&g.StallLimit, "a time, such as 30s")
+		for _, op := range n.Field("operators").Items() {
+			checkKeys(op, "name", "root")
+			g.Operators = append(g.Operators, driver.Operator{Name: op.Field("name").Text(), Root: op.Field("root").Text()})
+		}
+		p.groups, p.groupLines = append(p.groups, g), append(p.groupLines, n.Line)
 	}
-	var g driver.Group
-	const duration = "a time, such as 30s"
-	err := readers{
-		"name": scalar(&g.Name, "a name"), "leader": scalar(&g.Leader, "a task's id"), "members": list(&g.Members),
-		"size": whole(&g.Size), "min": whole(&g.Min), "max": whole(&g.Max),
-		"flat": scalar(&g.Shape.Flat, "true or false"), "fan-out": whole(&g.Shape.FanOut),
-		"patience": scalar(&g.Patience, duration), "stall-limit": scalar(&g.StallLimit, duration),
-		"operators": each(func(n *yaml.Node) error {
-			var op driver.Operator
-			err := readers{"name": scalar(&op.Name, "a name"), "root": scalar(&op.Root, "a task's id")}.read(n)
-			g.Operators = append(g.Operators, op)
-			return err
-		}),
-	}.read(n)
-	p.groups, p.groupLines = append(p.groups, g), append(p.groupLines, n.Line)
-	return err
 }
 
 // tasks returns how many the groups take to start, or 0.
@@ -251,10 +249,10 @@ func (p *plan) checkGroups(c driver.Config) error {
 
 // locate adds its line to the error of a flag that the plan has set.
 func (p *plan) locate(err error) error {
-	switch fault, _ := errors.AsType[app.FlagError](err); {
-	case p.lines[fault.Flag] > 0:
-		return fmt.Errorf("%s: line %d: %s", p.path, p.lines[fault.Flag], strings.TrimPrefix(err.Error(), "--"))
-	case p.path != "" && fault.Flag == "tasks":
+	switch flagErr, _ := errors.AsType[app.FlagError](err); {
+	case p.lines[flagErr.Flag] > 0:
+		return fmt.Errorf("%s: line %d: %s", p.path, p.lines[flagErr.Flag], strings.TrimPrefix(err.Error(), "--"))
+	case p.path != "" && flagErr.Flag == "tasks":
 		return fmt.Errorf("%s: it needs the key tasks, or else: %w", p.path, err)
 	}
 	return err

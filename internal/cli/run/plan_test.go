@@ -22,7 +22,7 @@ func planError(t testing.TB, text string) error {
 	if err := f.readPlan(cmd); err != nil {
 		return err
 	}
-	return f.plan.locate(cmp.Or(f.plan.flaw, f.check(cmd)))
+	return f.plan.locate(cmp.Or(f.plan.programErr, f.check(cmd)))
 }
 
 var badPlans = map[string]string{

@@ -85,8 +85,8 @@ names another. All need the job's secret.`,
 				}
 			}
 			if len(args) == 0 {
-				if args = f.plan.command; f.plan.flaw != nil {
-					return f.plan.locate(f.plan.flaw)
+				if args = f.plan.command; f.plan.programErr != nil {
+					return f.plan.locate(f.plan.programErr)
 				}
 			}
 			if len(args) == 0 {

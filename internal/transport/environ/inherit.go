@@ -1,8 +1,6 @@
 package environ
 
 import (
-	"fmt"
-	"hash/crc32"
 	"os"
 	"slices"
 	"strings"
@@ -13,28 +11,6 @@ import (
 var taskVariables = []string{
 	Driver, Job, Secret, TaskID, Position, Record, Reported,
 	Link, Network, Ports, Advertise, Plaintext, InputDir, Inputs, OutputDir,
-}
-
-// schedulerVariables say which of a scheduler's processes this one is. They stay in
-// the environment, since other libraries read them.
-var schedulerVariables = []string{
-	"SLURM_JOB_ID", "SLURM_STEP_ID", "SLURM_PROCID", "SLURM_NTASKS", "SLURM_STEP_NUM_TASKS",
-	"PMIX_NAMESPACE", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMI_SIZE",
-	"RANK", "WORLD_SIZE", "JOB_COMPLETION_INDEX",
-}
-
-func placement(getenv func(string) string) string {
-	sum := crc32.NewIEEE()
-	for _, name := range schedulerVariables {
-		fmt.Fprintln(sum, getenv(name))
-	}
-	return fmt.Sprintf("%08x", sum.Sum32())
-}
-
-// PlacementIsInherited reports whether the scheduler's variables are those of a job
-// that this process was started by, and so say nothing about this process.
-func PlacementIsInherited(getenv func(string) string) bool {
-	return getenv(Placement) == placement(getenv)
 }
 
 func inTask() bool { return os.Getenv(Driver) != "" && os.Getenv(TaskID) != "" }

@@ -1,4 +1,4 @@
-package scheduler
+package environ
 
 import (
 	"cmp"
@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func TestDetect(t *testing.T) {
+func TestDetectNode(t *testing.T) {
 	const step = "SLURM_JOB_ID=9 SLURM_STEP_ID=1 SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=6 SLURM_STEP_NODELIST=n[08-10] "
 	for variables, want := range map[string]*Node{
 		"":                                               nil,
@@ -20,7 +20,7 @@ func TestDetect(t *testing.T) {
 		"OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=4": {Index: 1, Count: 4, Head: "127.0.0.1"},
 		"JOB_COMPLETION_INDEX=0": {Replaced: true},
 	} {
-		got, ok := Detect(func(name string) string {
+		got, ok := DetectNode(func(name string) string {
 			_, rest, _ := strings.Cut(" "+variables, " "+name+"=")
 			value, _, _ := strings.Cut(rest, " ")
 			return value
