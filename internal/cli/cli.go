@@ -32,7 +32,7 @@ import (
 
 const usageStatus = 2
 
-// startsJob names the commands that start a driver or tasks. copse study has a run too.
+// startsJob names the commands that start a driver or tasks. "run" covers copse study run too.
 var startsJob = []string{"run", "driver", "bench", "federate"}
 
 // Main runs the command that os.Args names, and returns its exit status.
@@ -59,7 +59,7 @@ func rootCommand(a *app.App) *cobra.Command {
 		},
 		Version: version(),
 	}
-	root.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return plainFlagError(err) })
+	root.SetFlagErrorFunc(plainFlagError)
 	flags := root.PersistentFlags()
 	flags.StringVar(&a.LogFormat, "log-format", cmp.Or(os.Getenv(environ.LogFormat), "text"), "log as text or json")
 	flags.StringVar(&a.LogLevel, "log-level", cmp.Or(os.Getenv(environ.LogLevel), "info"), "the least that is logged: debug, info, warn or error")
@@ -84,7 +84,7 @@ func rootCommand(a *app.App) *cobra.Command {
 	return root
 }
 
-func plainFlagError(err error) error {
+func plainFlagError(_ *cobra.Command, err error) error {
 	text, _, _ := strings.Cut(err.Error(), ": strconv.") // which only repeats the value
 	return errors.New(text)
 }
@@ -97,7 +97,7 @@ func version() string {
 	return fmt.Sprintf("%s, protocol %d, %s %s/%s", number, handshake.ProtocolVersion, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
 
-// report tells of an error, and returns the exit status.
+// report prints any error, and returns the exit status.
 func report(a *app.App, cmd *cobra.Command, err error) int {
 	defer a.Stderr.Flush()
 	if err == nil {
@@ -106,12 +106,13 @@ func report(a *app.App, cmd *cobra.Command, err error) int {
 	message := text.Safe(err.Error())
 	interrupt, _ := errors.AsType[*launch.InterruptError](err)
 	if interrupt == nil {
-		// Why a job failed must not be dropped. A signal, which nothing handles any more, ends the wait.
+		// The log drops what a slow reader has no room for, and the cause of a failure must not
+		// be dropped. Nothing handles signals by this point, so Ctrl-C ends the wait.
 		<-a.Stderr.Drained()
 		defer func() { <-a.Stderr.Drained() }()
 	}
 	switch {
-	case !a.Working:
+	case !a.UsageChecked:
 		fmt.Fprintf(a.Stderr, "copse: %s\nRun '%s --help' for usage.\n", message, cmd.CommandPath())
 		return usageStatus
 	case interrupt != nil && interrupt.Signal == syscall.SIGPIPE: // whoever read the output has had enough

@@ -16,12 +16,12 @@ import (
 	"testing"
 )
 
-// A shelf is a folder with the examples, built.
-type shelf string
+// A builtExamples is a folder with the examples, built.
+type builtExamples string
 
 func TestExamples(t *testing.T) {
 	t.Parallel()
-	s := shelf(t.TempDir())
+	s := builtExamples(t.TempDir())
 	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", string(s), "../../examples/...").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -32,10 +32,10 @@ func TestExamples(t *testing.T) {
 	t.Run("kmeans on digits under chaos", s.testKmeansOnDigitsUnderChaos)
 }
 
-func (s shelf) path(example string) string { return filepath.Join(string(s), example) }
+func (s builtExamples) path(example string) string { return filepath.Join(string(s), example) }
 
 // run returns all that a command wrote.
-func (s shelf) run(t *testing.T, program string, args ...string) string {
+func (s builtExamples) run(t *testing.T, program string, args ...string) string {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -74,7 +74,7 @@ func (c clustering) equal(want clustering) bool {
 	return slices.Equal(c.Sizes, want.Sizes) && math.Abs(c.Inertia-want.Inertia) <= 1e-9*want.Inertia
 }
 
-func (s shelf) testKmeansUnderChaos(t *testing.T) {
+func (s builtExamples) testKmeansUnderChaos(t *testing.T) {
 	want := clusteringIn(t, s.run(t, s.path("kmeans"), "-k", "4"))
 	output := s.run(t, "copse", "run", "-n", "4", "--min", "2", "--chaos", "50ms", s.path("kmeans"), "-k", "4")
 	lastMatch(t, `task-\d+ died`, output)
@@ -84,7 +84,7 @@ func (s shelf) testKmeansUnderChaos(t *testing.T) {
 }
 
 // So few iterations are far from the optimum, so a lost or repeated one would show.
-func (s shelf) testBgdUnderChaos(t *testing.T) {
+func (s builtExamples) testBgdUnderChaos(t *testing.T) {
 	const weights = `weights \[.*`
 	bgd := s.path("bgd")
 	want := lastMatch(t, weights, s.run(t, bgd, "-iterations", "300"))
@@ -117,7 +117,7 @@ func digits(t *testing.T) (path string, want clustering) {
 	return filepath.Join(dir, "digits.csv"), expected["digits.kmeans"]
 }
 
-func (s shelf) testKmeansOnDigits(t *testing.T) {
+func (s builtExamples) testKmeansOnDigits(t *testing.T) {
 	data, want := digits(t)
 	links := []string{"tcp"}
 	if runtime.GOOS == "linux" {
@@ -134,7 +134,7 @@ func (s shelf) testKmeansOnDigits(t *testing.T) {
 }
 
 // The job is over in a few milliseconds, so it is run until every fault has had its effect.
-func (s shelf) testKmeansOnDigitsUnderChaos(t *testing.T) {
+func (s builtExamples) testKmeansOnDigitsUnderChaos(t *testing.T) {
 	data, want := digits(t)
 	for _, minimum := range []string{"2", "4"} {
 		unseen := []string{"chaos: killing", "an error injected by chaos", "freezing a task for a moment", "killing a task that was expelled"}

@@ -44,7 +44,7 @@ func TestFederateOnRealData(t *testing.T) {
 		{"breast_cancer", "l2svm --target benign", guarded, 64, 1e-6},
 		{"digits", "kmeans -k 10", "", 7, 1e-8},
 	} {
-		s, args := shelf(t.TempDir()), strings.Fields("federate "+tc.command+" --json")
+		s, args := builtExamples(t.TempDir()), strings.Fields("federate "+tc.command+" --json")
 		lines := strings.SplitAfter(string(read(tc.data+".csv")), "\n")
 		for i, rows := range [][]string{lines[1:][:tc.first], lines[1+tc.first:][:112], lines[1+tc.first+112:]} {
 			path := s.path(fmt.Sprintf("part-%d.csv", i))

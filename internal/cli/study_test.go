@@ -10,7 +10,7 @@ import (
 	"testing"
 )
 
-func (s shelf) testBgdStudy(t *testing.T) {
+func (s builtExamples) testBgdStudy(t *testing.T) {
 	text, err := os.ReadFile("../../examples/bgd/study.yaml")
 	if err != nil {
 		t.Fatal(err)

@@ -83,7 +83,8 @@ func Count(n int, noun string) string {
 
 // Seconds returns a duration to the second, such as "12 s" or "5m0s".
 func Seconds(d time.Duration) string {
-	if d = d.Round(time.Second); d < 2*time.Minute {
+	d = d.Round(time.Second)
+	if d < 2*time.Minute {
 		return fmt.Sprintf("%d s", d/time.Second)
 	}
 	return d.String()

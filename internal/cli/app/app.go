@@ -4,15 +4,12 @@ package app
 import (
 	"cmp"
 	"context"
-	"errors"
 	"os"
-	"sync"
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/text/logging"
-
 	"github.com/copse/copse/internal/launch"
+	"github.com/copse/copse/internal/text/logging"
 	"github.com/copse/copse/internal/transport/environ"
 )
 
@@ -22,27 +19,11 @@ type App struct {
 	Log                 zerolog.Logger
 	// Stderr is what the log writes to. It never blocks.
 	Stderr *logging.Stream
-	// Working: the command line was understood, so an error is not one of usage.
-	Working bool
+	// UsageChecked is set once the command line is accepted. An error before that is one of usage.
+	UsageChecked bool
 }
 
-// Interruptibly runs work with a context that a stop signal cancels.
-func Interruptibly(ctx context.Context, work func(context.Context) error) error {
-	signals, stop := launch.Signals()
-	defer stop()
-	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher sync.WaitGroup
-	watcher.Go(func() { cancel(launch.AwaitInterrupt(ctx, signals)) })
-	err := work(ctx)
-	cancel(nil)
-	watcher.Wait()
-	if interrupt, ok := errors.AsType[*launch.InterruptError](context.Cause(ctx)); ok {
-		return interrupt
-	}
-	return err
-}
-
-// Launch runs tasks with what every command gives them.
+// Launch runs tasks with this command's log settings and signals. The default program is copse itself.
 func (a *App) Launch(ctx context.Context, c launch.Config) error {
 	self, err := os.Executable()
 	if err != nil {
@@ -59,5 +40,5 @@ func (a *App) Launch(ctx context.Context, c launch.Config) error {
 	return launch.Run(ctx, c)
 }
 
-// Reported is for the tasks of a command that shows its own driver's log.
-var Reported = []string{environ.Reported + "=1"}
+// ReportedEnv tells tasks not to print their errors, for a command that shows its driver's log.
+var ReportedEnv = []string{environ.Reported + "=1"}

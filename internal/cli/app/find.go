@@ -12,10 +12,11 @@ import (
 	"github.com/copse/copse/internal/transport/environ"
 )
 
-// NameWait is for a driver that was started just before this command to make itself
-// known. It is short, since the name may be wrong.
-const NameWait, NamePoll = 2 * time.Second, 20 * time.Millisecond
+// LookupWait is how long a command looks, every LookupPoll, for a driver that may have been
+// started just before it. It is short, since the name may be wrong.
+const LookupWait, LookupPoll = 2 * time.Second, 20 * time.Millisecond
 
+// ErrSeveral says that the flags do not single out one of the running jobs.
 var ErrSeveral = errors.New("several jobs are running")
 
 // FindJob works out from the flags which job is meant. One that this user started

@@ -18,8 +18,8 @@ import (
 	"github.com/copse/copse/internal/text"
 )
 
-// Host runs a driver for as long as work takes, where this user's other commands can
-// find it. Without a claim, or where the list of jobs cannot be written, they cannot.
+// Host runs a driver for as long as work takes. With a claim, it enters the driver in this
+// user's list of jobs, so that other commands can find it.
 func (a *App) Host(ctx context.Context, claim *registry.Claim, c driver.Config, work func(*driver.Driver) error) error {
 	if claim != nil {
 		defer claim.Release()
@@ -36,7 +36,7 @@ func (a *App) Host(ctx context.Context, claim *registry.Claim, c driver.Config, 
 	if claim == nil {
 		return work(d)
 	}
-	note, err := enterInList(claim, c, d)
+	note, err := register(claim, c, d)
 	if err != nil {
 		if !c.HistoryOnly && c.Secret == "" { // no task could learn the secret
 			return err
@@ -48,10 +48,11 @@ func (a *App) Host(ctx context.Context, claim *registry.Claim, c driver.Config, 
 		log.Warn().Err(err).Msg(store.WarningPrefix + loss)
 	}
 
-	verdict := work(d)
-	if c.HistoryOnly || ctx.Err() == nil && (verdict == nil || d.Over()) {
-		if note.Ended = time.Now(); verdict != nil {
-			note.Failure = text.Safe(verdict.Error())
+	workErr := work(d)
+	if c.HistoryOnly || ctx.Err() == nil && (workErr == nil || d.Over()) {
+		note.Ended = time.Now()
+		if workErr != nil {
+			note.Failure = text.Safe(workErr.Error())
 		}
 	}
 	err = d.Close()
@@ -59,31 +60,31 @@ func (a *App) Host(ctx context.Context, claim *registry.Claim, c driver.Config, 
 	case c.HistoryOnly && err != nil:
 		log.Warn().Err(err).Msg(store.WarningPrefix + "its history may be incomplete")
 		err = nil
-	case isTakenBack(claim, c) && !note.Ended.IsZero():
+	case resumesByName(claim, c) && !note.Ended.IsZero():
 		err, note.Pinned = errors.Join(err, store.Forget(c.Dir)), false
 	}
 	if failure := errors.Join(claim.Note(note), registry.Prune(time.Now())); failure != nil {
 		log.Warn().Err(failure).Msg(store.WarningPrefix + "the list of jobs is not up to date")
 	}
-	return cmp.Or(verdict, err)
+	return cmp.Or(workErr, err)
 }
 
-// isTakenBack holds for a driver in the job's own folder, which the same command
-// resumes until the job has ended.
-func isTakenBack(claim *registry.Claim, c driver.Config) bool {
+// resumesByName reports whether the driver keeps its state in the folder that goes with the
+// job's name. The same command then resumes it, until the job has ended.
+func resumesByName(claim *registry.Claim, c driver.Config) bool {
 	return !c.HistoryOnly && c.Dir == claim.StateDir()
 }
 
-// enterInList enters a driver in the list of jobs. It returns the job's note even if that fails.
-func enterInList(claim *registry.Claim, c driver.Config, d *driver.Driver) (registry.Note, error) {
+// register enters a driver in the list of jobs. It returns the job's note even if that fails.
+func register(claim *registry.Claim, c driver.Config, d *driver.Driver) (registry.Note, error) {
 	last := claim.LastNote()
 	dir, err := filepath.Abs(c.Dir)
 	note := registry.Note{
 		Name: d.Job(), Command: os.Args[1:], Dir: dir, Started: time.Now(), Keep: c.Keep,
-		Resumable: !c.HistoryOnly, Pinned: isTakenBack(claim, c) || last.Pinned,
+		Resumable: !c.HistoryOnly, Pinned: resumesByName(claim, c) || last.Pinned,
 	}
 	if c.Dir != claim.StateDir() {
-		note.Keep = max(note.Keep, last.Keep) // which is for what the job's own folder has
+		note.Keep = max(note.Keep, last.Keep) // an earlier history may still be in the name's own folder
 	}
 	entry := registry.Job{Name: d.Job(), Address: d.Address(), Secret: d.Secret(), Dashboard: d.DashboardURL()}
 	return note, cmp.Or(err, claim.Note(note), claim.Publish(entry))

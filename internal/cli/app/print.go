@@ -13,6 +13,7 @@ func Show(text string) error {
 	return err
 }
 
+// PrintJSON prints a value with indentation.
 func PrintJSON(value any) error {
 	encoder := json.NewEncoder(os.Stdout)
 	encoder.SetIndent("", "  ")

@@ -58,7 +58,7 @@ outside the batches, and the exit status is 1 if any is wrong.`,
 			if err := f.check(); err != nil {
 				return err
 			}
-			a.Working = true
+			a.UsageChecked = true
 			if f.workload == workload.Recovery {
 				return timeRecovery(cmd.Context(), a, &f)
 			}
@@ -97,7 +97,8 @@ func timeWorkload(ctx context.Context, a *app.App, f *benchFlags) error {
 	wrong := 0
 	twoPlaces := func(x float64) string { return strconv.FormatFloat(x, 'f', 2, 64) }
 	err := benchJob(ctx, a, f, f.tasks, a.Log, func(r workload.Result) (err error) {
-		if wrong += r.Wrong; f.json {
+		wrong += r.Wrong
+		if f.json {
 			return json.NewEncoder(os.Stdout).Encode(r)
 		}
 		_, err = fmt.Printf(row, "", r.Bytes, r.Bytes/workload.ElementSize,
@@ -144,7 +145,7 @@ func benchJob(ctx context.Context, a *app.App, f *benchFlags, minimum int, log z
 		args = append(args, strconv.Itoa(size))
 	}
 	return a.Launch(ctx, launch.Config{
-		Driver: d, IDs: launch.TaskIDs(f.tasks), Min: minimum, Args: args, Env: app.Reported,
+		Driver: d, IDs: launch.TaskIDs(f.tasks), Min: minimum, Args: args, Env: app.ReportedEnv,
 		Stdout: resultWriter(report), Unlabelled: true, WholeLines: true,
 	})
 }

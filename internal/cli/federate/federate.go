@@ -75,7 +75,7 @@ l2svm with --allow, and the first K rows for kmeans with {"privacy": "None"} in 
 			if err := f.check(cmd, args); err != nil {
 				return err
 			}
-			a.Working = true
+			a.UsageChecked = true
 			if f.sources, err = parseSources(args[1:]); err != nil {
 				return err
 			}

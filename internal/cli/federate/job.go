@@ -26,8 +26,8 @@ import (
 // coordinator is the id of copse federate's own task.
 const coordinator = "coordinator"
 
-// partingTime is how long the sites have to end once the coordinator has.
-const partingTime = 10 * time.Second
+// shutdownTime is how long the sites have to end once the coordinator has.
+const shutdownTime = 10 * time.Second
 
 // sources are those of a command line.
 type sources struct {
@@ -47,7 +47,8 @@ func parseSources(args []string) (s sources, err error) {
 		if err := checkSiteName(site); err != nil {
 			return s, fmt.Errorf("%s: %w", arg, err)
 		}
-		if s.all[i] = (federated.Source{Site: site, Path: path}); !slices.Contains(s.remote, site) {
+		s.all[i] = federated.Source{Site: site, Path: path}
+		if !slices.Contains(s.remote, site) {
 			s.remote = append(s.remote, site)
 		}
 	}
@@ -81,8 +82,8 @@ func (s sources) withLogHint(err error) error {
 	return fmt.Errorf("%w\nthe site of a plain file shows its log with --log-level debug", err)
 }
 
-// resolve follows a link, so that the metadata beside the data counts. Metadata that stands
-// only beside the link would not, under its right name or a similar one.
+// resolve follows a link, so that the site finds the metadata beside the data. The site would
+// miss metadata that is only beside the link, so that is an error, even if it is slightly misnamed.
 func resolve(file string) (string, error) {
 	info, err := os.Stat(file)
 	if err != nil {
@@ -139,10 +140,8 @@ func federate(ctx context.Context, a *app.App, f *federateFlags, analyse analyse
 	}
 	var claim *registry.Claim
 	if len(s.remote) > 0 {
-		if claim, err = registry.ClaimName(f.job); errors.Is(err, registry.ErrTaken) {
+		if claim, err = registry.ClaimName(f.job); err != nil {
 			return fmt.Errorf("a job named %q is running; choose another name with --job, here and at the sites", f.job)
-		} else if err != nil {
-			a.Log.Debug().Err(err).Msg("sites on this host will need --driver")
 		}
 	}
 	// An interrupted coordinator still reports to its driver.
@@ -187,9 +186,9 @@ func runFederation(ctx context.Context, a *app.App, f *federateFlags, d *driver.
 
 	// Sites report to the driver as they end, and would wait for one that is gone.
 	d.NoMoreTasks()
-	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingTime)
+	shutdown, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTime)
 	defer cancel()
-	_ = d.Wait(parting) // the result is whole, or err says why not
+	_ = d.Wait(shutdown) // the result is whole, or err says why not
 	return err
 }
 
@@ -223,7 +222,8 @@ func (fileSites) NoMoreTasks()               {}
 func (fileSites) Wait(context.Context) error { return nil }
 
 func (d fileSites) TaskExited(id string, err error) {
-	if d.Driver.TaskExited(id, err); err != nil {
+	d.Driver.TaskExited(id, err)
+	if err != nil {
 		d.Driver.NoMoreTasks()
 	}
 }

@@ -60,7 +60,7 @@ that you trust.`,
 			if err := f.check(); err != nil {
 				return err
 			}
-			a.Working = true
+			a.UsageChecked = true
 			return app.Interruptibly(cmd.Context(), func(ctx context.Context) error {
 				config, err := siteConfig(ctx, a, &f)
 				if err != nil {
@@ -141,7 +141,7 @@ func siteConfig(ctx context.Context, a *app.App, f *siteFlags) (task.Config, err
 	if err != nil && f.driver == "" {
 		a.Log.Info().Str("job", f.job).Msg("waiting for copse federate on this host; one elsewhere needs --driver")
 		for start := time.Now(); err != nil && ctx.Err() == nil && time.Since(start) < f.patience; {
-			time.Sleep(app.NamePoll)
+			time.Sleep(app.LookupPoll)
 			job, err = app.FindJob(f.job, f.driver, secret)
 		}
 	}
@@ -180,11 +180,13 @@ func fileSiteCommand(a *app.App) *cobra.Command {
 					site.Data, site.Only = filepath.Dir(file), []string{filepath.Base(file)}
 				}
 			}
-			if a.Working = true; strings.EqualFold(a.LogLevel, "debug") {
+			a.UsageChecked = true
+			if strings.EqualFold(a.LogLevel, "debug") {
 				config.Log = a.Log
 			}
-			if app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return serve(ctx, config, site).Err }) != nil {
-				os.Exit(1) // the driver knows why, and copse federate tells
+			err = app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return serve(ctx, config, site).Err })
+			if err != nil {
+				os.Exit(1) // the driver has the error, and copse federate prints it
 			}
 			return nil
 		},

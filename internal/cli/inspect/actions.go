@@ -19,8 +19,8 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// one accepts a single argument.
-func one(what string) cobra.PositionalArgs {
+// oneArg accepts a single argument.
+func oneArg(what string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		if len(args) != 1 {
 			return fmt.Errorf("give %s, and nothing more", what)
@@ -37,11 +37,11 @@ func evictCommand(a *app.App) *cobra.Command {
 		Short: "Take a task out of its groups, and tell it to stop",
 		Long: `Take a task out of its groups at once, and tell it to stop. The others go on without it. If it
 has a restart left, its launcher starts it again.`,
-		Args: one("a task's id"),
+		Args: oneArg("a task's id"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			a.Working = true
-			return t.act(func(job running) error {
-				_, err := ask(cmd.Context(), job.Evict, &wire.EvictRequest{Task: text.Safe(args[0]), Force: force})
+			a.UsageChecked = true
+			return t.callOnce(func(job runningJob) error {
+				_, err := callPromptly(cmd.Context(), job.Evict, &wire.EvictRequest{Task: text.Safe(args[0]), Force: force})
 				if err == nil {
 					_, err = fmt.Printf("evicted %s\n", render.Line(args[0]))
 				}
@@ -57,11 +57,11 @@ has a restart left, its launcher starts it again.`,
 func stacksCommand(a *app.App) *cobra.Command {
 	var t target
 	cmd := &cobra.Command{
-		Use: "stacks TASK", Short: "Print a task's last calls and its goroutines", Args: one("a task's id"),
+		Use: "stacks TASK", Short: "Print a task's last calls and its goroutines", Args: oneArg("a task's id"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			a.Working = true
-			return t.act(func(job running) error {
-				stacks, err := ask(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(args[0])})
+			a.UsageChecked = true
+			return t.callOnce(func(job runningJob) error {
+				stacks, err := callPromptly(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(args[0])})
 				if err != nil {
 					return err
 				}
@@ -80,25 +80,25 @@ func scaleCommand(a *app.App) *cobra.Command {
 		Short: "Start or stop tasks until a job that copse run started has N",
 		Long: `Start or stop tasks until a job that copse run started has N, which must be from its --min to
 its --max. The newest tasks are stopped first, and never a leader.`,
-		Args: one("the number of tasks"),
+		Args: oneArg("the number of tasks"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			n, err := strconv.Atoi(args[0])
 			if err != nil || n < 1 || n > topology.MaxMembers {
 				return fmt.Errorf("the number of tasks is %q, and must be from 1 to %d", args[0], topology.MaxMembers)
 			}
-			a.Working = true
-			return t.act(func(job running) error {
-				orders, err := ask(cmd.Context(), job.Scale, &wire.ScaleRequest{Tasks: uint32(n)})
+			a.UsageChecked = true
+			return t.callOnce(func(job runningJob) error {
+				change, err := callPromptly(cmd.Context(), job.Scale, &wire.ScaleRequest{Tasks: uint32(n)})
 				if err != nil {
 					return err
 				}
-				text := "the job has that many tasks already"
-				if len(orders.Starting) > 0 {
-					text = "starting " + strings.Join(orders.Starting, ", ")
-				} else if len(orders.Stopping) > 0 {
-					text = "stopping " + strings.Join(orders.Stopping, ", ")
+				line := "the job has that many tasks already"
+				if len(change.Starting) > 0 {
+					line = "starting " + strings.Join(change.Starting, ", ")
+				} else if len(change.Stopping) > 0 {
+					line = "stopping " + strings.Join(change.Stopping, ", ")
 				}
-				_, err = fmt.Println(render.Line(text))
+				_, err = fmt.Println(render.Line(line))
 				return err
 			})
 		},
@@ -119,7 +119,7 @@ running yet.`,
 		Example: `  curl -H "Authorization: Bearer $(copse token)" http://127.0.0.1:7421/metrics`,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			a.Working = true
+			a.UsageChecked = true
 			secret, err := app.ReadSecret(t.secretFile)
 			if err != nil {
 				return err

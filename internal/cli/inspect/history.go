@@ -43,21 +43,21 @@ func historyCommand(a *app.App) *cobra.Command {
 			}
 			switch {
 			case !q.Until.IsZero() && q.Since.After(q.Until):
-				return app.Blamef("since", "is after --until")
+				return app.FlagErrorf("since", "is after --until")
 			case q.LastContribution && q.Task == "":
-				return app.Blamef("last-contribution", "needs --task")
+				return app.FlagErrorf("last-contribution", "needs --task")
 			case q.Limit < 0:
-				return app.Blamef("limit", "cannot be negative")
+				return app.FlagErrorf("limit", "cannot be negative")
 			case t.state != "" && t.name+t.driver != "":
-				return app.Blamef("state", "names the job by itself, and goes with neither --job nor --driver")
+				return app.FlagErrorf("state", "names the job by itself, and goes with neither --job nor --driver")
 			case !asJSON && !cmd.Flags().Changed("limit"):
 				q.Limit = shownRecords
 			}
-			a.Working = true
+			a.UsageChecked = true
 			// All is read before any is shown, since a pager must not keep the file from a driver.
 			var h render.History
 			err = t.visit(
-				func(job running) error { return readHistory(job.History(cmd.Context()), q, &h) },
+				func(job runningJob) error { return readHistory(job.History(cmd.Context()), q, &h) },
 				func(note registry.Note) error {
 					return withStore(note, func(s *store.Store) error { return readHistory(s.Reader(0), q, &h) })
 				})
@@ -124,7 +124,7 @@ func jobsCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "jobs", Short: "List the jobs that you have run on this host", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			a.Working = true
+			a.UsageChecked = true
 			if err := registry.Prune(time.Now()); err != nil {
 				a.Log.Debug().Err(err).Msg("old jobs were not removed") // the list may be read-only
 			}

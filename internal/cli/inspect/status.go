@@ -35,17 +35,17 @@ func statusCommand(a *app.App) *cobra.Command {
 				format = "json"
 			}
 			if format != "text" && format != "json" && format != "dot" {
-				return app.Blamef("format", "is %q, and must be text, json or dot", format)
+				return app.FlagErrorf("format", "is %q, and must be text, json or dot", format)
 			}
-			a.Working = true
+			a.UsageChecked = true
 			view := render.Status{Rows: shownMembers}
 			if all {
 				view.Rows = 0
 			}
 			err := t.visit(
-				func(job running) (err error) {
+				func(job runningJob) (err error) {
 					view.Dashboard = job.Dashboard
-					view.JobStatus, err = ask(cmd.Context(), job.GetStatus, &wire.GetStatusRequest{})
+					view.JobStatus, err = callPromptly(cmd.Context(), job.GetStatus, &wire.GetStatusRequest{})
 					return err
 				},
 				func(note registry.Note) error {

@@ -32,8 +32,8 @@ func Commands(a *app.App) []*cobra.Command {
 	}
 }
 
-// askTime bounds a question to a driver, which may be frozen.
-const askTime = 10 * time.Second
+// callTimeout bounds a call to a driver, which may be frozen.
+const callTimeout = 10 * time.Second
 
 // A target says which job a command is about.
 type target struct{ name, driver, secretFile, state string }
@@ -52,15 +52,15 @@ func (t *target) register(cmd *cobra.Command) {
 	}))
 }
 
-// A running job is one whose driver can be called.
-type running struct {
+// A runningJob is one whose driver can be called.
+type runningJob struct {
 	registry.Job
 	*control.Conn
 }
 
-// visit calls live if the job is running, and otherwise ended.
-// A job may be between the two, so it tries again for a while.
-func (t *target) visit(live func(running) error, ended func(registry.Note) error) error {
+// visit calls live if the job is running, and otherwise ended. While the job is starting or
+// ending, neither works, so it tries again for a while.
+func (t *target) visit(live func(runningJob) error, ended func(registry.Note) error) error {
 	if err := app.CheckAddress(t.driver); err != nil {
 		return err
 	}
@@ -68,17 +68,17 @@ func (t *target) visit(live func(running) error, ended func(registry.Note) error
 	if err != nil {
 		return err
 	}
-	for start := time.Now(); ; time.Sleep(app.NamePoll) {
+	for start := time.Now(); ; time.Sleep(app.LookupPoll) {
 		err := t.visitOnce(secret, live, ended)
 		changing := errors.Is(err, store.ErrInUse) || errors.As(err, new(unreachable)) && t.driver == ""
-		if !changing || time.Since(start) > app.NameWait {
+		if !changing || time.Since(start) > app.LookupWait {
 			return err
 		}
 	}
 }
 
-func (t *target) visitOnce(secret string, live func(running) error, ended func(registry.Note) error) error {
-	notes, _ := registry.Notes() // FindJob tells of a registry that cannot be read
+func (t *target) visitOnce(secret string, live func(runningJob) error, ended func(registry.Note) error) error {
+	notes, _ := registry.Notes() // FindJob reports a registry that cannot be read
 	name := t.name
 	if t.state != "" {
 		dir, err := filepath.Abs(t.state)
@@ -90,7 +90,7 @@ func (t *target) visitOnce(secret string, live func(running) error, ended func(r
 	}
 	job, err := app.FindJob(name, t.driver, secret)
 	if err == nil {
-		return call(job, live)
+		return connectTo(job, live)
 	}
 	i := slices.IndexFunc(notes, func(n registry.Note) bool { return name == "" || n.Name == name })
 	switch {
@@ -109,14 +109,14 @@ func (t *target) visitOnce(secret string, live func(running) error, ended func(r
 // An unreachable error is that of a driver which may answer later.
 type unreachable struct{ error }
 
-func call(job registry.Job, live func(running) error) error {
+func connectTo(job registry.Job, live func(runningJob) error) error {
 	keys, err := handshake.DeriveKeys(job.Secret, job.Name)
 	if err != nil {
 		return err
 	}
 	conn := control.To(job.Address, keys.Control)
 	defer conn.Close()
-	err = live(running{job, conn})
+	err = live(runningJob{job, conn})
 	rpc, ok := errors.AsType[*connect.Error](err)
 	if !ok || connect.IsWireError(rpc) && rpc.Code() != connect.CodeUnavailable {
 		return control.Plain(err)
@@ -128,9 +128,9 @@ func call(job registry.Job, live func(running) error) error {
 	return unreachable{failure}
 }
 
-// ask makes a call that should be answered at once.
-func ask[Q, A any](ctx context.Context, rpc func(context.Context, *connect.Request[Q]) (*connect.Response[A], error), request *Q) (*A, error) {
-	ctx, cancel := context.WithTimeout(ctx, askTime)
+// callPromptly makes a call that should be answered at once.
+func callPromptly[Q, A any](ctx context.Context, rpc func(context.Context, *connect.Request[Q]) (*connect.Response[A], error), request *Q) (*A, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	response, err := rpc(ctx, connect.NewRequest(request))
 	if err != nil {
@@ -151,15 +151,15 @@ func statusOf(note registry.Note) *wire.JobStatus {
 	return s
 }
 
-// act is for a command that needs the job to be running, and must not be repeated.
-func (t *target) act(live func(running) error) error {
+// callOnce is for a command that needs the job to be running, and must not be repeated.
+func (t *target) callOnce(live func(runningJob) error) error {
 	secret, err := app.ReadSecret(t.secretFile)
-	if err = cmp.Or(app.CheckAddress(t.driver), err); err != nil {
+	if err := cmp.Or(app.CheckAddress(t.driver), err); err != nil {
 		return err
 	}
 	job, err := app.FindJob(t.name, t.driver, secret)
 	if err != nil {
 		return err
 	}
-	return call(job, live)
+	return connectTo(job, live)
 }

@@ -41,7 +41,7 @@ Otherwise, or with --json, print a line for each event from the job's start on. 
 goes away, watch waits for it, and misses no event.`,
 		Args: cobra.NoArgs, DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			a.Working = true
+			a.UsageChecked = true
 			if !asJSON && term.IsTerminal(int(os.Stdout.Fd())) {
 				return app.Interruptibly(cmd.Context(), f.draw)
 			}
@@ -67,7 +67,7 @@ type follower struct {
 	target
 	next      uint64
 	execution uint32
-	// lost is told when the driver has gone, and may come back.
+	// lost is called when the driver has gone, and may come back.
 	lost func(error)
 }
 
@@ -87,7 +87,7 @@ func (f *follower) follow(ctx context.Context, handle func(*wire.Event) error) e
 	}
 	for {
 		err := f.visit(
-			func(job running) error { return f.readDriver(ctx, job, take) },
+			func(job runningJob) error { return f.readDriver(ctx, job, take) },
 			func(note registry.Note) error { return f.readFile(note, take) })
 		switch {
 		case err == nil || errors.Is(err, errEnded):
@@ -105,9 +105,9 @@ func (f *follower) follow(ctx context.Context, handle func(*wire.Event) error) e
 	}
 }
 
-func (f *follower) readDriver(ctx context.Context, job running, take func(*wire.Event) error) error {
+func (f *follower) readDriver(ctx context.Context, job runningJob, take func(*wire.Event) error) error {
 	if f.execution == 0 {
-		status, err := ask(ctx, job.GetStatus, &wire.GetStatusRequest{})
+		status, err := callPromptly(ctx, job.GetStatus, &wire.GetStatusRequest{})
 		if err != nil {
 			return err
 		}
@@ -124,7 +124,7 @@ func (f *follower) readDriver(ctx context.Context, job running, take func(*wire.
 	return nil
 }
 
-// readFile has what a driver stored and did not live to send.
+// readFile takes the events that a driver stored, and stopped before it could send.
 func (f *follower) readFile(note registry.Note, take func(*wire.Event) error) error {
 	var events []*wire.Event
 	err := withStore(note, func(s *store.Store) error {
@@ -132,7 +132,8 @@ func (f *follower) readFile(note registry.Note, take func(*wire.Event) error) er
 		if err != nil {
 			return err
 		}
-		if f.name = note.Name; f.execution == 0 {
+		f.name = note.Name
+		if f.execution == 0 {
 			f.execution = next.Number - 1
 		}
 		for from := max(f.next, 1); from < next.FirstEvent; {
@@ -175,13 +176,13 @@ func (s *screen) change(f func()) {
 	f()
 }
 
-// draw shows the live view in the terminal's other screen, and leaves the last in this one.
+// draw shows the live view in the terminal's alternate screen, and leaves the last view in the main one.
 func (f *follower) draw(ctx context.Context) error {
 	var s screen
 	refresh := func(t *target) error {
 		return t.visit(
-			func(job running) error {
-				status, err := ask(ctx, job.GetStatus, &wire.GetStatusRequest{})
+			func(job runningJob) error {
+				status, err := callPromptly(ctx, job.GetStatus, &wire.GetStatusRequest{})
 				if err == nil {
 					t.name = job.Name
 					s.change(func() { s.JobStatus, s.Dashboard = status, job.Dashboard })
@@ -196,7 +197,7 @@ func (f *follower) draw(ctx context.Context) error {
 	if err := refresh(&f.target); err != nil {
 		return err
 	}
-	own := f.target // the follower goes on to change its own
+	own := f.target // a copy, since the follower changes its target
 	f.lost = func(err error) { s.change(func() { s.Trouble = "waiting for the driver: " + err.Error() }) }
 	followed := make(chan error, 1)
 	go func() {
@@ -227,7 +228,7 @@ func (f *follower) draw(ctx context.Context) error {
 			}
 			return errors.Join(err, app.Show(frame("\n")))
 		case <-time.After(redrawInterval):
-			_ = refresh(&own) // the follower tells of a driver that is gone
+			_ = refresh(&own) // the follower reports a driver that is gone
 		}
 	}
 }

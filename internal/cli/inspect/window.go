@@ -13,12 +13,12 @@ import (
 func parseWindow(since, until string, now time.Time) (from, to time.Time, err error) {
 	from, _, err = parseMoment(since, now)
 	if err != nil {
-		return from, to, app.Blamef("since", "%v", err)
+		return from, to, app.FlagErrorf("since", "%v", err)
 	}
 	to, layout, err := parseMoment(until, now)
 	switch {
 	case err != nil:
-		return from, to, app.Blamef("until", "%v", err)
+		return from, to, app.FlagErrorf("until", "%v", err)
 	case layout == time.DateOnly:
 		to = to.AddDate(0, 0, 1).Add(-time.Millisecond)
 	case strings.HasSuffix(layout, ":04"):
@@ -32,7 +32,7 @@ func parseWindow(since, until string, now time.Time) (from, to time.Time, err er
 	return from, to, nil
 }
 
-// parseMoment takes a time of day for the last time that it was that.
+// parseMoment reads a time without a date as its most recent occurrence.
 func parseMoment(text string, now time.Time) (t time.Time, layout string, err error) {
 	var ago app.Span
 	switch {
@@ -44,11 +44,13 @@ func parseMoment(text string, now time.Time) (t time.Time, layout string, err er
 		return now.Add(-time.Duration(ago)), "", nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateTime, "2006-01-02 15:04", time.DateOnly, time.TimeOnly, "15:04"} {
-		if t, err = time.ParseInLocation(layout, text, now.Location()); err != nil {
+		t, err = time.ParseInLocation(layout, text, now.Location())
+		if err != nil {
 			continue
 		}
 		if strings.HasPrefix(layout, "15") {
-			if t = time.Date(now.Year(), now.Month(), now.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), now.Location()); t.After(now) {
+			t = time.Date(now.Year(), now.Month(), now.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond(), now.Location())
+			if t.After(now) {
 				t = t.AddDate(0, 0, -1)
 			}
 		}

@@ -104,7 +104,8 @@ func (h History) topologyRows() [][]cell {
 	for _, t := range h.Topologies {
 		var changes []string
 		for _, d := range t.Left {
-			if changes = append(changes, d.ID+" "+d.Reason); d.Detail != "" {
+			changes = append(changes, d.ID+" "+d.Reason)
+			if d.Detail != "" {
 				changes[len(changes)-1] += " (" + text.FirstLine(d.Detail) + ")"
 			}
 		}
@@ -136,7 +137,8 @@ func Jobs(jobs []Job) string {
 	rows := [][]cell{cells(faint, "JOB", "STATE", "STARTED", "TOOK", "COMMAND")}
 	for _, j := range jobs {
 		row := cells(plain, j.Name, j.State, local(j.Started), "", "copse "+strings.Join(j.Command, " "))
-		if row[1].Style = stateStyle(j.State); !j.Ended.IsZero() {
+		row[1].Style = stateStyle(j.State)
+		if !j.Ended.IsZero() {
 			row[3].text = duration(j.Ended.Sub(j.Started))
 		}
 		rows = append(rows, row)

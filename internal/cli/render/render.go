@@ -1,5 +1,5 @@
 // Package render turns a job's status and history into text for a terminal, or for
-// Graphviz. Whatever a task or a user has written is shown as text, and never acts.
+// Graphviz. Whatever a task or a user has written is shown as text, with no control characters.
 package render
 
 import (
@@ -34,7 +34,7 @@ func Line(text string) string {
 	}, text)
 }
 
-// lines is Line for text of several, each of which it indents.
+// lines applies Line to each line of a text, and indents it.
 func lines(indent, text string) string {
 	var b strings.Builder
 	for line := range strings.SplitSeq(strings.TrimRight(text, "\n"), "\n") {
@@ -48,7 +48,7 @@ func lines(indent, text string) string {
 type cell struct {
 	lipgloss.Style
 	text string
-	// lead comes before the text, and is ours.
+	// lead comes before the text. It holds no user's text, and so is safe already.
 	lead string
 }
 
@@ -96,6 +96,15 @@ func table(indent string, rows [][]cell) string {
 	return b.String()
 }
 
+// Table lines up rows of plain text.
+func Table(texts [][]string) string {
+	var rows [][]cell
+	for _, row := range texts {
+		rows = append(rows, cells(plain, row...))
+	}
+	return table("", rows)
+}
+
 func duration(d time.Duration) string {
 	switch {
 	case d < time.Second:
@@ -112,7 +121,7 @@ func duration(d time.Duration) string {
 
 func local(t time.Time) string { return t.Local().Format(time.DateTime) }
 
-// stateStyle is for that of a job, a group, a member or a run.
+// stateStyle returns the style for the state of a job, a group, a member or a run.
 func stateStyle(state string) lipgloss.Style {
 	switch state {
 	case "running", "succeeded", "completed":

@@ -14,7 +14,7 @@ import (
 	"github.com/copse/copse/internal/text"
 )
 
-// maxProblems is how many are spelt out.
+// maxProblems is the most problems that a view lists.
 const maxProblems = 5
 
 // A Status is a view of where a job stands.
@@ -39,7 +39,8 @@ func (s Status) head() string {
 	default:
 		out.WriteString(" after " + took + ", at " + local(s.Time.AsTime()))
 	}
-	if out.WriteString("\n"); s.Dashboard != "" {
+	out.WriteString("\n")
+	if s.Dashboard != "" {
 		out.WriteString(faint.Render("dashboard: "+Line(s.Dashboard)) + "\n")
 	}
 	if len(s.Problems) > 0 {
@@ -92,7 +93,7 @@ func summary(g *wire.GroupStatus) string {
 	return message
 }
 
-// A tree is a group's, by rank.
+// A tree holds a group's members by rank, with each one's children.
 type tree struct {
 	*wire.GroupStatus
 	roots    []int
@@ -193,7 +194,8 @@ func (t tree) row(rank int, lead string) []cell {
 		name.text += " (leader)"
 	}
 	if m.Departure != "" {
-		if step = ""; m.Departure == "finished" {
+		step = ""
+		if m.Departure == "finished" {
 			doing.Style = faint
 		}
 	}
@@ -224,7 +226,7 @@ func Event(e *wire.Event, layout string) string {
 type Live struct {
 	Status
 	Events []*wire.Event
-	// Trouble is the watcher's own.
+	// Trouble says why the view is out of date, if it is.
 	Trouble string
 }
 

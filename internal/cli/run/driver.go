@@ -36,7 +36,7 @@ same command takes them back.`,
 			if err := cmp.Or(f.check(cmd), app.CheckAddress(f.listen)); err != nil {
 				return err
 			}
-			a.Working = true
+			a.UsageChecked = true
 			secret, err := app.ReadSecret(f.secretFile) // while a signal can still end a wait for a pipe
 			if err != nil {
 				return err
@@ -56,7 +56,8 @@ func drive(ctx context.Context, a *app.App, f *driverFlags, secret string) error
 	if err != nil {
 		return err
 	}
-	if config.Dir = cmp.Or(config.Dir, claim.StateDir()); config.Dir == "" {
+	config.Dir = cmp.Or(config.Dir, claim.StateDir())
+	if config.Dir == "" {
 		return fmt.Errorf("the driver needs a folder for its state, so give one with --state: %w", claim.Unlisted())
 	}
 	return a.Host(ctx, claim, config, func(d *driver.Driver) error {

@@ -2,7 +2,6 @@ package run
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"time"
 
@@ -59,29 +58,29 @@ func (f *jobFlags) register(cmd *cobra.Command) {
 func (f *jobFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
 	err := cmp.Or(
-		app.Blame("tasks", app.CheckTasks(f.tasks)), app.Blame("admin", app.CheckAddress(f.admin)),
-		app.Blame("network", app.CheckNetwork(network.Settings{Network: f.Network})), app.Blame("ports", app.CheckNetwork(network.Settings{Ports: f.Ports})),
-		app.Blame("advertise", app.CheckNetwork(f.Settings)),
+		app.ForFlag("tasks", app.CheckTasks(f.tasks)), app.ForFlag("admin", app.CheckAddress(f.admin)),
+		app.ForFlag("network", app.CheckNetwork(network.Settings{Network: f.Network})), app.ForFlag("ports", app.CheckNetwork(network.Settings{Ports: f.Ports})),
+		app.ForFlag("advertise", app.CheckNetwork(f.Settings)),
 	)
 	switch {
 	case err != nil:
 		return err
 	case given("min") && (f.min < 1 || f.min > f.tasks):
-		return app.Blamef("min", "is %d, and must be from 1 to the number of tasks, %d", f.min, f.tasks)
+		return app.FlagErrorf("min", "is %d, and must be from 1 to the number of tasks, %d", f.min, f.tasks)
 	case given("max") && (f.max < f.tasks || f.max > topology.MaxMembers):
-		return app.Blamef("max", "is %d, and must be from the number of tasks, %d, to %d", f.max, f.tasks, topology.MaxMembers)
+		return app.FlagErrorf("max", "is %d, and must be from the number of tasks, %d, to %d", f.max, f.tasks, topology.MaxMembers)
 	case f.patience <= 0:
-		return app.Blamef("patience", "is %v, and must be more than 0", f.patience)
+		return app.FlagErrorf("patience", "is %v, and must be more than 0", f.patience)
 	case f.adminCert != "" && f.adminKey == "":
-		return app.Blamef("admin-cert", "needs --admin-key")
+		return app.FlagErrorf("admin-cert", "needs --admin-key")
 	case f.adminKey != "" && f.adminCert == "":
-		return app.Blamef("admin-key", "needs --admin-cert")
+		return app.FlagErrorf("admin-key", "needs --admin-cert")
 	case given("job"):
-		err = app.Blame("job", text.CheckName("job's name", f.name))
+		err = app.ForFlag("job", text.CheckName("job's name", f.name))
 	}
 	return cmp.Or(err,
-		app.Blame("stall-limit", (&driver.Config{Tasks: 1, StallLimit: f.stallLimit}).Check()),
-		app.Blame("silence-limit", (&driver.Config{Tasks: 1, SilenceLimit: f.silenceLimit}).Check()),
+		app.ForFlag("stall-limit", (&driver.Config{Tasks: 1, StallLimit: f.stallLimit}).Check()),
+		app.ForFlag("silence-limit", (&driver.Config{Tasks: 1, SilenceLimit: f.silenceLimit}).Check()),
 	)
 }
 
@@ -96,16 +95,8 @@ func (f *jobFlags) config() driver.Config {
 // claimName takes a name that the user chose.
 func claimName(name string) (*registry.Claim, error) {
 	claim, err := registry.ClaimName(name)
-	if errors.Is(err, registry.ErrTaken) {
-		return nil, takenError(name)
+	if err != nil {
+		return nil, fmt.Errorf("a job named %q is running: add tasks to it with copse run --join, or choose another name with --job", name)
 	}
-	return claim, err
+	return claim, nil
 }
-
-type takenError string
-
-func (name takenError) Error() string {
-	return fmt.Sprintf("a job named %q is running: add tasks to it with copse run --join, or choose another name with --job", string(name))
-}
-
-func (takenError) Unwrap() error { return registry.ErrTaken }

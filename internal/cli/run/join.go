@@ -18,18 +18,19 @@ import (
 func addTasks(ctx context.Context, a *app.App, f *runFlags, secret string, c launch.Config) error {
 	job := registry.Job{Name: f.name, Address: f.node.head, Secret: secret}
 	var err error
-	for start := time.Now(); f.adds(); time.Sleep(app.NamePoll) {
-		if job, err = app.FindJob(f.name, f.driver, secret); err == nil || errors.Is(err, app.ErrSeveral) || time.Since(start) > app.NameWait {
+	for start := time.Now(); f.adds(); time.Sleep(app.LookupPoll) {
+		job, err = app.FindJob(f.name, f.driver, secret)
+		if err == nil || errors.Is(err, app.ErrSeveral) || time.Since(start) > app.LookupWait {
 			break
 		}
 	}
 	if err != nil {
 		return err
 	}
-	reaching, cancel := context.WithTimeout(ctx, f.patience)
+	dialing, cancel := context.WithTimeout(ctx, f.patience)
 	defer cancel()
 	var d *remote.Driver
-	err = app.Interruptibly(reaching, func(ctx context.Context) (err error) {
+	err = app.Interruptibly(dialing, func(ctx context.Context) (err error) {
 		d, err = remote.Dial(ctx, remote.Config{Job: job, Link: f.link, Stays: f.node.clustered, Patience: f.patience, Log: a.Log})
 		if err == nil && c.IDs == nil {
 			c.IDs, err = d.Reserve(ctx, f.tasks)

@@ -28,7 +28,7 @@ const (
 	defaultPort      = 7420
 	firstDerivedPort = 20000
 	derivedPorts     = 10000
-	// lookupTime is for a name that may not resolve until this node is ready.
+	// lookupTime bounds the lookup of node 0's name, which may not resolve until this node is ready.
 	lookupTime = 2 * time.Second
 )
 
@@ -38,9 +38,9 @@ type nodeFlags struct {
 	head         string
 
 	clustered bool
-	tasks     int // of this node
-	job       string
-	replaced  bool
+	tasks     int    // of this node
+	job       string // the scheduler's id
+	replaced  bool   // the scheduler restarts a node that fails
 }
 
 func (f *nodeFlags) register(cmd *cobra.Command) {
@@ -50,14 +50,15 @@ func (f *nodeFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.head, "head", "", "the `host` of node 0, perhaps with a port (default: as the scheduler says)")
 }
 
-// settle fills in from the scheduler what the flags leave open.
-func (f *nodeFlags) settle(cmd *cobra.Command, hasDriver bool) error {
+// complete fills in from the scheduler what the flags leave open.
+func (f *nodeFlags) complete(cmd *cobra.Command, hasDriver bool) error {
 	given := cmd.Flags().Changed
 	found, scheduled := environ.DetectNode(os.Getenv)
 	if given("nodes") && (f.count < 1 || f.count > topology.MaxMembers) {
 		return fmt.Errorf("--nodes is %d, and must be from 1 to %d", f.count, topology.MaxMembers)
 	}
-	if f.clustered = f.count != 1 && (scheduled || given("nodes") || given("node") || given("head")); !f.clustered {
+	f.clustered = f.count != 1 && (scheduled || given("nodes") || given("node") || given("head"))
+	if !f.clustered {
 		if f.index != 0 {
 			return fmt.Errorf("--node is %d, and there is only node 0", f.index)
 		}
@@ -94,7 +95,7 @@ func (f *nodeFlags) settle(cmd *cobra.Command, hasDriver bool) error {
 	return network.CheckAddress(f.head)
 }
 
-// name gives a job that has none the same on every node. It is part of every key, so
+// name returns a name for the job that every node derives alike. It is part of every key, so
 // it keeps out nodes that disagree on the job's size and, without a scheduler's id,
 // those left over from a run of another program or on other data.
 func (f *nodeFlags) name(program string, args []string) string {
@@ -111,9 +112,9 @@ func (f *nodeFlags) onLoopback() bool {
 	return ip.IsLoopback() || host == "localhost"
 }
 
-// lead sets up node 0's driver. It listens at every address, since the others may
+// configureDriver sets up node 0's driver. It listens at every address, since the others may
 // know this host by one that its own name does not resolve to here.
-func (f *nodeFlags) lead(ctx context.Context, c *driver.Config) {
+func (f *nodeFlags) configureDriver(ctx context.Context, c *driver.Config) {
 	c.Launchers, c.Address = f.count-1, f.head
 	if f.onLoopback() {
 		return
@@ -128,7 +129,7 @@ func (f *nodeFlags) lead(ctx context.Context, c *driver.Config) {
 	c.Address = ":" + port
 }
 
-// A hopeful driver has a scheduler that may start more tasks at any time.
-type hopeful struct{ *driver.Driver }
+// A replenished driver has a scheduler that may start more tasks at any time.
+type replenished struct{ *driver.Driver }
 
-func (hopeful) NoMoreTasks() {}
+func (replenished) NoMoreTasks() {}

@@ -147,7 +147,7 @@ func (p *plan) findProgram(program string) string {
 	}
 	if _, err := os.Stat(program); err != nil {
 		if _, err := exec.LookPath(program); err != nil {
-			p.programErr = app.Blame("program", fmt.Errorf("there is no program %q: it is no file, folder or command on PATH", program))
+			p.programErr = app.ForFlag("program", fmt.Errorf("there is no program %q: it is no file, folder or command on PATH", program))
 		}
 	}
 	return program

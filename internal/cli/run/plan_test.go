@@ -39,7 +39,7 @@ var badPlans = map[string]string{
 	"tasks: 2\nports: many":                  "line 2: ",
 	"tasks: 2\nkeep-size: 64":                "line 2: keep-size cannot be",
 	"tasks: 2\nplaintext: maybe":             `line 2: the value is "maybe", and must be true or false`,
-	"tasks: 2\nids: [a, a]":                  "line 2: ids lists a twice",
+	"tasks: 2\nids: [a, a]":                  "line 2: the task's id \"a\" is listed twice",
 	"tasks: 2\nargs: -k 3":                   "line 2: the value must be a list",
 	"tasks: 2\nenv: {A=B: c}":                `line 2: no variable can be named "A=B"`,
 	"tasks: 1\ninputs: {a: b}\ninput-dir: c": "line 3: input-dir does not go with named inputs",

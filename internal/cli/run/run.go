@@ -85,9 +85,10 @@ names another. All need the job's secret.`,
 				}
 			}
 			if len(args) == 0 {
-				if args = f.plan.command; f.plan.programErr != nil {
+				if f.plan.programErr != nil {
 					return f.plan.locate(f.plan.programErr)
 				}
+				args = f.plan.command
 			}
 			if len(args) == 0 {
 				return errors.New("name the program to run")
@@ -95,7 +96,7 @@ names another. All need the job's secret.`,
 			if err := f.check(cmd); err != nil {
 				return f.plan.locate(err)
 			}
-			a.Working = true
+			a.UsageChecked = true
 			return run(cmd.Context(), a, &f, args[0], args[1:])
 		},
 	}
@@ -124,61 +125,60 @@ func (f *runFlags) registerAll(cmd *cobra.Command) {
 	flags.StringVar(&f.driver, "driver", "", "add the tasks to the job whose driver is at this `address`")
 }
 
+// adds reports whether the tasks are added to a job that has its driver already.
 func (f *runFlags) adds() bool { return f.join || f.driver != "" }
 
 func (f *runFlags) check(cmd *cobra.Command) error {
 	given := cmd.Flags().Changed
-	if err := f.node.settle(cmd, f.adds()); err != nil {
+	if err := f.node.complete(cmd, f.adds()); err != nil {
 		return err
 	}
 	if f.ids == nil && !f.node.clustered && !f.adds() {
 		f.ids = f.plan.members()
 	}
 	if !given("tasks") {
-		if f.tasks = cmp.Or(len(f.ids), f.plan.tasks()); f.node.clustered {
+		f.tasks = cmp.Or(len(f.ids), f.plan.tasks())
+		if f.node.clustered {
 			f.tasks = max(len(f.ids), 1)
 		}
 	}
 	// From here on, tasks is the job's size.
-	if f.node.tasks = f.tasks; f.node.clustered && app.CheckTasks(f.tasks) == nil {
-		if f.tasks *= f.node.count; f.tasks > topology.MaxMembers {
-			return app.Blame("tasks", fmt.Errorf("%d nodes of %d tasks are more than the limit, %d", f.node.count, f.node.tasks, topology.MaxMembers))
+	f.node.tasks = f.tasks
+	if f.node.clustered && app.CheckTasks(f.tasks) == nil {
+		f.tasks *= f.node.count
+		if f.tasks > topology.MaxMembers {
+			return app.ForFlag("tasks", fmt.Errorf("%d nodes of %d tasks are more than the limit, %d", f.node.count, f.node.tasks, topology.MaxMembers))
 		}
 	}
 	for _, flag := range driverFlagNames {
 		if f.adds() && given(flag) {
-			return app.Blamef(flag, "was set when the job was started, and added tasks cannot change it")
+			return app.FlagErrorf(flag, "was set when the job was started, and added tasks cannot change it")
 		}
 	}
-	for i, id := range f.ids {
-		if err := text.CheckName("task's id", id); err != nil {
-			return app.Blame("ids", err)
-		}
-		if slices.Contains(f.ids[:i], id) {
-			return app.Blamef("ids", "lists %s twice", id)
-		}
+	if err := text.CheckNames("task's id", f.ids); err != nil {
+		return app.ForFlag("ids", err)
 	}
 	_, inputErr := f.files()
 	faultsErr := launch.CheckFaults(f.faults)
-	switch err := cmp.Or(f.jobFlags.check(cmd), app.Blame("link", app.CheckLink(f.link)), app.CheckAddress(f.driver), inputErr); {
+	switch err := cmp.Or(f.jobFlags.check(cmd), app.ForFlag("link", app.CheckLink(f.link)), app.CheckAddress(f.driver), inputErr); {
 	case err != nil:
 		return err
 	case len(f.ids) > 0 && len(f.ids) != f.node.tasks:
-		return app.Blamef("ids", "lists %d tasks, and -n is %d", len(f.ids), f.node.tasks)
+		return app.FlagErrorf("ids", "lists %d tasks, and -n is %d", len(f.ids), f.node.tasks)
 	case f.restarts < 0:
-		return app.Blamef("restarts", "cannot be negative")
+		return app.FlagErrorf("restarts", "cannot be negative")
 	case f.chaos < 0:
-		return app.Blamef("chaos", "cannot be negative")
+		return app.FlagErrorf("chaos", "cannot be negative")
 	case f.link == string(network.SHM) && f.node.clustered && !f.adds() && !f.node.onLoopback():
-		return app.Blamef("link", "shm cannot join several hosts; the default uses shared memory within each")
+		return app.FlagErrorf("link", "shm cannot join several hosts; the default uses shared memory within each")
 	case f.chaos > 0 && f.node.clustered:
-		return app.Blamef("chaos", "is for one node: several could kill at once, and take a group below its minimum")
+		return app.FlagErrorf("chaos", "is for one node: several could kill at once, and take a group below its minimum")
 	case f.chaos > 0 && !f.adds() && max(f.tasks, f.max) == 1:
-		return app.Blamef("chaos", "never strikes a group's last member, so it needs at least 2 tasks")
+		return app.FlagErrorf("chaos", "never strikes a group's last member, so it needs at least 2 tasks")
 	case faultsErr != nil:
-		return app.Blamef("chaos-faults", "%v", faultsErr)
+		return app.FlagErrorf("chaos-faults", "%v", faultsErr)
 	case len(f.faults) > 0 && !given("chaos"):
-		return app.Blamef("chaos-faults", "needs --chaos, which says how often they strike")
+		return app.FlagErrorf("chaos-faults", "needs --chaos, which says how often they strike")
 	case given("secret-file") && f.join:
 		return errors.New("--join finds the job's secret by itself, and takes no --secret-file")
 	}
@@ -192,16 +192,16 @@ var driverFlagNames = []string{"min", "max", "stall-limit", "silence-limit", "ad
 // exists is for each task to find, so that its record says so.
 func (f *runFlags) files() ([]string, error) {
 	if f.inputDir != "" && len(f.inputs) > 0 {
-		return nil, app.Blamef("input-dir", "does not go with named inputs: a task has one or the other")
+		return nil, app.FlagErrorf("input-dir", "does not go with named inputs: a task has one or the other")
 	}
 	inputs := map[string]string{}
 	for _, input := range f.inputs {
 		name, path, _ := strings.Cut(input, "=")
 		if err := text.CheckName("input's name", name); err != nil {
-			return nil, app.Blame("input", err)
+			return nil, app.ForFlag("input", err)
 		}
 		if path == "" || inputs[name] != "" {
-			return nil, app.Blamef("input", "has %q, and must be NAME=PATH, with each name once", input)
+			return nil, app.FlagErrorf("input", "has %q, and must be NAME=PATH, with each name once", input)
 		}
 		inputs[name] = path
 	}
@@ -228,7 +228,7 @@ func run(ctx context.Context, a *app.App, f *runFlags, program string, args []st
 	if err != nil {
 		return err
 	}
-	// A signal that comes between the steps below keeps here for the launcher.
+	// Subscribing early holds for the launcher any signal that comes between the steps below.
 	var unsubscribe func()
 	c.Signals, unsubscribe = launch.Signals()
 	defer unsubscribe()
@@ -285,10 +285,10 @@ func startJob(ctx context.Context, a *app.App, f *runFlags, secret string, c lau
 	)
 	switch {
 	case f.node.clustered:
-		f.node.lead(ctx, &config)
-		claim, _ = registry.ClaimName(config.Job) // the other nodes go by its port
+		f.node.configureDriver(ctx, &config)
+		claim, _ = registry.ClaimName(config.Job) // a taken name is no harm, since the other nodes find the driver by its port
 	case f.name == "":
-		config.Job, claim = nameAfter(a, c.Program)
+		config.Job, claim = claimProgramName(c.Program)
 	default:
 		if claim, err = claimName(f.name); err != nil {
 			return err
@@ -296,9 +296,9 @@ func startJob(ctx context.Context, a *app.App, f *runFlags, secret string, c lau
 	}
 	return a.Host(ctx, claim, config, func(d *driver.Driver) error {
 		a.Log.Info().Str("job", d.Job()).Msg("dashboard: " + d.DashboardURL())
-		c.Driver, c.Env = d, append(c.Env, app.Reported...)
+		c.Driver, c.Env = d, append(c.Env, app.ReportedEnv...)
 		if f.node.replaced {
-			c.Driver = hopeful{d}
+			c.Driver = replenished{d}
 		}
 		// A node cannot tell that its job is doomed, and declared groups have minimums of their own.
 		if !f.node.clustered && config.Groups == nil {
@@ -308,25 +308,20 @@ func startJob(ctx context.Context, a *app.App, f *runFlags, secret string, c lau
 	})
 }
 
-// nameAfter claims the first free name of "program", "program-2" and so on. A job
-// that nobody named can do without a claim, as where the home folder is read-only.
-func nameAfter(a *app.App, program string) (string, *registry.Claim) {
+// claimProgramName claims the first free name of "program", "program-2" and so on.
+func claimProgramName(program string) (string, *registry.Claim) {
 	base := filepath.Base(program)
 	if text.CheckName("name", base+"-00000") != nil {
 		base = environ.DefaultJob
 	}
 	for n, name := 2, base; ; n, name = n+1, fmt.Sprintf("%s-%d", base, n) {
 		claim, err := registry.ClaimName(name)
-		if err == nil && claim.LastNote().Pinned { // its driver may come back
-			claim.Release()
+		if err != nil { // a running job has the name
 			continue
 		}
-		if errors.Is(err, registry.ErrTaken) {
-			continue
+		if !claim.LastNote().Pinned { // or else a stopped driver may resume under it
+			return name, claim
 		}
-		if err != nil {
-			a.Log.Warn().Err(err).Msg("other commands will not find this job, and its history is kept only with --state")
-		}
-		return name, claim
+		claim.Release()
 	}
 }

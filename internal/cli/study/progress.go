@@ -31,25 +31,26 @@ type studyProgress struct {
 	log    zerolog.Logger
 	out    io.Writer // the log's
 	live   bool
-	told   map[int]bool
+	logged map[int]bool
 	footer []string // as it is on the screen
 }
 
-// showProgress does so until stop is called.
+// showProgress logs the study's progress until stop is called.
 func showProgress(a *app.App, s *study.Study) (stop func()) {
-	p := &studyProgress{log: a.Log, out: a.Stderr, told: map[int]bool{}}
+	p := &studyProgress{log: a.Log, out: a.Stderr, logged: map[int]bool{}}
 	p.live = a.LogFormat == "text" && a.Log.Info().Enabled() && isatty.IsTerminal(os.Stderr.Fd()) && os.Getenv("TERM") != "dumb"
 	for _, t := range s.Record().Trials {
-		p.told[t.Number] = t.Finished()
+		p.logged[t.Number] = t.Finished()
 	}
 	var updater sync.WaitGroup
 	stopped := make(chan struct{})
 	updater.Go(func() {
-		for tick := time.Tick(progressInterval); ; p.update(s.Record()) {
+		for tick := time.Tick(progressInterval); ; {
 			select {
 			case <-stopped:
 				return
 			case <-tick:
+				p.update(s.Record())
 			}
 		}
 	})
@@ -64,10 +65,10 @@ func showProgress(a *app.App, s *study.Study) (stop func()) {
 func (p *studyProgress) update(r *study.Record) {
 	best := r.Best()
 	for _, t := range r.Trials {
-		if !t.Finished() || p.told[t.Number] {
+		if !t.Finished() || p.logged[t.Number] {
 			continue
 		}
-		p.told[t.Number] = true
+		p.logged[t.Number] = true
 		p.draw(nil)
 		event, text := p.log.Info(), fmt.Sprintf("%s %s in %s: %s", t.Name(), t.State, timeOf(t), describeTrial(r, t))
 		if t.State == study.Failed {
@@ -103,7 +104,7 @@ func footerOf(r *study.Record) []string {
 	if best := r.Best(); best != nil {
 		summary += fmt.Sprintf("  best %s (%s)", objectiveOf(r, *best), best.Name())
 	}
-	lines := []string{"", render.Line(summary + "  " + tally(r))}
+	lines := []string{"", render.Line(summary + "  " + countByState(r))}
 	for _, t := range r.Trials {
 		if t.State == study.Running && len(lines) < 2+footerTrials {
 			step := t.Curves[r.Spec.Objective.Metric].Latest.Step
@@ -120,7 +121,8 @@ func (p *studyProgress) draw(footer []string) {
 		return
 	}
 	text := strings.Repeat(erasePrevious, len(p.footer))
-	if p.footer = footer; len(footer) > 0 {
+	p.footer = footer
+	if len(footer) > 0 {
 		text += noWrap + strings.Join(footer, "\n") + wrap + "\n"
 	}
 	fmt.Fprint(p.out, text)

@@ -76,15 +76,17 @@ func (f *studyFlags) list() error {
 	documents, rows := []studyDocument{}, [][]string{{"NAME", "STATE", "ALGORITHM", "BEST", "BEGAN", "TRIALS"}}
 	for _, name := range names {
 		r, readErr := study.Read(f.dir, name)
-		if err = errors.Join(err, readErr); readErr != nil {
+		if readErr != nil {
+			err = errors.Join(err, readErr)
 			continue
 		}
 		d, best := f.document(r), "-"
-		if d.Trials = nil; d.Best != nil {
+		d.Trials = nil
+		if d.Best != nil {
 			best = objectiveOf(r, *r.Best())
 		}
 		documents = append(documents, d)
-		rows = append(rows, []string{name, string(r.State), r.Spec.Algorithm.Name, best, r.Created.Local().Format("2006-01-02 15:04"), tally(r)})
+		rows = append(rows, []string{name, string(r.State), r.Spec.Algorithm.Name, best, r.Created.Local().Format("2006-01-02 15:04"), countByState(r)})
 	}
 	if f.json {
 		return errors.Join(err, app.PrintJSON(documents))
@@ -96,7 +98,7 @@ func (f *studyFlags) show(r *study.Record) error {
 	if f.json {
 		return app.PrintJSON(f.document(r))
 	}
-	return app.Show(trialTable(r, r.Trials, "NOTES", notesOn) + "\n" + f.conclusion(r))
+	return app.Show(trialTable(r, r.Trials, "NOTES", notesOn) + "\n" + f.summary(r))
 }
 
 func (f *studyFlags) models(r *study.Record) error {
@@ -110,13 +112,13 @@ func (f *studyFlags) models(r *study.Record) error {
 	}
 }
 
-// conclusion tells how the study stands, and gives its best trial with every digit.
-func (f *studyFlags) conclusion(r *study.Record) string {
+// summary tells how the study stands, and gives its best trial with every digit.
+func (f *studyFlags) summary(r *study.Record) string {
 	text := fmt.Sprintf("Study %s: %s", r.Spec.Name, r.State)
 	if r.Reason != "" {
 		text += ", since " + render.Line(r.Reason)
 	}
-	text += "\nTrials: " + tally(r) + "\n"
+	text += "\nTrials: " + countByState(r) + "\n"
 	best := r.Best()
 	if best == nil {
 		return text
@@ -208,8 +210,8 @@ func notesOn(t study.Trial) string {
 	return strings.Join(notes, "; ")
 }
 
-// tally counts the trials by state.
-func tally(r *study.Record) string {
+// countByState returns a phrase such as "2 succeeded, 1 failed".
+func countByState(r *study.Record) string {
 	var counts []string
 	for _, state := range []study.State{study.Succeeded, study.Stopped, study.Failed, study.Interrupted, study.Running} {
 		if n := r.Count(state); n > 0 {

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/copse/copse/internal/cli/app"
@@ -22,7 +21,6 @@ import (
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/katib"
 	"github.com/copse/copse/internal/cli/render"
-	"github.com/copse/copse/internal/interrupt"
 	"github.com/copse/copse/internal/launch"
 )
 
@@ -53,7 +51,7 @@ func studyCommand(a *app.App) *cobra.Command {
 		&cobra.Command{
 			Use: "list", Short: "List the studies", Args: cobra.NoArgs,
 			RunE: func(*cobra.Command, []string) error {
-				a.Working = true
+				a.UsageChecked = true
 				return f.list()
 			},
 		},
@@ -62,21 +60,21 @@ func studyCommand(a *app.App) *cobra.Command {
 	return cmd
 }
 
-func studyReader(a *app.App, f *studyFlags, name, short string, tell func(*study.Record) error) *cobra.Command {
+func studyReader(a *app.App, f *studyFlags, name, short string, display func(*study.Record) error) *cobra.Command {
 	return &cobra.Command{
 		Use: name + " [NAME]", Short: short, Args: cobra.MaximumNArgs(1),
 		Long: short + ". NAME is needed if there are several studies.",
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-			names, _ := study.List(f.dir) // nothing to offer
+			names, _ := study.List(f.dir) // after an error there is nothing to offer
 			return names, cobra.ShellCompDirectiveNoFileComp
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			a.Working = true
+			a.UsageChecked = true
 			r, err := f.read(args)
 			if err != nil {
 				return err
 			}
-			return tell(r)
+			return display(r)
 		},
 	}
 }
@@ -124,11 +122,11 @@ that were running are run again. A second signal kills them without waiting.`,
 			case f.options.Lease <= 0:
 				return fmt.Errorf("--lease is %v, and must be more than 0", f.options.Lease)
 			}
-			a.Working = true
-			hurry, stop := secondInterrupt(cmd.Context())
-			defer stop()
-			f.launcher.Hurry = hurry
-			return app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return runStudy(ctx, a, f, args[0]) })
+			a.UsageChecked = true
+			return app.InterruptiblyTwice(cmd.Context(), func(ctx context.Context, second <-chan struct{}) error {
+				f.launcher.Hurry = second
+				return runStudy(ctx, a, f, args[0])
+			})
 		},
 	}
 	flags := cmd.Flags()
@@ -143,34 +141,6 @@ that were running are run again. A second signal kills them without waiting.`,
 	flags.BoolVar(&f.serve, "serve", false, "run no trials here, and leave them to outside workers")
 	flags.DurationVar(&f.options.Lease, "lease", time.Minute, "how long an outside worker may be silent before it loses its trial")
 	return cmd
-}
-
-// secondInterrupt closes a channel at the second request to stop, until stop is called.
-func secondInterrupt(ctx context.Context) (_ <-chan struct{}, stop func()) {
-	signals, unsubscribe := launch.Signals()
-	ctx, cancel := context.WithCancel(ctx)
-	second := make(chan struct{})
-	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		var first time.Time
-		for {
-			request, ok := errors.AsType[*launch.InterruptError](launch.AwaitInterrupt(ctx, signals))
-			switch {
-			case !ok:
-				return
-			case first.IsZero():
-				first = time.Now()
-			case interrupt.Hurries(request.Signal, time.Since(first)):
-				close(second)
-				return
-			}
-		}
-	})
-	return second, func() {
-		cancel()
-		watcher.Wait()
-		unsubscribe()
-	}
 }
 
 func readExperiment(a *app.App, path string, serve bool) (study.Spec, error) {
@@ -235,14 +205,14 @@ func runStudy(ctx context.Context, a *app.App, f *studyFlags, path string) error
 		a.Log.Info().Msgf("the study in %s has ended already; remove that folder to run it afresh", render.Line(s.Folder()))
 		err = s.Wait(ctx)
 	} else {
-		err = conduct(ctx, a, f, s)
+		err = serveAndRun(ctx, a, f, s)
 	}
 	err = errors.Join(err, s.Close())
 	switch r := s.Record(); {
 	case f.json:
 		return errors.Join(err, printUnlessStuck(ctx, func() error { return app.PrintJSON(f.document(r)) }))
 	case r.State != study.Failed || r.Best() != nil: // or else the error tells it all
-		return errors.Join(err, printUnlessStuck(ctx, func() error { return app.Show(f.conclusion(r)) }))
+		return errors.Join(err, printUnlessStuck(ctx, func() error { return app.Show(f.summary(r)) }))
 	}
 	return err
 }
@@ -264,8 +234,8 @@ func printUnlessStuck(ctx context.Context, write func() error) error {
 	}
 }
 
-// conduct serves a study and runs it.
-func conduct(ctx context.Context, a *app.App, f *studyFlags, s *study.Study) error {
+// serveAndRun serves a study's page, and runs its trials or waits for outside workers to.
+func serveAndRun(ctx context.Context, a *app.App, f *studyFlags, s *study.Study) error {
 	f.host.Job, f.host.Tasks, f.host.Log = "study", 1, a.Log // it launches nothing
 	host, err := driver.Start(context.WithoutCancel(ctx), f.host)
 	if err != nil {
@@ -275,26 +245,27 @@ func conduct(ctx context.Context, a *app.App, f *studyFlags, s *study.Study) err
 	link, r := s.Mount(host), s.Record()
 	// Outside workers need the admin token, which must not be in a log.
 	_, token := host.Tokens()
-	contact := filepath.Join(s.Folder(), "worker.env")
-	if err := os.WriteFile(contact, fmt.Appendf(nil, "COPSE_STUDY_URL=%s\nCOPSE_STUDY_TOKEN=%s\n", host.AdminURL(), token), 0o600); err != nil {
+	envFile := filepath.Join(s.Folder(), "worker.env")
+	if err := os.WriteFile(envFile, fmt.Appendf(nil, "COPSE_STUDY_URL=%s\nCOPSE_STUDY_TOKEN=%s\n", host.AdminURL(), token), 0o600); err != nil {
 		return err
 	}
-	defer os.Remove(contact)
+	defer os.Remove(envFile)
 
 	if len(r.Trials) > 0 {
-		a.Log.Info().Msgf("resuming study %s: %s", r.Spec.Name, tally(r))
+		a.Log.Info().Msgf("resuming study %s: %s", r.Spec.Name, countByState(r))
 	}
 	a.Log.Info().Msgf("study %s is kept in %s, and its page is %s", r.Spec.Name, render.Line(s.Folder()), link)
 	defer showProgress(a, s)()
 	if !f.serve {
 		return s.Run(ctx, f.launcher.Work)
 	}
-	a.Log.Info().Msgf("waiting for workers; %s has their address and token", render.Line(contact))
-	if err = s.Wait(ctx); ctx.Err() == nil {
-		time.Sleep(farewell)
+	a.Log.Info().Msgf("waiting for workers; %s has their address and token", render.Line(envFile))
+	err = s.Wait(ctx)
+	if ctx.Err() == nil {
+		time.Sleep(lingerTime)
 	}
 	return err
 }
 
-// farewell is for outside workers to hear that the study has ended.
-const farewell = time.Second
+// lingerTime is how long the service stays up, so that outside workers hear that the study has ended.
+const lingerTime = time.Second

@@ -23,7 +23,7 @@ const (
 // program's output, and is complete after a crash.
 type Queue struct {
 	w io.Writer
-	// direct writes to w without the queue. It tells of dropped entries.
+	// direct writes to w without the queue. It reports dropped entries.
 	direct zerolog.Logger
 
 	mu      sync.Mutex
@@ -31,7 +31,8 @@ type Queue struct {
 	queued  int
 	// drained is nil unless a goroutine is writing, which closes it as it ends.
 	drained chan struct{}
-	// paidUntil is the time up to which the allowance for waiting is used up.
+	// paidUntil rations waiting, as a token bucket does: each wait moves it forward by
+	// waitShare times its length, and nobody waits once it has reached the present.
 	paidUntil time.Time
 }
 

@@ -29,7 +29,8 @@ func RunRecovery(ctx context.Context, t *task.Task, report func(Result) error) e
 	readClocks := func(ctx context.Context) error { return clock.Do(ctx, &latest, time.Now().UnixNano()) }
 
 	for round, size := 0, g.Size(); g.Size() == size; round++ {
-		if before = latest; round == roundsBeforeKill && g.Rank() == 1 {
+		before = latest
+		if round == roundsBeforeKill && g.Rank() == 1 {
 			return killSelf()
 		}
 		if err := g.Round(ctx, readClocks); err != nil {

@@ -11,7 +11,7 @@ import (
 // A workload is a step on n elements.
 type workload struct {
 	step func(context.Context) error
-	// check spoils the destinations, takes one more step, and counts wrong values.
+	// check overwrites the destinations, takes one more step, and counts wrong values.
 	check     func(context.Context) (wrong int, err error)
 	busFactor float64
 }
