@@ -51,7 +51,8 @@ func main() {
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
@@ -84,7 +85,7 @@ func run(ctx context.Context) (missed error) {
 	for _, command := range commands {
 		var costs [2]cost
 		for range max(*runs, 1) {
-			for size := range costs { // in turns, so that a busy spell strikes both
+			for size := range costs { // in turns, so that other load on the machine affects both
 				c, err := measure(ctx, copse, append(strings.Fields(command), files[size]...))
 				if err != nil {
 					return err
@@ -135,7 +136,8 @@ func measure(ctx context.Context, copse string, args []string) (cost, error) {
 			Bytes   int
 		}
 		if json.Unmarshal(line, &entry) == nil && entry.Message == "exchanged batches" {
-			if c.exchanges++; c.exchanges > 1 {
+			c.exchanges++
+			if c.exchanges > 1 {
 				c.traffic = max(c.traffic, entry.Bytes)
 			}
 		}

@@ -52,7 +52,8 @@ func hostTasks(ctx context.Context) error {
 			return work(ctx, t, func(version uint64) {
 				mu.Lock()
 				defer mu.Unlock()
-				if arrived[version]++; arrived[version] == len(all) {
+				arrived[version]++
+				if arrived[version] == len(all) {
 					fmt.Println(usage.Descriptors()-unlinked, len(all)) // a link takes one descriptor
 				}
 			})
@@ -61,7 +62,7 @@ func hostTasks(ctx context.Context) error {
 	return working.Wait()
 }
 
-// work counts the members in Round after Round, and tells of each version's first.
+// work counts the members in Round after Round, and calls entered after the first in each version.
 func work(ctx context.Context, t *task.Task, entered func(version uint64)) error {
 	var rounds int
 	g, err := t.Join(ctx, "scale", task.Share(&rounds, codec.Gob[int]()))

@@ -85,7 +85,8 @@ func (m *Matrix) fetch(ctx context.Context, requestFor func(i int, p part) Reque
 	}
 	values := make([]*mat.Dense, len(results))
 	for i, r := range results {
-		if values[i] = r[1].Value; !algebra.Finite(values[i]) {
+		values[i] = r[1].Value
+		if !algebra.Finite(values[i]) {
 			return nil, fmt.Errorf("%s: %w", m.parts[i].Source, errOverflow)
 		}
 	}
@@ -94,7 +95,7 @@ func (m *Matrix) fetch(ctx context.Context, requestFor func(i int, p part) Reque
 
 // fetchAll is fetch with one request for all parts, whose inputs are m and the others.
 func (m *Matrix) fetchAll(ctx context.Context, r Request, others ...*Matrix) ([]*mat.Dense, error) {
-	inputs, err := m.beside(others)
+	inputs, err := m.inputIDs(others)
 	if err != nil {
 		return nil, err
 	}

@@ -19,14 +19,14 @@ type batch struct {
 }
 
 // A channel is the calls of which a step consists. In a flat tree, requests and answers
-// go straight between the leader and each site. Pledges come between, and only for a pool.
+// go straight between the leader and each site. Mask seeds come between, and only for a pool.
 //
 // A site's errors travel in its answer, and never abort the step, since the cause of an
 // abort is told to every member.
 type channel struct {
 	requests *groupcomm.Scatter[batch]
 	answers  *groupcomm.Gather[Answer]
-	pledges  *groupcomm.AllToAll[pledge]
+	seeds    *groupcomm.AllToAll[maskSeed]
 	// traffic counts the bytes of requests and answers.
 	traffic *atomic.Int64
 }
@@ -39,7 +39,7 @@ func newChannel(g *groupcomm.Group) (channel, error) {
 	return channel{
 		requests: groupcomm.NewScatter(g, "requests", metered[[]batch]{codec.Gob[[]batch](), traffic}, root),
 		answers:  groupcomm.NewGather(g, "answers", metered[Answer]{codec.Gob[Answer](), traffic}, root),
-		pledges:  groupcomm.NewAllToAll(g, "pledges", codec.Gob[pledge]()),
+		seeds:    groupcomm.NewAllToAll(g, "seeds", codec.Gob[maskSeed]()),
 		traffic:  traffic,
 	}, nil
 }

@@ -1,6 +1,7 @@
 package federated
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,9 +25,9 @@ type Coordinator struct {
 	channel channel
 	sites   []string // by rank
 
-	// turn holds a token while a batch is under way, and guards over.
+	// turn holds a token while a batch is under way, and guards err.
 	turn chan struct{}
-	over error
+	err  error // why no more batches can be sent
 
 	mu       sync.Mutex
 	analyses int
@@ -75,25 +76,25 @@ func (c *Coordinator) exchange(ctx context.Context, batches []batch) (answers []
 	if err := ctx.Err(); err != nil { // before the group hears of it, so that other analyses go on
 		return nil, err
 	}
-	if c.over != nil {
-		return nil, c.over
+	if c.err != nil {
+		return nil, c.err
 	}
-	c.over = c.group.Step(ctx, func(ctx context.Context) error {
+	c.err = c.group.Step(ctx, func(ctx context.Context) error {
 		if err := c.channel.requests.Send(ctx, batches); err != nil {
 			return err
 		}
 		if batches[0].Pooled > 0 {
-			if _, _, err := c.channel.pledge(ctx, c.group, 0); err != nil {
+			if _, _, err := c.channel.exchangeSeeds(ctx, c.group, 0); err != nil {
 				return err
 			}
 		}
 		return c.channel.answers.Receive(ctx, &answers)
 	})
-	if c.over != nil {
-		return nil, c.over
+	if c.err != nil {
+		return nil, c.err
 	}
 	if batches[0].Last {
-		c.over = errClosed
+		c.err = errClosed
 	}
 	zerolog.Ctx(ctx).Debug().Int64("bytes", c.channel.traffic.Swap(0)).Msg("exchanged batches")
 	return answers, nil
@@ -134,7 +135,7 @@ func (a *Analysis) Checks() Checks {
 	return a.checks
 }
 
-// newID returns one that no caller chooses.
+// newID returns a negative ID, since the positive ones are the caller's.
 func (a *Analysis) newID() ID {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -150,7 +151,7 @@ func (a *Analysis) Do(ctx context.Context, requests map[string][]Request) (map[s
 	return a.do(ctx, requests, 0)
 }
 
-// do has every site add to a pool of so many cells, unless that is 0.
+// do is Do, and also has the sites pool a sum with that number of cells, unless it is 0.
 func (a *Analysis) do(ctx context.Context, requests map[string][]Request, pooled int) (map[string]Answer, error) {
 	c := a.coordinator
 	batches := slices.Repeat([]batch{{Analysis: a.number, Pooled: pooled}}, len(c.sites))
@@ -178,9 +179,8 @@ func (a *Analysis) do(ctx context.Context, requests map[string][]Request, pooled
 			return nil, fmt.Errorf("the answer of site %s does not fit its requests", part.From)
 		}
 		if f := answer.Failure; f != nil {
-			if f.Site, f.Request = part.From, sent[f.Index].String(); err == nil {
-				err = f
-			}
+			f.Site, f.Request = part.From, sent[f.Index].String()
+			err = cmp.Or(err, error(f))
 		}
 		if len(sent)+pooled > 0 {
 			answers[part.From] = answer

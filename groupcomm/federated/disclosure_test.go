@@ -26,7 +26,7 @@ func withRareValue(rare int) *mat.Dense {
 }
 
 func TestNoAggregateOfAWithheldColumnLeaves(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	var log bytes.Buffer
 	l.sites["a"].Log = zerolog.New(&log)
 	l.run(func(a *Analysis) {
@@ -56,7 +56,7 @@ func TestNoAggregateOfAWithheldColumnLeaves(t *testing.T) {
 }
 
 func TestAggregatesTellNothingOfColumnsThatWereLeftOut(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.run(func(a *Analysis) {
 		x := must(a.Read(l.ctx, []Source{l.save("a", "x.csv", "", withRareValue(3)), l.save("b", "x.csv", "", withRareValue(30))}, "c3"))
 		// A product with tiny numbers rounds each cell of the root, and so would show them.
@@ -69,7 +69,7 @@ func TestAggregatesTellNothingOfColumnsThatWereLeftOut(t *testing.T) {
 }
 
 func TestTwoAnalysesCannotDifferByARow(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	copies := generate(40, func(i int, r *rand.Rand) []float64 {
 		x := r.NormFloat64()
 		return []float64{x, x, float64(i)}
@@ -107,7 +107,7 @@ func TestTwoAnalysesCannotDifferByARow(t *testing.T) {
 }
 
 func TestErrorsDoNotPointAtARow(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.run(func(a *Analysis) {
 		for _, faults := range [][2]string{{"1,", "1,high"}, {"1", "1,2,3"}} {
 			var texts []string

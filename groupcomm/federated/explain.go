@@ -9,8 +9,8 @@ import (
 
 func (w *worker) logFailure(r Request, err error) {
 	event := w.Log.Warn().Stringer("request", r).Err(err)
-	if flaw, ok := errors.AsType[*table.Error](err); ok && flaw.Cell != "" {
-		event.Str("cell", flaw.Cell)
+	if bad, ok := errors.AsType[*table.Error](err); ok && bad.Cell != "" {
+		event.Str("cell", bad.Cell)
 	}
 	event.Msg("refused")
 }
@@ -18,10 +18,10 @@ func (w *worker) logFailure(r Request, err error) {
 // A denial is the privacy rules' refusal.
 type denial struct{ error }
 
-// quoteless marks an error of package folder or table, which promise to quote no file.
-type quoteless struct{ error }
+// dataFree marks an error of package folder or table, which promise to quote no file.
+type dataFree struct{ error }
 
-func (q quoteless) Unwrap() error { return q.error }
+func (q dataFree) Unwrap() error { return q.error }
 
 // A redacted error has details for the site's log, and only its summary for the coordinator.
 type redacted struct {
@@ -43,7 +43,7 @@ func explain(err error) *SiteError {
 	if r, ok := errors.AsType[redacted](err); ok {
 		return &SiteError{Cause: r.summary}
 	}
-	if q, ok := errors.AsType[quoteless](err); ok {
+	if q, ok := errors.AsType[dataFree](err); ok {
 		return &SiteError{Cause: q.Error()}
 	}
 	if r, ok := errors.AsType[Refusal](err); ok {

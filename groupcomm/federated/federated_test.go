@@ -17,7 +17,7 @@ import (
 )
 
 func TestABatchStopsAtItsFirstError(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	put := func(id ID) Request { return Request{Kind: Put, ID: id, Value: row([]float64{1, 2})} }
 	l.run(func(a *Analysis) {
 		answers, err := a.Do(l.ctx, map[string][]Request{"b": {put(1), put(1), put(2)}, "c": {put(1), {Kind: Get, ID: 1}}})
@@ -54,13 +54,13 @@ func TestABatchStopsAtItsFirstError(t *testing.T) {
 }
 
 func TestConcurrentAnalysesHaveTheirOwnVariables(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	err := l.try(func(c *Coordinator) error {
 		var analyses sync.WaitGroup
 		errs := make([]error, 8)
 		for i := range errs {
 			analyses.Go(func() {
-				errs[i] = guard(func() error {
+				errs[i] = recovering(func() error {
 					a, own := c.NewAnalysis(), []float64{float64(i)}
 					must(l.at(a, Request{Kind: Put, ID: 1, Value: row(own)}))
 					ended, cancel := context.WithCancel(l.ctx)
@@ -82,7 +82,7 @@ func TestConcurrentAnalysesHaveTheirOwnVariables(t *testing.T) {
 }
 
 func TestALostSiteIsAnErrorThatNamesIt(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	sources := l.split("x.csv", "", randomMatrix(48, 3))
 	for _, step := range []int{1, 4, 7} {
 		var later error
@@ -101,7 +101,7 @@ func TestALostSiteIsAnErrorThatNamesIt(t *testing.T) {
 }
 
 func TestMatrixAgreesWithOneMachine(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	const rows = 1700 // a site has several blocks
 	data, v, weights := randomMatrix(rows, 3), mat.NewVecDense(3, []float64{1, -2, 0.5}), randomMatrix(rows, 1)
 	cellwise := func(f func(i, j int, x float64) float64) []float64 {
@@ -148,7 +148,7 @@ func TestMatrixAgreesWithOneMachine(t *testing.T) {
 }
 
 func TestColumnsAreMatchedByName(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	first := l.write("a", "x.csv", "Name,Größe,age\n"+strings.Repeat("Ann,1.5,10\n", 5))
 	second := l.write("b", "x.csv", "Ward 7\r\n AGE ;GRÖSSE\r\n"+strings.Repeat("20;2,5\r\n", 5))
 	wider := l.write("c", "x.csv", "age,größe,bmi\n"+strings.Repeat("1,2,3\n", 5))

@@ -16,27 +16,27 @@ import (
 	"github.com/copse/copse/groupcomm/federated/table"
 )
 
-// read makes a variable of a file.
+// read loads a file into v.
 func (w *worker) read(ctx context.Context, v *variable, r Request) (*Schema, error) {
 	file, err := w.folder.Open(r.Name)
 	if err != nil {
-		return nil, quoteless{err}
+		return nil, dataFree{err}
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // a long read ends with the step
 	w.readings++
 	v.files, v.file, v.label = []string{r.Name}, w.number(file.Info), privacy.OfFile(file.Level(), w.readings, 0)
-	if r.Kind == ReadFrame && v.label.Sealed() {
+	if r.Kind == ReadFrame && v.label.Unreleasable() {
 		return nil, w.release(v, v.label, "schema")
 	}
 	t, err := file.Table()
-	if flaw, ok := errors.AsType[*table.Error](err); ok && flaw.Line > 0 && file.Level() != privacy.None {
+	if bad, ok := errors.AsType[*table.Error](err); ok && bad.Line > 0 && file.Level() != privacy.None {
 		return nil, redacted{err, "a line does not fit the table; the site's log tells its owner which, and why"}
 	} else if err != nil {
-		return nil, quoteless{err}
+		return nil, dataFree{err}
 	}
 	v.label = privacy.OfFile(file.Level(), w.readings, t.Rows).Requiring(w.MinRows)
-	if !v.label.Sealed() {
+	if !v.label.Unreleasable() {
 		served, err := w.admit(v, t)
 		if err != nil {
 			return nil, err
@@ -109,7 +109,7 @@ func (w *worker) screen(s *servedTable) *disclosure.Verdict {
 	return s.verdict
 }
 
-// number returns a file's, from 1.
+// number returns a file's number, from 1, which is the same under all its names.
 func (w *worker) number(file fs.FileInfo) int {
 	if at := slices.IndexFunc(w.opened, func(other fs.FileInfo) bool { return os.SameFile(file, other) }); at >= 0 {
 		return at + 1
@@ -126,7 +126,7 @@ func (v *variable) checkNumeric(columns ...int) error {
 		}
 		err := fmt.Errorf("%s: %w (the column is %q)", v.files[0], c.Flaw, c.Name)
 		if v.label.Level() == privacy.None {
-			return quoteless{err}
+			return dataFree{err}
 		}
 		// That one line has a gap is a fact about that row.
 		return redacted{err, fmt.Sprintf("%s: column %q does not hold only numbers; exclude it, or ask the site's owner, whose log gives the line", v.files[0], c.Name)}

@@ -20,8 +20,8 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// A lab is three sites, a, b and c, and a coordinator.
-type lab struct {
+// A harness is three sites, a, b and c, and a coordinator.
+type harness struct {
 	*testing.T
 	ctx   context.Context
 	sites map[string]*Site
@@ -32,11 +32,11 @@ type lab struct {
 
 var siteNames = []string{"a", "b", "c"}
 
-func newLab(t *testing.T) *lab {
+func newHarness(t *testing.T) *harness {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	l := &lab{T: t, ctx: ctx, sites: map[string]*Site{}, shape: topology.Shape{Flat: true}, served: map[string]*error{}}
+	l := &harness{T: t, ctx: ctx, sites: map[string]*Site{}, shape: topology.Shape{Flat: true}, served: map[string]*error{}}
 	for _, name := range siteNames {
 		l.sites[name], l.served[name] = &Site{Data: t.TempDir(), Functions: StandardFunctions()}, new(error)
 	}
@@ -44,12 +44,12 @@ func newLab(t *testing.T) *lab {
 }
 
 // write gives a data file metadata that says nothing, so that the site serves it.
-func (l *lab) write(site, name, text string) Source {
+func (l *harness) write(site, name, text string) Source {
 	l.writeBare(site, name+".mtd", "{}")
 	return l.writeBare(site, name, text)
 }
 
-func (l *lab) writeBare(site, name, text string) Source {
+func (l *harness) writeBare(site, name, text string) Source {
 	if err := os.WriteFile(filepath.Join(l.sites[site].Data, name), []byte(text), 0o600); err != nil {
 		panic(err)
 	}
@@ -57,7 +57,7 @@ func (l *lab) writeBare(site, name, text string) Source {
 }
 
 // save writes rows with the columns c0, c1 and so on. The level "" leaves the default.
-func (l *lab) save(site, name, level string, x mat.Matrix) Source {
+func (l *harness) save(site, name, level string, x mat.Matrix) Source {
 	rows, cols := x.Dims()
 	var text strings.Builder
 	for i := -1; i < rows; i++ {
@@ -78,7 +78,7 @@ func (l *lab) save(site, name, level string, x mat.Matrix) Source {
 }
 
 // split saves 12 rows at a, a third of the rest at b, and the others at c.
-func (l *lab) split(name, level string, x *mat.Dense) (sources []Source) {
+func (l *harness) split(name, level string, x *mat.Dense) (sources []Source) {
 	rows, cols := x.Dims()
 	bounds := []int{0, 12, 12 + (rows-12)/3, rows}
 	for i, site := range siteNames {
@@ -88,7 +88,7 @@ func (l *lab) split(name, level string, x *mat.Dense) (sources []Source) {
 }
 
 // try returns the coordinator's error. Its body, which runs in a task, fails by panicking.
-func (l *lab) try(body func(c *Coordinator) error, faults ...groupcommtest.Fault) (err error) {
+func (l *harness) try(body func(c *Coordinator) error, faults ...groupcommtest.Fault) (err error) {
 	ids := append([]string{"hub"}, siteNames...)
 	job := groupcommtest.Job{IDs: ids, Groups: []driver.Group{{Name: "sites", Members: ids, Shape: l.shape}}}
 	outcome := groupcommtest.Run(l.ctx, job, func(ctx context.Context, t *task.Task) error {
@@ -104,7 +104,7 @@ func (l *lab) try(body func(c *Coordinator) error, faults ...groupcommtest.Fault
 		if c, err = NewCoordinator(g); err != nil {
 			return err
 		}
-		err = guard(func() error { return body(c) })
+		err = recovering(func() error { return body(c) })
 		return c.Close(ctx)
 	}, faults...)
 	if err == nil {
@@ -113,7 +113,7 @@ func (l *lab) try(body func(c *Coordinator) error, faults ...groupcommtest.Fault
 	return err
 }
 
-func (l *lab) run(body func(a *Analysis)) {
+func (l *harness) run(body func(a *Analysis)) {
 	l.Helper()
 	err := l.try(func(c *Coordinator) error {
 		body(c.NewAnalysis())
@@ -125,7 +125,7 @@ func (l *lab) run(body func(a *Analysis)) {
 }
 
 // at sends a batch to site a.
-func (l *lab) at(a *Analysis, requests ...Request) (Answer, error) {
+func (l *harness) at(a *Analysis, requests ...Request) (Answer, error) {
 	answers, err := a.Do(l.ctx, map[string][]Request{"a": requests})
 	return answers["a"], err
 }
@@ -139,21 +139,21 @@ func must[T any](v T, err error) T {
 
 func errorOf[T any](_ T, err error) error { return err }
 
-func (l *lab) wantError(err error, text string) {
+func (l *harness) wantError(err error, text string) {
 	l.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {
 		l.Errorf("got %v, want an error with %q", err, text)
 	}
 }
 
-func (l *lab) wantDenial(what string, err error) {
+func (l *harness) wantDenial(what string, err error) {
 	l.Helper()
 	if !errors.Is(err, ErrPrivacy) {
 		l.Errorf("%s: got %v, want a refusal for privacy", what, err)
 	}
 }
 
-func (l *lab) wantClose(what string, got, want []float64, tolerance float64) {
+func (l *harness) wantClose(what string, got, want []float64, tolerance float64) {
 	l.Helper()
 	for i := range max(len(got), len(want)) {
 		if len(got) != len(want) || !(math.Abs(got[i]-want[i]) <= tolerance*math.Abs(want[i])) {

@@ -38,7 +38,8 @@ func KMeans(ctx context.Context, data *Matrix, start mat.Matrix) (*Clusters, err
 		if err != nil {
 			return nil, err
 		}
-		if c.Inertia = mat.Sum(totals.ColView(cols + 1)); math.IsInf(c.Inertia, 0) {
+		c.Inertia = mat.Sum(totals.ColView(cols + 1))
+		if math.IsInf(c.Inertia, 0) {
 			return nil, errOverflow
 		}
 		moving = false
@@ -52,7 +53,8 @@ func KMeans(ctx context.Context, data *Matrix, start mat.Matrix) (*Clusters, err
 		}
 		// Rounding can make the method go in a circle, which Brent's test finds.
 		moving = moving && !mat.Equal(centers, earlier)
-		if c.Iterations++; bits.OnesCount(uint(c.Iterations)) == 1 {
+		c.Iterations++
+		if bits.OnesCount(uint(c.Iterations)) == 1 {
 			earlier.Copy(centers)
 		}
 	}

@@ -160,7 +160,7 @@ func (m *Matrix) derive(ctx context.Context, columns []string, requestFor func(i
 }
 
 func (m *Matrix) execute(ctx context.Context, columns []string, name string, value *mat.Dense, others ...*Matrix) (*Matrix, error) {
-	inputs, err := m.beside(others)
+	inputs, err := m.inputIDs(others)
 	if err != nil {
 		return nil, err
 	}
@@ -169,8 +169,8 @@ func (m *Matrix) execute(ctx context.Context, columns []string, name string, val
 	})
 }
 
-// beside returns, for each part, its variables in m and in the others.
-func (m *Matrix) beside(others []*Matrix) ([][]ID, error) {
+// inputIDs returns, for each part, its variables in m and in the others.
+func (m *Matrix) inputIDs(others []*Matrix) ([][]ID, error) {
 	inputs := make([][]ID, len(m.parts))
 	for _, other := range append([]*Matrix{m}, others...) {
 		if other.analysis != m.analysis || !slices.EqualFunc(m.parts, other.parts, func(a, b part) bool { return a.Site == b.Site && a.rows == b.rows }) {

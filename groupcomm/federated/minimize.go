@@ -41,11 +41,12 @@ func minimize(hessian *mat.SymDense, f objective) (point, error) {
 		var direction mat.VecDense
 		direction.MulVec(inverse, mat.NewVecDense(n, here.gradient))
 		direction.ScaleVec(-1, &direction)
-		var next point
-		if next, err = searchLine(f, here, direction.RawVector().Data); err == nil {
-			learnCurvature(inverse, here, next)
-			here = next
+		next, err := searchLine(f, here, direction.RawVector().Data)
+		if err != nil {
+			return here, err
 		}
+		learnCurvature(inverse, here, next)
+		here = next
 	}
 	return here, err
 }
@@ -57,7 +58,7 @@ func searchLine(f objective, from point, direction []float64) (point, error) {
 	failure := errNoConvergence
 	for t, tries := 1.0, 0; tries < 60; tries++ {
 		p, err := f(floats.AddScaledTo(make([]float64, len(direction)), from.at, t, direction))
-		if errors.Is(err, ErrPrivacy) { // too few rows count there, which may only be too far
+		if errors.Is(err, ErrPrivacy) { // too few rows violate the margin there, so try a shorter step
 			failure, hi, hiSlope, t = err, t, -loSlope, (lo+t)/2
 			continue
 		}
@@ -72,7 +73,8 @@ func searchLine(f objective, from point, direction []float64) (point, error) {
 		default:
 			hi, hiSlope = t, slope
 		}
-		if t *= 4; !math.IsInf(hi, 1) {
+		t *= 4
+		if !math.IsInf(hi, 1) {
 			t = lo + (hi-lo)*min(max(loSlope/(loSlope-hiSlope), 0.1), 0.9)
 		}
 	}

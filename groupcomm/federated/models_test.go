@@ -53,7 +53,7 @@ func exactFit(data *mat.Dense) (fit []float64) {
 }
 
 func TestLMKeepsItsDigitsOnBadlyConditionedColumns(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.run(func(a *Analysis) {
 		for name, row := range map[string]func(i int, r *rand.Rand) []float64{
 			"year and population": func(i int, r *rand.Rand) []float64 {
@@ -84,7 +84,7 @@ func TestLMKeepsItsDigitsOnBadlyConditionedColumns(t *testing.T) {
 }
 
 func TestLMNamesAColumnThatAddsNothing(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.run(func(a *Analysis) {
 		for want, third := range map[string]func(start, end float64) float64{
 			`"c2" is constant`:                         func(_, _ float64) float64 { return 0.1 },
@@ -105,7 +105,7 @@ func TestLMNamesAColumnThatAddsNothing(t *testing.T) {
 }
 
 func TestPCAFindsTheCorrelationsEigenvectors(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data := generate(50, func(_ int, r *rand.Rand) []float64 {
 		x := r.NormFloat64()
 		return []float64{1e6 + x, 1e-3 * (x + r.NormFloat64()), r.NormFloat64() - x, 0.1}
@@ -129,7 +129,7 @@ func TestPCAFindsTheCorrelationsEigenvectors(t *testing.T) {
 
 // The longer the column, the more its sum is off, and that must not pass for a spread.
 func TestAConstantColumnHasNoSpread(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data := generate(3000, func(_ int, r *rand.Rand) []float64 { return []float64{0.1, 0.7, 36.6, 1e9 / 3, r.Float64()} })
 	l.run(func(a *Analysis) {
 		got := must(PCA(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "", data))), 1))
@@ -139,7 +139,7 @@ func TestAConstantColumnHasNoSpread(t *testing.T) {
 }
 
 func TestKMeansNeedsOnlyAggregatesOnceItHasAStart(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data := generate(96, func(i int, _ *rand.Rand) []float64 { return []float64{float64(min(i/12, 1)*100 + i%2), 5} })
 	l.run(func(a *Analysis) {
 		got := must(KMeans(l.ctx, must(a.Read(l.ctx, l.split("x.csv", "", data))), mat.NewDense(3, 2, []float64{20, 0, 60, 0, -99, 0})))
@@ -151,7 +151,7 @@ func TestKMeansNeedsOnlyAggregatesOnceItHasAStart(t *testing.T) {
 
 // Beside the far cluster's inertia, the progress of the others is lost in rounding.
 func TestKMeansGoesOnWhileAnyRowMoves(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data := generate(102, func(i int, _ *rand.Rand) []float64 {
 		if i < 2 {
 			return []float64{1e14 + 1e12*float64(1-2*i)}
@@ -167,7 +167,7 @@ func TestKMeansGoesOnWhileAnyRowMoves(t *testing.T) {
 }
 
 func TestL2SVMReachesTheMinimum(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	const rows = 200
 	l.run(func(a *Analysis) {
 		for n, classes := range [][2]float64{{0, 1}, {-1, 1}, {1, 2}} {

@@ -23,7 +23,7 @@ type moments struct {
 // as a tall-skinny QR does. XᵀX itself would square the condition number.
 func (m *Matrix) moments(ctx context.Context) (moments, error) {
 	rows, cols := m.Dims()
-	// About a first estimate, the sites' means keep digits that they would lose beside a large one.
+	// Subtracting a rough mean first keeps the digits that a large mean would round away.
 	rough, err := m.Mean(ctx)
 	if err != nil {
 		return moments{}, err

@@ -27,25 +27,26 @@ const (
 
 var cellModulus = new(big.Int).Lsh(big.NewInt(1), 8*cellBytes)
 
-// A pledge is what one site tells another, straight, before they pool.
-type pledge struct {
+// A maskSeed is what one site sends directly to another before they pool.
+type maskSeed struct {
 	// Seed gives the mask that the sender adds and the receiver subtracts.
 	Seed [32]byte
 	// Rows is how many the sender's sum covers.
 	Rows int
 }
 
-// A stake is the result of a call that is to be pooled.
-type stake struct {
+// A summand is the result of a call that is to be pooled.
+type summand struct {
 	*variable
-	// index is its request's, and rows how many it covers, which its label leaves out.
+	// index is its request's place in the batch. rows is how many rows it covers, which is
+	// kept out of its label because the other sites' rows count too.
 	index, rows int
 }
 
 // Pool is like [Matrix.Call], for a function that [Function.Pools]. The coordinator learns
 // only the total, and it is enough if that covers a site's minimum of rows.
 func (m *Matrix) Pool(ctx context.Context, function string, argument *mat.Dense, rows, cols int, others ...*Matrix) (*mat.Dense, error) {
-	inputs, err := m.beside(others)
+	inputs, err := m.inputIDs(others)
 	if err != nil {
 		return nil, err
 	}
@@ -70,19 +71,19 @@ func (m *Matrix) Pool(ctx context.Context, function string, argument *mat.Dense,
 	return mat.NewDense(rows, cols, total.floats()), nil
 }
 
-// pledge is a member's part in a pool, before the answers. The coordinator makes no
-// pledge and gets none. It returns what the site has sent and received.
-func (c channel) pledge(ctx context.Context, g *groupcomm.Group, rows int) (sent, received []pledge, err error) {
+// exchangeSeeds gives each pair of sites a seed in each direction. The coordinator takes part
+// with empty ones, so it learns no mask. It returns what the site has sent and received.
+func (c channel) exchangeSeeds(ctx context.Context, g *groupcomm.Group, rows int) (sent, received []maskSeed, err error) {
 	leader, _ := g.Topology().Rank(g.Topology().Leader)
-	all := make([]pledge, g.Size())
+	all := make([]maskSeed, g.Size())
 	for rank := range all {
 		if rank != leader && !g.IsLeader() {
 			all[rank].Rows = rows
 			_, _ = rand.Read(all[rank].Seed[:]) // it never fails
 		}
 	}
-	var parts []groupcomm.Part[pledge]
-	err = c.pledges.Do(ctx, &parts, all)
+	var parts []groupcomm.Part[maskSeed]
+	err = c.seeds.Do(ctx, &parts, all)
 	for rank, part := range parts {
 		if rank != leader && rank != g.Rank() {
 			sent, received = append(sent, all[rank]), append(received, part.Value)
@@ -91,11 +92,11 @@ func (c channel) pledge(ctx context.Context, g *groupcomm.Group, rows int) (sent
 	return sent, received, err
 }
 
-// stakedRows returns how many rows the batch's stakes surely cover. Two stakes of one file
+// pooledRows returns how many rows the batch's summands surely cover. Two summands of one file
 // may cover the same rows, and what the coordinator has put covers none.
-func (w *worker) stakedRows() (rows int) {
+func (w *worker) pooledRows() (rows int) {
 	counted := map[int]int{}
-	for _, s := range w.stakes {
+	for _, s := range w.summands {
 		if more := s.rows - counted[s.file]; more > 0 && s.file > 0 {
 			rows, counted[s.file] = rows+more, s.rows
 		}
@@ -103,24 +104,24 @@ func (w *worker) stakedRows() (rows int) {
 	return rows
 }
 
-// releaseStakedRows returns that number for a pledge, and logs that it leaves.
-func (w *worker) releaseStakedRows() int {
-	rows := w.stakedRows()
+// releasePooledRows returns pooledRows for the other sites, and logs that it leaves.
+func (w *worker) releasePooledRows() int {
+	rows := w.pooledRows()
 	if rows > 0 {
 		w.Log.Info().Int("rows", rows).Msg("told the other sites how many rows it pools")
 	}
 	return rows
 }
 
-// pool adds the site's share to its answer, unless a stake may not leave even so. Without
-// that share, the others' say nothing.
-func (w *worker) pool(a *Answer, b batch, sent, received []pledge) {
-	rows := w.stakedRows()
+// pool adds the site's share to its answer, unless a summand may not leave even when pooled.
+// The masks then do not cancel, so the other sites' shares reveal nothing.
+func (w *worker) pool(a *Answer, b batch, sent, received []maskSeed) {
+	rows := w.pooledRows()
 	for _, p := range received {
 		rows += max(p.Rows, 0)
 	}
 	own := make(share, b.Pooled)
-	for _, s := range w.stakes {
+	for _, s := range w.summands {
 		label := s.label
 		if s.rows > 0 {
 			label = label.Over(rows)
@@ -142,7 +143,7 @@ func (w *worker) pool(a *Answer, b batch, sent, received []pledge) {
 	a.Share, a.Checks = own.bytes(), w.checks
 }
 
-func mask(p pledge, cells int) []byte {
+func mask(p maskSeed, cells int) []byte {
 	noise := make([]byte, cells*cellBytes)
 	_, _ = mathrand.NewChaCha8(p.Seed).Read(noise) // which is a cipher, and never fails
 	return noise
@@ -183,7 +184,8 @@ func (s share) bytes() []byte {
 func (s share) floats() []float64 {
 	cells := make([]float64, len(s))
 	for i := range s {
-		if s[i].Mod(&s[i], cellModulus).BitLen() == 8*cellBytes {
+		s[i].Mod(&s[i], cellModulus)
+		if s[i].BitLen() == 8*cellBytes {
 			s[i].Sub(&s[i], cellModulus)
 		}
 		fixed, _ := s[i].Float64()

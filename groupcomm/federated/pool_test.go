@@ -19,7 +19,7 @@ func violating(n int) *mat.Dense {
 }
 
 func TestGradientOfTooFewRowsLeavesOnlyInALargerPool(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.run(func(a *Analysis) {
 		w := row([]float64{1})
 		read := func(level string, atA, atB int) *Matrix {
@@ -32,7 +32,7 @@ func TestGradientOfTooFewRowsLeavesOnlyInALargerPool(t *testing.T) {
 		l.wantError(errorOf(x.Pool(l.ctx, "l2svm", w, 1, 3)), "shapes do not fit")
 		l.wantDenial("rows with weights", errorOf(must(x.Multiply(l.ctx, must(x.Spread(l.ctx, randomMatrix(40, 1))))).Pool(l.ctx, "l2svm", w, 1, 2)))
 
-		// Sites a and b have stakes, and c has only its masks.
+		// Sites a and b have summands, and c has only its masks.
 		answers := must(a.do(l.ctx, map[string][]Request{
 			"a": {{Kind: pool, Name: "l2svm", Inputs: []ID{x.parts[0].id}, Value: w}},
 			"b": {{Kind: pool, Name: "l2svm", Inputs: []ID{x.parts[1].id}, Value: w}},
@@ -44,10 +44,10 @@ func TestGradientOfTooFewRowsLeavesOnlyInALargerPool(t *testing.T) {
 			}
 		}
 
-		stake := Request{Kind: pool, Name: "l2svm", Inputs: []ID{x.parts[0].id}, Value: w}
-		l.wantDenial("one row, five times", errorOf(a.do(l.ctx, map[string][]Request{"a": slices.Repeat([]Request{stake}, 5)}, 2)))
+		summand := Request{Kind: pool, Name: "l2svm", Inputs: []ID{x.parts[0].id}, Value: w}
+		l.wantDenial("one row, five times", errorOf(a.do(l.ctx, map[string][]Request{"a": slices.Repeat([]Request{summand}, 5)}, 2)))
 		l.wantDenial("one row, and rows that were put", errorOf(a.do(l.ctx, map[string][]Request{
-			"a": {stake}, "b": {{Kind: Put, Value: violating(9)}, {Kind: pool, Name: "l2svm", Inputs: []ID{Scratch}, Value: w}},
+			"a": {summand}, "b": {{Kind: Put, Value: violating(9)}, {Kind: pool, Name: "l2svm", Inputs: []ID{Scratch}, Value: w}},
 		}, 2)))
 
 		l.wantDenial("four rows in all", errorOf(read("PrivateAggregation", 1, 3).Pool(l.ctx, "l2svm", w, 1, 2)))

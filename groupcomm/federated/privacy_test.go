@@ -62,7 +62,7 @@ func labelled(rows int) *mat.Dense {
 }
 
 func TestEveryOperationAtEveryLevel(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	known := slices.AppendSeq(slices.Collect(maps.Keys(instructions)), maps.Keys(StandardFunctions()))
 	if slices.Sort(known); !slices.Equal(known, slices.Sorted(maps.Keys(operations))) {
 		t.Fatalf("the specification does not cover %v", known)
@@ -104,7 +104,7 @@ func TestEveryOperationAtEveryLevel(t *testing.T) {
 }
 
 func TestRowsCannotBeLaundered(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	const rows = 48
 	data, oneHot, identity := randomMatrix(rows, 2), mat.NewDense(rows, 1, nil), mat.NewDiagDense(rows, slices.Repeat([]float64{1}, rows))
 	oneHot.Set(7, 0, 1)
@@ -132,7 +132,7 @@ func TestRowsCannotBeLaundered(t *testing.T) {
 
 // Row by row, each of these would round the column to 1 in one row and 0 in the others.
 func TestRoundingMakesNoMask(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data := mat.NewDense(5, 2, []float64{0.1, 11, 0.2, 13, 0.9, 777, 0.3, 18, 0.4, 12})
 	l.sites["a"].Functions["total"] = Function{Rule: Aggregates, Run: func(_ context.Context, in []*mat.Dense, _ *mat.Dense) (*mat.Dense, int, error) {
 		return row([]float64{mat.Sum(in[0])}), in[0].RawMatrix().Rows, nil
@@ -154,7 +154,7 @@ func TestRoundingMakesNoMask(t *testing.T) {
 
 // A triangular factor would depend on the order of the rows where columns repeat.
 func TestMomentsTellNoMoreThanXTX(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	data, reversed := randomMatrix(9, 4), mat.NewDense(9, 4, nil)
 	for i := range 9 {
 		data.Set(i, 0, 0.1)
@@ -170,7 +170,7 @@ func TestMomentsTellNoMoreThanXTX(t *testing.T) {
 }
 
 func TestASiteSetsItsMinimumAndLogsWhatLeaves(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	var log bytes.Buffer
 	l.sites["a"].MinRows, l.sites["a"].Log = 8, zerolog.New(&log)
 	l.run(func(a *Analysis) {
@@ -187,7 +187,7 @@ func TestASiteSetsItsMinimumAndLogsWhatLeaves(t *testing.T) {
 }
 
 func TestFunctionsAndErrorsKeepCellsAtTheSite(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	var log bytes.Buffer
 	same := func(_ context.Context, in []*mat.Dense, _ *mat.Dense) (*mat.Dense, int, error) {
 		return in[0], 100, nil
@@ -252,7 +252,7 @@ func TestNoSiteHandlesAnothersBytes(t *testing.T) {
 }
 
 func TestATreeThatIsNotFlatIsRefused(t *testing.T) {
-	l := newLab(t)
+	l := newHarness(t)
 	l.shape = topology.Shape{}
 	l.wantError(l.try(func(*Coordinator) error { return nil }), "not flat")
 	if !slices.ContainsFunc(siteNames, func(site string) bool { return strings.Contains(fmt.Sprint(*l.served[site]), "not flat") }) {

@@ -44,7 +44,8 @@ func (a *Analysis) Read(ctx context.Context, sources []Source, exclude ...string
 				return nil, fmt.Errorf("one file is listed twice, as %s and %s", earlier, sources[i])
 			}
 		}
-		if frames.parts[i].rows = schema.Rows; schema.Rows < 1 {
+		frames.parts[i].rows = schema.Rows
+		if schema.Rows < 1 {
 			return nil, fmt.Errorf("%s has no rows", sources[i])
 		}
 		for _, c := range schema.Columns {
@@ -74,7 +75,8 @@ func align(sources []Source, names [][]string, exclude []string) (columns []stri
 	kept := func(own []string) []string {
 		return slices.DeleteFunc(slices.Clone(own), func(name string) bool { return find(exclude, name) >= 0 })
 	}
-	if columns = kept(names[0]); len(columns) == 0 {
+	columns = kept(names[0])
+	if len(columns) == 0 {
 		return nil, nil, errors.New("every column is excluded")
 	}
 	places = make([][]float64, len(sources))

@@ -125,7 +125,7 @@ func (s Site) Serve(ctx context.Context, g *groupcomm.Group) error {
 				return fmt.Errorf("%d cells are more than can be pooled, %d", b.Pooled, maxPooled)
 			}
 			if b.Pooled > 0 {
-				sent, received, err := ch.pledge(ctx, g, w.releaseStakedRows())
+				sent, received, err := ch.exchangeSeeds(ctx, g, w.releasePooledRows())
 				if err != nil {
 					return err
 				}

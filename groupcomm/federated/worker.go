@@ -20,7 +20,7 @@ import (
 )
 
 // A worker carries out a site's requests. Values leave only through release and
-// releaseStakedRows, and the texts of errors only through explain.
+// releasePooledRows, and the texts of errors only through explain.
 type worker struct {
 	Site
 	folder   folder.Folder
@@ -34,7 +34,7 @@ type worker struct {
 	// These belong to the batch at hand.
 	variables variables
 	checks    Checks
-	stakes    []stake
+	summands  []summand
 }
 
 type variables map[ID]*variable
@@ -55,20 +55,22 @@ type variable struct {
 }
 
 func (w *worker) answer(ctx context.Context, b batch) (a Answer) {
-	if w.variables, w.checks, w.stakes = w.analyses[b.Analysis], (Checks{}), nil; w.variables == nil {
+	w.variables, w.checks, w.summands = w.analyses[b.Analysis], Checks{}, nil
+	if w.variables == nil {
 		w.variables = variables{}
 	}
 	for i, r := range b.Requests {
 		result, err := w.perform(ctx, i, r)
 		if err != nil {
 			w.fail(&a, r, err)
-			w.stakes = nil
+			w.summands = nil
 			break
 		}
 		a.Results = append(a.Results, result)
 	}
 	delete(w.variables, Scratch)
-	if w.analyses[b.Analysis] = w.variables; len(w.variables) == 0 {
+	w.analyses[b.Analysis] = w.variables
+	if len(w.variables) == 0 {
 		delete(w.analyses, b.Analysis)
 	}
 	a.Checks = w.checks
@@ -98,7 +100,7 @@ func (w *worker) perform(ctx context.Context, index int, r Request) (Result, err
 	v := &variable{label: privacy.Public, made: r.String()}
 	var result Result
 	var rows int
-	err := guard(func() (err error) {
+	err := recovering(func() (err error) {
 		switch r.Kind {
 		case ReadMatrix, ReadFrame:
 			result.Schema, err = w.read(ctx, v, r)
@@ -116,8 +118,8 @@ func (w *worker) perform(ctx context.Context, index int, r Request) (Result, err
 		}
 		return err
 	})
-	if err != nil && v.label.Sealed() && r.Kind != ReadFrame {
-		// Whether it fails depends on the data too. Nothing can come of the result anyway.
+	if err != nil && v.label.Unreleasable() && r.Kind != ReadFrame {
+		// The failure could reveal something of the data, so it is hidden. The result could never leave anyway.
 		w.logFailure(r, err)
 		v.View, v.columns, err = nil, nil, nil
 	}
@@ -125,10 +127,10 @@ func (w *worker) perform(ctx context.Context, index int, r Request) (Result, err
 	case err != nil:
 		return result, err
 	case r.Kind == pool:
-		if v.label.Sealed() {
-			rows = 0 // which the other sites are told
+		if v.label.Unreleasable() {
+			rows = 0 // since the other sites are told this number
 		}
-		w.stakes = append(w.stakes, stake{v, index, rows})
+		w.summands = append(w.summands, summand{v, index, rows})
 		return result, nil
 	case rows > 0:
 		v.label = v.label.Over(rows)
@@ -137,8 +139,8 @@ func (w *worker) perform(ctx context.Context, index int, r Request) (Result, err
 	return result, nil
 }
 
-// guard turns a panic into an error.
-func guard(f func() error) (err error) {
+// recovering turns a panic into an error.
+func recovering(f func() error) (err error) {
 	defer func() {
 		switch value := recover().(type) {
 		case nil:
@@ -177,8 +179,8 @@ func (w *worker) derive(v *variable, rule Rule, ids []ID) ([]*variable, error) {
 
 // checkDisclosure refuses to make v, an aggregate of the inputs, if a few rows would decide it.
 func checkDisclosure(v *variable, inputs []*variable) error {
-	// Unless v is sealed, one input with a verdict means that all are of one reading.
-	if v.label.Sealed() || inputs[0].verdict == nil {
+	// Unless v is unreleasable, one input with a verdict means that all are of one reading.
+	if v.label.Unreleasable() || inputs[0].verdict == nil {
 		return nil
 	}
 	views := make([]*algebra.View, len(inputs))
@@ -203,7 +205,7 @@ func (w *worker) execute(v *variable, r Request) error {
 	if err != nil {
 		return err
 	}
-	if v.label.Sealed() {
+	if v.label.Unreleasable() {
 		return nil // or the time that it takes to compute, or to fail, would tell of single cells
 	}
 	var used []int
@@ -274,7 +276,8 @@ func (w *worker) call(ctx context.Context, v *variable, r Request) (rows int, er
 func (w *worker) lookUp(ids ...ID) ([]*variable, error) {
 	found := make([]*variable, len(ids))
 	for i, id := range ids {
-		if found[i] = w.variables[id]; found[i] == nil {
+		found[i] = w.variables[id]
+		if found[i] == nil {
 			return nil, refusef("there is no variable %d", id)
 		}
 	}

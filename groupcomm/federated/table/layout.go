@@ -50,7 +50,7 @@ func findLayout(sample []byte, o Options) (l layout, err error) {
 	} else {
 		l.headerLine = header.line
 	}
-	if l.columns, err = name(*header); err != nil {
+	if l.columns, err = nameColumns(*header); err != nil {
 		return l, err
 	}
 	l.notations = findNotations(rows, len(l.columns), l.separator, o.Decimal)
@@ -76,12 +76,13 @@ func split(sample []byte, separator rune) (records []record, numbers int, err er
 	}
 }
 
-// usualWidth is that of most lines with a number.
+// usualWidth returns the most common width among lines with a number.
 func usualWidth(records []record) (usual int) {
 	counts := map[int]int{}
 	for _, r := range records {
-		if slices.ContainsFunc(r.cells, LooksLikeData) {
-			if counts[r.width]++; counts[r.width] > counts[usual] {
+		if r.hasData() {
+			counts[r.width]++
+			if counts[r.width] > counts[usual] {
 				usual = r.width
 			}
 		}
@@ -187,18 +188,19 @@ func (r record) countsFromZero() bool {
 	return r.width > 2
 }
 
-// name returns the columns of a header, or of a record with a width but no cells.
-func name(header record) ([]Column, error) {
+// nameColumns returns the columns of a header, or of a record with a width but no cells.
+func nameColumns(header record) ([]Column, error) {
 	if header.width > MaxColumns {
 		return nil, header.errorf(MaxColumns, "there are %d columns, and the limit is %d", header.width, MaxColumns)
 	}
 	columns, seen := make([]Column, header.width), map[string]int{}
 	for i := range columns {
 		c := &columns[i]
-		switch c.Name = fmt.Sprintf("V%d", i+1); {
+		c.Name = fmt.Sprintf("V%d", i+1)
+		switch {
 		case header.cells == nil:
 		case header.cells[i] == "":
-			c.Flaw, c.margin = header.errorf(i, "the column has no name; name it, or exclude it as %s", c.Name), true
+			c.Flaw, c.filler = header.errorf(i, "the column has no name; name it, or exclude it as %s", c.Name), true
 		default:
 			c.Name = strings.Join(strings.Fields(strings.ToValidUTF8(header.cells[i], "\uFFFD")), " ")
 		}

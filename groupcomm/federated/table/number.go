@@ -16,9 +16,9 @@ type numeral struct {
 	value float64
 	// mark is the decimal mark that is written or implied, or 0.
 	mark byte
-	// doubtful: the mark may separate thousands instead, as in 1,234.
+	// doubtful says that the mark may separate thousands instead, as in 1,234.
 	doubtful bool
-	// grouped: thousands are separated beyond doubt, as in 1,234.5.
+	// grouped says that thousands are separated beyond doubt, as in 1,234.5.
 	grouped bool
 }
 
@@ -52,7 +52,8 @@ func scan(cell string) (n numeral, err error) {
 	if n.mark == ',' {
 		cell = cell[:at] + "." + cell[at+1:]
 	}
-	switch n.value, err = strconv.ParseFloat(cell, 64); {
+	n.value, err = strconv.ParseFloat(cell, 64)
+	switch {
 	case math.Abs(n.value) > largest:
 		return n, errTooLarge
 	case err != nil:
@@ -98,7 +99,7 @@ type notation struct {
 	mark byte
 	// usual is the mark that goes with the separator, or 0.
 	usual byte
-	// grouped: the other mark separates thousands.
+	// grouped says that the other mark separates thousands.
 	grouped bool
 }
 
@@ -147,7 +148,8 @@ func (f *notation) learn(cells []string) {
 	for _, cell := range cells {
 		if n, err := scan(cell); err == nil && n.mark != 0 && !n.doubtful {
 			grouped[n.mark] = grouped[n.mark] || n.grouped
-			if votes[n.mark]++; !known && votes[n.mark] > votes[f.mark] {
+			votes[n.mark]++
+			if !known && votes[n.mark] > votes[f.mark] {
 				f.mark = n.mark
 			}
 		}

@@ -51,12 +51,14 @@ func (s *scanner) next() (r record, err error) {
 		r = record{line: s.lines, cells: s.cells[:0]}
 		for more := true; more; {
 			var cell string
-			if cell, rest, more, err = s.cell(rest); errors.Is(err, io.EOF) {
+			cell, rest, more, err = s.cell(rest)
+			if errors.Is(err, io.EOF) {
 				return r, r.errorf(len(r.cells), "a quotation mark is stray or missing")
 			} else if err != nil {
 				return r, err
 			}
-			if r.cells = append(r.cells, strings.TrimSpace(cell)); r.cells[len(r.cells)-1] != "" {
+			r.cells = append(r.cells, strings.TrimSpace(cell))
+			if r.cells[len(r.cells)-1] != "" {
 				r.width = len(r.cells)
 			}
 		}
@@ -67,7 +69,8 @@ func (s *scanner) next() (r record, err error) {
 
 func (s *scanner) line() (string, error) {
 	line, err := s.text.ReadString('\n')
-	if s.lines++; line != "" && errors.Is(err, io.EOF) {
+	s.lines++
+	if line != "" && errors.Is(err, io.EOF) {
 		return line, nil
 	}
 	return line, err
@@ -88,11 +91,13 @@ func (s *scanner) cell(line string) (cell, rest string, more bool, err error) {
 			if rest, err = s.line(); err != nil {
 				return "", "", false, err
 			}
-		} else if rest, more = strings.CutPrefix(after, `"`); more {
-			quoted.WriteByte('"')
-		} else {
+			continue
+		}
+		rest, more = strings.CutPrefix(after, `"`)
+		if !more {
 			break
 		}
+		quoted.WriteByte('"') // a doubled mark stands for one
 	}
 	tail, rest, more := strings.Cut(rest, s.separator)
 	switch {

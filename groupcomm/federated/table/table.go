@@ -52,8 +52,8 @@ type Column struct {
 	// NameRecurs says that a cell of the column is the same text as its name.
 	NameRecurs bool
 
-	// margin: the column has no name, and so far is empty or numbers the rows, as pandas and R do.
-	margin bool
+	// filler says that the column has no name, and so far is empty or numbers the rows, as pandas and R do.
+	filler bool
 }
 
 // An Error is a problem with a file's contents.
@@ -86,7 +86,8 @@ func Read(r io.Reader, o Options) (*Table, error) {
 		return nil, &Error{Problem: "the file is not text; save it as CSV in UTF-8"}
 	}
 	whole := err != nil
-	if r = text; !bytes.ContainsRune(sample, '\n') {
+	r = text
+	if !bytes.ContainsRune(sample, '\n') {
 		sample, r = bytes.ReplaceAll(sample, []byte("\r"), []byte("\n")), transform.NewReader(text, carriageReturns)
 	}
 	if !whole {
@@ -135,7 +136,7 @@ func (t *Table) fill(s *scanner, l layout) error {
 		for i := range t.Columns {
 			var x float64
 			if c := &t.Columns[i]; c.Flaw != nil {
-				c.margin = c.margin && (r.cells[i] == "" || i == 0 && r.cells[i] == strconv.Itoa(firstNumber+t.Rows))
+				c.filler = c.filler && (r.cells[i] == "" || i == 0 && r.cells[i] == strconv.Itoa(firstNumber+t.Rows))
 			} else if x, err = l.notations[i].parse(r.cells[i]); err != nil {
 				c.Flaw = r.errorf(i, "%v", err)
 			}
@@ -149,21 +150,21 @@ func (t *Table) fill(s *scanner, l layout) error {
 	if t.Rows == 0 {
 		return errNoRows
 	}
-	t.tidy()
+	t.dropFillers()
 	return nil
 }
 
-// tidy drops the margins, and zeroes the other columns that have a flaw.
-func (t *Table) tidy() {
+// dropFillers drops the filler columns, and zeroes the other columns that have a flaw.
+func (t *Table) dropFillers() {
 	kept := t.Cells[:0]
 	for row := range slices.Chunk(t.Cells, len(t.Columns)) {
 		for i, c := range t.Columns {
 			if c.Flaw == nil {
 				kept = append(kept, row[i])
-			} else if !c.margin {
+			} else if !c.filler {
 				kept = append(kept, 0)
 			}
 		}
 	}
-	t.Cells, t.Columns = kept, slices.DeleteFunc(t.Columns, func(c Column) bool { return c.margin })
+	t.Cells, t.Columns = kept, slices.DeleteFunc(t.Columns, func(c Column) bool { return c.filler })
 }

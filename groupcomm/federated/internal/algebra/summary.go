@@ -30,7 +30,7 @@ func summarize(x *mat.Dense) summary {
 		floats.Add(sums, Fold(x.Slice(lo, min(lo+step, rows), 0, cols).(*mat.Dense), add).RawRowView(0))
 	}
 	floats.ScaleTo(center, 1/float64(rows), sums)
-	// About center alone, its rounding error would pass for the spread of a constant column.
+	// rest is the rounding error of center, which would otherwise look like spread in a constant column.
 	centred := make([]float64, cols)
 	for i := range rows {
 		floats.Add(rest, floats.SubTo(centred, x.RawRowView(i), center))
@@ -99,23 +99,23 @@ func (b *base) root(columns []int) *mat.Dense {
 // Sums returns a row with each column's sum.
 func (v *View) Sums() *View {
 	rows, _ := v.Dims()
-	sums := v.through(v.base.summary().sums)
+	sums := v.transform(v.base.summary().sums)
 	floats.AddScaled(sums.RawRowView(0), float64(rows), v.offset)
 	return Of(sums)
 }
 
 func (v *View) means() *mat.Dense {
 	s := v.base.summary()
-	means := v.through(s.center)
+	means := v.transform(s.center)
 	means.Add(means, Row(v.offset))
-	means.Add(means, v.through(s.rest))
+	means.Add(means, v.transform(s.rest))
 	return means
 }
 
 // Moments returns the columns' means, above a root of XᵀX of the centred columns.
 func (v *View) Moments() *View {
 	var moments mat.Dense
-	moments.Stack(v.means(), v.through(v.base.root(UsedColumns(v))))
+	moments.Stack(v.means(), v.transform(v.base.root(UsedColumns(v))))
 	return Of(&moments)
 }
 
@@ -128,6 +128,6 @@ func (v *View) Cross(w *View) *View {
 	root := v.base.root(UsedColumns(v, w))
 	cross := product(v.means().T(), w.means())
 	cross.Scale(float64(rows), cross)
-	cross.Add(cross, product(v.through(root).T(), w.through(root)))
+	cross.Add(cross, product(v.transform(root).T(), w.transform(root)))
 	return Of(cross)
 }

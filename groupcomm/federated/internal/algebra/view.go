@@ -82,8 +82,8 @@ func UsedColumns(views ...*View) (columns []int) {
 	return columns
 }
 
-// through returns m·linear, in memory of its own.
-func (v *View) through(m *mat.Dense) *mat.Dense {
+// transform returns m·linear, in memory of its own.
+func (v *View) transform(m *mat.Dense) *mat.Dense {
 	if v.linear == nil {
 		return mat.DenseCopyOf(m)
 	}

@@ -58,7 +58,7 @@ func (f Folder) Open(name string) (*File, error) {
 	}
 	file := &File{File: opened, name: name, Info: info}
 	file.metadata, err = f.metadataOf(name)
-	if err = cmp.Or(f.heedOtherNames(file), err); err != nil {
+	if err = cmp.Or(f.applyOtherNames(file), err); err != nil {
 		opened.Close()
 		return nil, err
 	}
@@ -137,9 +137,9 @@ func (f Folder) refuseMisnamed(name string) error {
 	return nil
 }
 
-// heedOtherNames lowers a file's level to that of every .mtd which stands beside the
+// applyOtherNames lowers a file's level to that of every .mtd which stands beside the
 // same data. Comparing files, and not paths, covers links of both kinds and directions.
-func (f Folder) heedOtherNames(file *File) error {
+func (f Folder) applyOtherNames(file *File) error {
 	isFile := func(name string) bool {
 		info, err := os.Stat(filepath.Join(f.Root.Name(), name)) // Root would not follow an absolute link
 		return err == nil && os.SameFile(info, file.Info)

@@ -104,8 +104,8 @@ func (l Label) Requiring(minRows int) Label {
 
 const tooFewRows = "it covers too few rows"
 
-// Sealed reports whether nothing that is made from the value can ever leave.
-func (l Label) Sealed() bool {
+// Unreleasable reports whether nothing that is made from the value can ever leave.
+func (l Label) Unreleasable() bool {
 	return l.level == Private || l.level == PrivateAggregation && l.form == exposed
 }
 
