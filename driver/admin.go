@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"time"
 
@@ -12,11 +11,11 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/job/admin"
 	"github.com/copse/copse/internal/job/dashboard"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/wire"
-	"github.com/copse/copse/internal/transport/control"
 )
 
 // AdminURL returns the URL of the admin listener, without a path or a token.
@@ -52,12 +51,13 @@ const answerWait = 5 * time.Second
 // An adminService is a Driver as admins see it.
 type adminService Driver
 
+// snapshot does not wait for the disk, so it may show a decision that is still being stored.
+// That is only for people to see. The verdict, on which scripts act, is held back until it is stored.
 func (v *adminService) snapshot() admin.Snapshot {
 	d := (*Driver)(v)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.act()
-	s := admin.Snapshot{Status: d.job.status(), Usage: d.job.usage(), Outcomes: maps.Clone(d.job.outcomes), ProblemKinds: problemKinds}
+	s := admin.Snapshot{Status: d.job.Status(d.done), Usage: d.job.Usage(), Outcomes: d.job.Outcomes(), ProblemKinds: job.ProblemKinds}
 	s.Status.Time, s.Status.LastEvent = timestamppb.Now(), d.lastEvent
 	return s
 }
@@ -75,7 +75,8 @@ func (v *adminService) GetHistory(ctx context.Context, request *connect.Request[
 	all := &wire.HistoryPage{}
 	read := func(most uint32, omit func(*wire.HistoryQuery)) error {
 		q := proto.CloneOf(request.Msg)
-		if omit(q); q.Limit == 0 || q.Limit > most {
+		omit(q)
+		if q.Limit == 0 || q.Limit > most {
 			q.Limit = most + 1 // which shows whether there are more
 		}
 		for page, err := range (*Driver)(v).reader(ctx)(q) {
@@ -120,7 +121,7 @@ func (v *adminService) GetEvents(_ context.Context, request *connect.Request[wir
 // Watch sends the job's events.
 func (v *adminService) Watch(ctx context.Context, request *connect.Request[wire.EventsRequest], stream *connect.ServerStream[wire.Event]) error {
 	d := (*Driver)(v)
-	defer d.beginWatch()()
+	defer d.count(&d.watchers)()
 	for e, err := range d.events(ctx, request.Msg.From) {
 		if err == nil {
 			err = stream.Send(e)
@@ -133,16 +134,16 @@ func (v *adminService) Watch(ctx context.Context, request *connect.Request[wire.
 }
 
 // Evict takes a task out of the job.
-func (v *adminService) Evict(ctx context.Context, request *connect.Request[wire.EvictRequest]) (*connect.Response[wire.EvictResponse], error) {
-	err := (*Driver)(v).do(ctx, func(j *job) error { return j.evict(request.Msg.Task, request.Msg.Force) })
+func (v *adminService) Evict(_ context.Context, request *connect.Request[wire.EvictRequest]) (*connect.Response[wire.EvictResponse], error) {
+	err := (*Driver)(v).applyAndSync(func(j *job.Job) error { return j.Evict(request.Msg.Task, request.Msg.Force) })
 	return respond(&wire.EvictResponse{}, connect.CodeFailedPrecondition, err)
 }
 
 // Scale changes the number of tasks.
-func (v *adminService) Scale(ctx context.Context, request *connect.Request[wire.ScaleRequest]) (*connect.Response[wire.ScaleResponse], error) {
+func (v *adminService) Scale(_ context.Context, request *connect.Request[wire.ScaleRequest]) (*connect.Response[wire.ScaleResponse], error) {
 	var orders *wire.ScaleResponse
-	err := (*Driver)(v).do(ctx, func(j *job) (err error) {
-		orders, err = j.scale(int(request.Msg.Tasks))
+	err := (*Driver)(v).applyAndSync(func(j *job.Job) (err error) {
+		orders, err = j.Scale(int(request.Msg.Tasks))
 		return err
 	})
 	return respond(orders, connect.CodeFailedPrecondition, err)
@@ -151,34 +152,39 @@ func (v *adminService) Scale(ctx context.Context, request *connect.Request[wire.
 // GetStacks passes a question on to a task, and its answer back.
 func (v *adminService) GetStacks(ctx context.Context, request *connect.Request[wire.GetStacksRequest]) (*connect.Response[wire.Stacks], error) {
 	d := (*Driver)(v)
-	var r *run
-	err := d.do(ctx, func(j *job) (err error) {
-		if r, err = j.find(request.Msg.Task); err == nil {
-			r.stackReaders++
-			j.send(r.Peer.Incarnation, control.Topic{Kind: control.Stacks}, &wire.DriverMessage{Body: &wire.DriverMessage_StacksWanted{StacksWanted: &wire.StacksWanted{}}})
+	answer := make(chan *wire.Stacks, 1)
+	defer d.apply(func(*job.Job) { delete(d.stackRequests, answer) })
+	var peer *wire.Peer
+	err := d.applyAndSync(func(j *job.Job) (err error) {
+		peer, err = j.RequestStacks(request.Msg.Task)
+		if err == nil {
+			d.stackRequests[answer] = peer.Incarnation
 		}
 		return err
 	})
-	if r != nil {
-		defer d.tell(func(*job) {
-			if r.stackReaders--; r.stackReaders == 0 {
-				r.stacks = nil
-			}
-		})
+	if err != nil {
+		return nil, coded(connect.CodeInternal, err)
 	}
-	var stacks *wire.Stacks
-	if err == nil {
-		ctx, cancel := context.WithTimeout(ctx, answerWait)
-		defer cancel()
-		_ = d.await(ctx, func() bool {
-			stacks = r.stacks
-			return stacks != nil || r.Outcome != nil
-		})
-		if stacks == nil {
-			err = fmt.Errorf("%s has not answered in %v: it is frozen or cut off, or has just ended", r.place(), answerWait)
+	select {
+	case stacks := <-answer:
+		if stacks != nil {
+			return connect.NewResponse(stacks), nil
+		}
+	case <-time.After(answerWait):
+	case <-ctx.Done():
+	}
+	return nil, connect.NewError(connect.CodeDeadlineExceeded,
+		fmt.Errorf("%s on host %s has not answered in %v: it is frozen or cut off, or has just ended", peer.Id, peer.Host, answerWait))
+}
+
+// answerStacks ends the requests for an incarnation's stacks, with nil if it has ended. The caller holds mu.
+func (d *Driver) answerStacks(incarnation uint64, stacks *wire.Stacks) {
+	for answer, wanted := range d.stackRequests {
+		if wanted == incarnation {
+			answer <- stacks
+			delete(d.stackRequests, answer)
 		}
 	}
-	return respond(stacks, connect.CodeDeadlineExceeded, err)
 }
 
 func respond[T any](message *T, otherwise connect.Code, err error) (*connect.Response[T], error) {
@@ -190,7 +196,7 @@ func respond[T any](message *T, otherwise connect.Code, err error) (*connect.Res
 
 func coded(otherwise connect.Code, err error) error {
 	switch {
-	case errors.As(err, new(noTaskError)):
+	case errors.As(err, new(job.NoTaskError)):
 		otherwise = connect.CodeNotFound
 	case errors.As(err, new(*store.PrunedError)):
 		otherwise = connect.CodeOutOfRange

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
@@ -17,7 +17,7 @@ import (
 )
 
 // MaxGroups is the most groups that a job can have at a time. Those that have ended do not count.
-const MaxGroups = 1024
+const MaxGroups = job.MaxGroups
 
 // minStallLimit is more than the second for which a member that waits itself may seem to be the cause.
 const minStallLimit = 2 * time.Second
@@ -113,92 +113,49 @@ type Operator struct {
 	Root string
 }
 
-// A charter holds the rules of a job's groups.
-type charter struct {
-	// launchers are waited for until the patience is over.
-	launchers int
-	patience  time.Duration
-	// silenceLimit is zero unless the user has set one.
-	silenceLimit time.Duration
-
-	declared map[string]*wire.Rules
-	// common is for groups made on first use. It is nil if groups are declared.
-	common *wire.Rules
-}
-
 // Check returns the error that Start would for the job's sizes, groups and limits.
 func (c *Config) Check() error {
-	_, err := c.charter()
+	_, err := c.jobRules()
 	return err
 }
 
-// bounds returns the fewest tasks that all groups can go on with, and the most that any takes.
-func (c charter) bounds() (least, most int) {
-	least, most = int(c.common.GetMin()), int(c.common.GetMax())
-	for _, rules := range c.declared {
-		least, most = max(least, int(rules.Min)), max(most, int(rules.Max))
-	}
-	return least, most
-}
-
-func (c charter) listsMembers() bool {
-	for _, rules := range c.declared {
-		if len(rules.Members) > 0 {
-			return true
-		}
-	}
-	return false
-}
-
-func (c *Config) charter() (charter, error) {
-	ch := charter{launchers: c.Launchers, patience: cmp.Or(c.Patience, control.DefaultPatience), silenceLimit: c.SilenceLimit}
+func (c *Config) jobRules() (job.Rules, error) {
+	all := job.Rules{Launchers: c.Launchers, Patience: cmp.Or(c.Patience, control.DefaultPatience), SilenceLimit: c.SilenceLimit}
 	switch {
 	case c.Tasks < 0:
-		return charter{}, fmt.Errorf("the Config's Tasks is %d", c.Tasks)
+		return job.Rules{}, fmt.Errorf("the Config's Tasks is %d", c.Tasks)
 	case c.Keep < 0 || c.KeepBytes < 0:
-		return charter{}, errors.New("the Config's Keep and KeepBytes cannot be negative")
+		return job.Rules{}, errors.New("the Config's Keep and KeepBytes cannot be negative")
 	case c.SilenceLimit != 0 && c.SilenceLimit < minSilenceLimit:
-		return charter{}, fmt.Errorf("the silence limit is %v, and must be at least %v", c.SilenceLimit, minSilenceLimit)
+		return job.Rules{}, fmt.Errorf("the silence limit is %v, and must be at least %v", c.SilenceLimit, minSilenceLimit)
 	case c.Tasks == 0 && len(c.Groups) == 0:
-		return charter{}, errors.New("a job needs Tasks or Groups")
+		return job.Rules{}, errors.New("a job needs Tasks or Groups")
 	case len(c.Groups) == 0:
 		var err error
-		ch.common, err = c.rules(Group{})
-		return ch, err
+		all.Common, err = c.groupRules(Group{})
+		return all, err
 	}
 	if len(c.Groups) > MaxGroups {
-		return charter{}, fmt.Errorf("there are %d groups, and the limit is %d", len(c.Groups), MaxGroups)
+		return job.Rules{}, fmt.Errorf("there are %d groups, and the limit is %d", len(c.Groups), MaxGroups)
 	}
-	ch.declared = map[string]*wire.Rules{}
+	all.Declared = map[string]*wire.Rules{}
 	for _, g := range c.Groups {
 		if err := text.CheckName("group's name", g.Name); err != nil {
-			return charter{}, err
+			return job.Rules{}, err
 		}
-		rules, err := c.rules(g)
-		if ch.declared[g.Name] != nil {
+		rules, err := c.groupRules(g)
+		if all.Declared[g.Name] != nil {
 			err = errors.New("it is declared twice")
 		}
 		if err != nil {
-			return charter{}, fmt.Errorf("group %q: %w", g.Name, err)
+			return job.Rules{}, fmt.Errorf("group %q: %w", g.Name, err)
 		}
-		ch.declared[g.Name] = rules
+		all.Declared[g.Name] = rules
 	}
-	return ch, nil
+	return all, nil
 }
 
-// admit checks that stored groups began under this charter. They keep their rules,
-// and under others the job could be failed for what it was never asked.
-func (c charter) admit(groups map[string]*wire.GroupState) error {
-	for name, g := range groups {
-		if r := g.Rules; !proto.Equal(r, cmp.Or(c.declared[name], c.common)) {
-			return fmt.Errorf("group %q began under other rules, with size %d, minimum %d, maximum %d and patience %v; start the driver as it was started then",
-				name, r.GetSize(), r.GetMin(), r.GetMax(), time.Duration(r.GetPatienceMs())*time.Millisecond)
-		}
-	}
-	return nil
-}
-
-func (c *Config) rules(g Group) (*wire.Rules, error) {
+func (c *Config) groupRules(g Group) (*wire.Rules, error) {
 	if g.Size = cmp.Or(g.Size, len(g.Members)); g.Size == 0 {
 		g.Size, g.Min, g.Max = c.Tasks, cmp.Or(g.Min, c.Min), cmp.Or(g.Max, c.Max)
 	}

@@ -183,15 +183,3 @@ func TestWhatIsNotDeclaredIsRefused(t *testing.T) {
 		wantError(t, d.Wait(t.Context()), nil, tc.want)
 	}
 }
-
-// The patience runs out only if the driver's clock goes on ticking.
-func TestASlowDiskHoldsUpNoGroup(t *testing.T) {
-	t.Parallel()
-	d := start(t, driver.Config{Tasks: 2, Patience: 200 * time.Millisecond, Dir: t.TempDir(), HistoryOnly: true})
-	resume := d.StallDisk()
-	err := runTask(limited(t), d.TaskEnv("a"), func(ctx context.Context, t *task.Task) error {
-		defer resume() // a farewell does wait
-		return meet(ctx, t)
-	})
-	wantError(t, err, groupcomm.ErrTooFewTasks, "it needs 2 and has 1")
-}

@@ -6,6 +6,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -38,15 +39,15 @@ type EventKind string
 
 // The kinds of event.
 const (
-	DriverStarted EventKind = "driver started"
-	TaskConnected EventKind = "task connected"
-	TaskEnded     EventKind = "task ended"
-	VersionIssued EventKind = "version issued"
-	MemberLeft    EventKind = "member left"
-	VersionCut    EventKind = "version cut"
-	GroupEnded    EventKind = "group ended"
-	JobScaled     EventKind = "job scaled"
-	JobEnded      EventKind = "job ended"
+	DriverStarted EventKind = job.DriverStarted
+	TaskConnected EventKind = job.TaskConnected
+	TaskEnded     EventKind = job.TaskEnded
+	VersionIssued EventKind = job.VersionIssued
+	MemberLeft    EventKind = job.MemberLeft
+	VersionCut    EventKind = job.VersionCut
+	GroupEnded    EventKind = job.GroupEnded
+	JobScaled     EventKind = job.JobScaled
+	JobEnded      EventKind = job.JobEnded
 )
 
 func publicEvent(e *wire.Event) Event {
@@ -73,7 +74,7 @@ func publicEvent(e *wire.Event) Event {
 // closed. It ends with an error if ctx does, or if events that are due were pruned.
 func (d *Driver) Watch(ctx context.Context, from uint64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		defer d.beginWatch()()
+		defer d.count(&d.watchers)()
 		for e, err := range d.events(ctx, from) {
 			if err == nil && !yield(publicEvent(e), nil) {
 				return
@@ -91,7 +92,7 @@ func (d *Driver) events(ctx context.Context, from uint64) iter.Seq2[*wire.Event,
 		for next := from; ; {
 			var due, ended bool
 			err := d.await(ctx, func() bool {
-				due, ended = d.lastEvent >= max(next, 1), d.job.endRecorded
+				due, ended = d.lastEvent >= max(next, 1), d.done
 				return due || ended || d.closing
 			})
 			var page []*wire.Event
@@ -122,7 +123,8 @@ func (d *Driver) events(ctx context.Context, from uint64) iter.Seq2[*wire.Event,
 
 // eventPage returns some stored events, and the number that follows them.
 func (d *Driver) eventPage(from uint64) (page []*wire.Event, next uint64, err error) {
-	if next = from; from == 0 {
+	next = from
+	if from == 0 {
 		next = d.execution.FirstEvent
 	}
 	page, err = d.store.Events(next)
@@ -132,10 +134,5 @@ func (d *Driver) eventPage(from uint64) (page []*wire.Event, next uint64, err er
 	return page, next + uint64(len(page)), err
 }
 
-// lastWords is how long Close waits for watchers to get the last events.
-const lastWords = 500 * time.Millisecond
-
-func (d *Driver) beginWatch() (end func()) {
-	d.tell(func(*job) { d.watchers++ })
-	return func() { d.tell(func(*job) { d.watchers-- }) }
-}
+// watcherWait is how long Close waits for watchers to get the last events.
+const watcherWait = 500 * time.Millisecond

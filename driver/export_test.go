@@ -1,11 +1,15 @@
 package driver
 
-// StallDisk acts as a flush whose write lasts until resume is called.
-func (d *Driver) StallDisk() (resume func()) {
-	d.flushing.Lock()
+import "github.com/copse/copse/internal/job"
+
+// BeforeSave has every write call hook first, and fail with the error that it returns.
+func (d *Driver) BeforeSave(hook func(job.State) error) {
 	d.saving.Lock()
-	return func() {
-		d.saving.Unlock()
-		d.flushing.Unlock()
+	defer d.saving.Unlock()
+	d.save = func(state job.State, additions job.Additions) (uint64, error) {
+		if err := hook(state); err != nil {
+			return 0, err
+		}
+		return d.store.Save(state, additions)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/record"
@@ -28,14 +29,11 @@ func (d *Driver) History(ctx context.Context, q history.Query) (*history.Answer,
 func (d *Driver) reader(ctx context.Context) record.Reader {
 	return func(q *wire.HistoryQuery) iter.Seq2[*wire.HistoryPage, error] {
 		return func(yield func(*wire.HistoryPage, error) bool) {
-			d.mu.Lock()
-			d.act()
-			if !q.OmitRuns && !q.Ended {
-				d.job.recordAllProgress(wire.ProgressInterval)
-			}
-			d.collect()
-			d.mu.Unlock()
-			d.flush()
+			d.applyAndFlush(func(j *job.Job) {
+				if !q.OmitRuns && !q.Ended {
+					j.RecordProgress(wire.ProgressInterval)
+				}
+			})
 			for page, err := range d.store.Reader(d.execution.Number)(q) {
 				if err = cmp.Or(ctx.Err(), context.Cause(d.life), err); !yield(page, err) || err != nil {
 					return
@@ -46,7 +44,7 @@ func (d *Driver) reader(ctx context.Context) record.Reader {
 }
 
 // openStore returns the state to resume from, which is empty for a new execution.
-func (d *Driver) openStore() (stored store.State, err error) {
+func (d *Driver) openStore() (stored job.State, err error) {
 	if d.config.Dir != "" {
 		d.store, stored, err = store.Open(d.config.Dir)
 	}
@@ -68,9 +66,10 @@ func (d *Driver) openStore() (stored store.State, err error) {
 			return stored, fmt.Errorf("%s holds the state of job %q, which only a driver that resumes can use; choose another job name or folder, or remove it",
 				d.config.Dir, stored.Job.Name)
 		}
-		stored = store.NewState()
+		stored = job.NewState()
 	}
-	if d.execution = stored.Job.GetExecution(); d.execution == nil {
+	d.execution = stored.Job.GetExecution()
+	if d.execution == nil {
 		d.execution, err = d.store.NextExecution(time.Now())
 	}
 	return stored, err
@@ -79,58 +78,42 @@ func (d *Driver) openStore() (stored store.State, err error) {
 // resumes reports whether a driver could take this one's place, so that its state must be stored.
 func (d *Driver) resumes() bool { return d.config.Dir != "" && !d.config.HistoryOnly }
 
-// save stores the changes, with all that is new in the history. The caller holds mu, so
-// the job waits for the disk.
-func (d *Driver) save(changes store.State) { d.noteSaved(d.beginSave(changes)()) }
-
-// flush stores what is new in the history while the job goes on.
-func (d *Driver) flush() {
-	d.flushing.Lock()
-	defer d.flushing.Unlock()
-	d.mu.Lock()
-	write := d.beginSave(store.State{})
+// flushUnlocked is flush for a caller that holds deciding and mu. It lets go of mu meanwhile.
+func (d *Driver) flushUnlocked() {
 	d.mu.Unlock()
-	last, err := write()
+	defer d.mu.Lock()
+	d.flush()
+}
+
+// flush returns once all that is queued has been written, by this call or by an earlier one.
+// Queued state points into the job, which is safe since whoever queued it still holds deciding.
+func (d *Driver) flush() {
+	d.saving.Lock()
+	defer d.saving.Unlock()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.noteSaved(last, err)
-}
-
-// beginSave takes the next turn at the disk, which ends with the write that it returns.
-// The caller holds mu.
-func (d *Driver) beginSave(changes store.State) (write func() (lastEvent uint64, err error)) {
-	d.saving.Lock()
-	if d.collect(); d.sealed || changes.Empty() && d.unsaved.Empty() {
-		d.saving.Unlock()
-		return func() (uint64, error) { return 0, nil }
+	state, additions := d.unsavedState, d.unsavedHistory
+	if d.saveFailed || state.Empty() && additions.Empty() {
+		return
 	}
-	additions := d.unsaved
-	d.unsaved = store.Additions{}
-	return func() (uint64, error) {
-		defer d.saving.Unlock()
-		last, err := d.store.Save(changes, additions)
-		if err != nil {
-			d.storeFailed(err) // before a later save can be announced
-		}
-		return last, err
-	}
-}
-
-// noteSaved takes in how a write went. The caller holds mu.
-func (d *Driver) noteSaved(lastEvent uint64, err error) {
+	d.unsavedState, d.unsavedHistory = job.State{}, job.Additions{}
+	d.mu.Unlock()
+	last, err := d.save(state, additions)
+	d.mu.Lock()
 	if err != nil {
-		d.unsaved.Gap, d.sealed = time.Now(), d.sealed || d.resumes()
-	} else if lastEvent > d.lastEvent {
-		d.lastEvent = lastEvent
-		d.signal()
+		d.unsavedHistory.Gap, d.saveFailed = time.Now(), d.resumes()
+		d.storeFailed(err)
+		return
 	}
+	d.lastEvent = last
+	d.broadcast()
 }
 
 // pruneInterval is how often a driver looks for records to prune, once it has none left.
 const pruneInterval = time.Second
 
-// keep stores and prunes the history, beside the loop, until the driver ends.
-func (d *Driver) keep() {
+// historyLoop stores and prunes the history, beside the loop, until the driver ends.
+func (d *Driver) historyLoop() {
 	ticks := time.NewTicker(commit.TickInterval)
 	defer ticks.Stop()
 	for pruned := time.Now(); ; {
@@ -138,18 +121,14 @@ func (d *Driver) keep() {
 		case <-d.life.Done():
 			return
 		case now := <-ticks.C:
-			if d.flush(); now.Sub(pruned) >= pruneInterval && !d.prune() {
+			d.flush()
+			if now.Sub(pruned) < pruneInterval {
+				continue
+			}
+			if more := d.prune(); !more {
 				pruned = now
 			}
 		}
-	}
-}
-
-// collect dates what the job has recorded. While the job has yet to be acted on, that
-// might tell of a state which is never stored. The caller holds mu.
-func (d *Driver) collect() {
-	if !d.pending {
-		d.unsaved.Take(&d.job.additions, d.job.state, time.Now())
 	}
 }
 

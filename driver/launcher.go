@@ -5,22 +5,25 @@ import (
 	"errors"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"time"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/record"
-	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
 )
+
+func (d *Driver) report(e job.LauncherEvent) { d.apply(func(j *job.Job) { j.Report(e) }) }
 
 // TaskEnv returns the KEY=VALUE entries that make a process the task with the
 // given id, and tells the driver to expect it. Call it once for each start. The
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
 	p := record.NewProcess(text.Safe(id))
-	d.tell(func(j *job) { j.announce(p) })
+	d.report(job.LauncherEvent{Kind: job.Starting, Process: p})
 	c := &d.config
 	return append(environ.ForTask(p, c.Job, d.address, c.Secret, c.Link), environ.ForNetwork(c.settings(), c.Plaintext)...)
 }
@@ -30,102 +33,84 @@ func (d *Driver) TaskEnv(id string) []string {
 // death, so the survivors recover at once. If several processes have the id, it
 // is taken to be the oldest.
 func (d *Driver) TaskExited(id string, err error) {
-	d.tell(func(j *job) { j.exit(text.Safe(id), err) })
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	signalled := exited && !exit.Exited() || errors.As(err, new(launch.ChaosError))
+	d.report(job.LauncherEvent{Kind: job.Exited, Process: record.Process{ID: id}, Err: err, Signalled: signalled, Stopped: errors.As(err, new(launch.StoppedError))})
 }
 
 // TaskKilled notes in a run's record that its process is about to be killed, and why.
 func (d *Driver) TaskKilled(id, reason string) {
-	d.tell(func(j *job) { j.kill(text.Safe(id), reason) })
+	d.report(job.LauncherEvent{Kind: job.Killing, Process: record.Process{ID: id}, Reason: reason})
 }
 
 // TasksStopping says that all tasks from TaskEnv are about to get a signal to stop. Once one
 // is interrupted, the driver stops the rest, who might else take its leaving for a failure.
-func (d *Driver) TasksStopping() { d.tell(func(j *job) { j.stopping = true }) }
+func (d *Driver) TasksStopping() { d.report(job.LauncherEvent{Kind: job.StoppingAll}) }
 
 // TaskRestarting notes in the record of the run that last exited that another will
 // follow it, after a pause.
 func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
-	d.tell(func(j *job) { j.restart(text.Safe(id), backoff) })
+	d.report(job.LauncherEvent{Kind: job.Restarting, Process: record.Process{ID: id}, Backoff: backoff})
 }
 
 // RestartsLeft says how many more times the launcher would start a task if it failed.
 // Call it after each TaskEnv, and with 0 when the task has ended for good. The driver
 // then knows whom a group may wait for, and whether expelling a task could help.
 func (d *Driver) RestartsLeft(id string, n int) {
-	d.tell(func(j *job) { j.restartsLeft[text.Safe(id)] = n })
+	d.report(job.LauncherEvent{Kind: job.RestartsLeft, Process: record.Process{ID: id}, Restarts: n})
 }
 
 // Restartable reports, after TaskExited, whether starting the task again could help. It
 // could not after a mismatch or a refused checkpoint, for example.
 func (d *Driver) Restartable(id string) bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return !d.job.unrestartable[id]
+	return !slices.Contains(query(d, (*job.Job).Standing).GetUnrestartable(), id)
 }
 
 // ScaleOrders returns the tasks that copse scale wants started, and stopped for good,
 // since the last call. A launcher that calls it now and then lets its job be scaled.
 func (d *Driver) ScaleOrders() (start, stop []string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s := &d.job.scaling
-	start, stop, s.toStart, s.toStop, s.heeded = s.toStart, s.toStop, nil, nil, true
+	_ = d.await(d.life, func() bool {
+		start, stop = d.job.TakeScaleOrders()
+		return true
+	})
 	return start, stop
 }
 
 // NoMoreTasks says that no more tasks will be started, so that a group below its
 // minimum fails at once rather than wait for its patience.
-func (d *Driver) NoMoreTasks() { d.tell(func(j *job) { j.noMore = true }) }
+func (d *Driver) NoMoreTasks() { d.report(job.LauncherEvent{Kind: job.NoMoreTasks}) }
 
 // Expendable returns the members that the job could lose now, one at a time, without
 // the holders of any group's state falling below its minimum.
-func (d *Driver) Expendable() []string { return d.standing().Expendable }
+func (d *Driver) Expendable() []string { return query(d, (*job.Job).Standing).GetExpendable() }
 
 // ChaosTargets returns the members that the job could lose now, one at a time, if they
 // are started again. Besides the expendable ones, those are the members of a group of
 // fixed size that would wait for them. If there are none, it says why.
 func (d *Driver) ChaosTargets() (ids []string, whyNone string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.act()
-	return d.job.chaosTargets()
+	s := query(d, (*job.Job).Standing)
+	return s.GetChaosTargets(), s.GetNoChaosTarget()
 }
 
 // InjectError makes a task's next Step or Round fail, as if its body had returned an error.
-func (d *Driver) InjectError(id string) { d.tell(func(j *job) { j.injectError(id) }) }
+func (d *Driver) InjectError(id string) {
+	d.report(job.LauncherEvent{Kind: job.InjectError, Process: record.Process{ID: id}})
+}
 
 // Silent returns the tasks that were expelled, for silence, for a stall or by an admin,
 // and have neither ended nor come back. Their launcher may want to replace them.
-func (d *Driver) Silent() []string { return d.standing().Silent }
+func (d *Driver) Silent() []string { return query(d, (*job.Job).Standing).GetSilent() }
 
 // Guests counts the tasks that connected without a call of TaskEnv, as those of
 // copse run --join do, and have not failed. They count towards a minimum too.
-func (d *Driver) Guests() int {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return len(d.job.guests)
-}
+func (d *Driver) Guests() int { return query(d, (*job.Job).Guests) }
 
 // Leaders returns the latest leader of each group that has begun, in the order of the
 // groups' names. It knows of a new leader before any task does.
-func (d *Driver) Leaders() (ids []string) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, name := range d.job.names {
-		if v := d.job.groups[name].State().Version; v != nil {
-			ids = append(ids, v.Leader)
-		}
-	}
-	return ids
-}
+func (d *Driver) Leaders() (ids []string) { return query(d, (*job.Job).Leaders) }
 
 // Over reports whether all groups have ended, so that a restart would be pointless.
-func (d *Driver) Over() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.act()
-	return d.job.over()
-}
+func (d *Driver) Over() bool { return query(d, (*job.Job).Over) }
 
 // A Standing is what a launcher needs to know of its job. Its fields Over and Guests
 // are the answers of those methods. Failure is the job's first cause of failure, once
@@ -136,19 +121,9 @@ type Standing = launch.Standing
 
 // Standing returns where the job stands.
 func (d *Driver) Standing() Standing {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.act()
-	return Standing{Over: d.job.over(), Failure: d.job.failure(), Guests: len(d.job.guests), StopTimes: launch.StopTimes(d.job.longGraces())}
-}
-
-func (d *Driver) standing() *wire.Standing {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.act()
-	standing := d.job.standing()
-	standing.Address = d.address
-	return standing
+	return query(d, func(j *job.Job) Standing {
+		return Standing{Over: j.Over(), Failure: j.Failure(), Guests: j.Guests(), StopTimes: launch.StopTimes(j.LongGraces())}
+	})
 }
 
 // A Command says which processes Launch starts.
@@ -225,7 +200,7 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 		return err
 	}
 	defer cleanup()
-	needed, _ := d.job.charter.bounds() // it never changes
+	needed, _ := d.rules.Bounds()
 	return launch.Run(ctx, launch.Config{
 		Driver: d, IDs: c.IDs, Program: program, Args: c.Args, Dir: c.Dir, Guard: c.Guard, Unlabelled: c.Unlabelled,
 		Env: slices.Concat(c.Env, environ.ForFiles(c.InputDir, c.Inputs, c.OutputDir), []string{environ.Reported + "=1"}),

@@ -5,50 +5,35 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/copse/copse/internal/job"
 )
 
 const (
-	// launchersWord is how long a probe waits for a launcher, which can tell not
+	// launcherWait is how long a probe waits for a launcher, which can tell not
 	// only that a process has ended but how.
-	launchersWord = 25 * time.Millisecond
-	firstProbe    = 250 * time.Microsecond
-	slowestProbe  = time.Second
+	launcherWait = 25 * time.Millisecond
+	firstProbe   = 250 * time.Microsecond
+	slowestProbe = time.Second
 	// refusedOnWindows is WSAECONNREFUSED.
 	refusedOnWindows = syscall.Errno(10061)
 )
 
-// probe tries the port of a run that has no stream, until it has one again. A
-// refusal is proof that its process is gone. The caller holds mu.
-func (d *Driver) probe(r *run) {
-	if r.probing || d.life.Err() != nil {
-		return
-	}
-	r.probing = true
+// probe dials the port of a run that has no stream, for as long as the job wants that.
+func (d *Driver) probe(p job.Probe) {
 	pause := firstProbe
-	if r.start != nil {
-		pause = launchersWord
+	if p.Launched {
+		pause = launcherWait
 	}
-	d.running.Go(func() {
-		for refused, again := false, true; ; pause = min(2*pause, slowestProbe) {
-			d.tell(func(j *job) {
-				missing := !r.connected && j.runs[r.Peer.Incarnation] == r
-				if missing && refused {
-					j.bury(r)
-				}
-				again = missing && !refused
-				r.probing = again
-			})
-			if !again {
-				return
-			}
-			select {
-			case <-d.life.Done():
-				return
-			case <-time.After(pause):
-			}
-			refused = d.refuses(r.Peer.Address)
+	for again := true; again; pause = min(2*pause, slowestProbe) {
+		select {
+		case <-d.life.Done():
+			return
+		case <-time.After(pause):
 		}
-	})
+		refused := d.refuses(p.Address)
+		d.apply(func(j *job.Job) { again = j.Probed(p, refused) })
+	}
 }
 
 func (d *Driver) refuses(address string) bool {

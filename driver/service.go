@@ -1,7 +1,6 @@
 package driver
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +9,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
@@ -30,10 +30,37 @@ type session struct {
 	drop   context.CancelFunc
 }
 
-func (s *session) post(l letter) {
-	if s.outbox.Put(l.topic, l.message) > maxBacklog {
-		s.drop()
+// send queues messages for the tasks that are connected. It sends nothing once the driver
+// has stopped, as it does when a write fails. The caller holds mu.
+func (d *Driver) send(messages []job.Message) {
+	for _, m := range messages {
+		s := d.sessions[m.To]
+		if s == nil || d.life.Err() != nil {
+			continue
+		}
+		if backlog := s.outbox.Put(topicOf(m.Body), m.Body); backlog > maxBacklog {
+			s.drop()
+		}
 	}
+}
+
+// topicOf says which earlier message, if it is still queued, a message replaces.
+func topicOf(m *wire.DriverMessage) control.Topic {
+	switch body := m.Body.(type) {
+	case *wire.DriverMessage_Directive:
+		return control.Topic{Kind: control.Seat, About: body.Directive.Seat}
+	case *wire.DriverMessage_Inquiry:
+		return control.Topic{Kind: control.Inquiry, About: body.Inquiry.Incarnation}
+	case *wire.DriverMessage_Farewell:
+		return control.Topic{Kind: control.Parting}
+	case *wire.DriverMessage_Dismissal:
+		return control.Topic{Kind: control.Dismissal}
+	case *wire.DriverMessage_StacksWanted:
+		return control.Topic{Kind: control.Stacks}
+	case *wire.DriverMessage_Injection:
+		return control.Topic{Kind: control.Injection}
+	}
+	return control.Topic{Kind: control.Greeting}
 }
 
 type taskStream = connect.BidiStream[wire.TaskMessage, wire.DriverMessage]
@@ -51,7 +78,13 @@ func (v *service) Attach(ctx context.Context, stream *taskStream) error {
 	}
 	ctx, drop := context.WithCancel(ctx)
 	s := &session{outbox: control.NewMailbox[*wire.DriverMessage](), drop: drop}
-	r := d.begin(s, peer)
+	d.apply(func(j *job.Job) {
+		if earlier := d.sessions[peer.Incarnation]; earlier != nil {
+			earlier.drop()
+		}
+		d.sessions[peer.Incarnation] = s
+		j.Hello(peer)
+	})
 
 	var sender sync.WaitGroup
 	sender.Go(func() { s.outbox.Drain(ctx, stream.Send) })
@@ -60,85 +93,56 @@ func (v *service) Attach(ctx context.Context, stream *taskStream) error {
 		if err != nil {
 			break
 		}
-		d.hear(s, r, message)
+		d.hear(s, peer.Incarnation, message)
 	}
 	drop()
-	d.finish(s, r)
+	d.apply(func(j *job.Job) {
+		if d.sessions[peer.Incarnation] == s {
+			delete(d.sessions, peer.Incarnation)
+			j.Disconnect(peer.Incarnation)
+		}
+	})
 	sender.Wait()
 	return nil
 }
 
-func (d *Driver) hear(s *session, r *run, message *wire.TaskMessage) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.sessions[r.Peer.Incarnation] != s {
+func (d *Driver) hear(s *session, incarnation uint64, message *wire.TaskMessage) {
+	d.lock()
+	defer d.unlock()
+	if d.sessions[incarnation] != s || d.life.Err() != nil {
 		return
 	}
-	// Progress comes from every task every second, and can wait for the next tick.
-	if d.job.hear(r, message); message.GetProgress() == nil {
-		d.stir()
+	if stacks := message.GetStacks(); stacks != nil {
+		d.answerStacks(incarnation, stacks)
 	}
-	d.collect()
-}
-
-func (d *Driver) begin(s *session, peer *wire.Peer) (r *run) {
-	d.tell(func(j *job) {
-		if earlier := d.sessions[peer.Incarnation]; earlier != nil {
-			earlier.drop()
-		}
-		d.sessions[peer.Incarnation] = s
-		// A task that another command brings back takes its old place among the ranks.
-		peer.Position = cmp.Or(d.positions[peer.Id], peer.Position)
-		if peer.Position != 0 {
-			d.positions[peer.Id] = peer.Position
-		}
-		r = j.greet(peer)
-		d.watch(r)
-	})
-	return r
-}
-
-func (d *Driver) finish(s *session, r *run) {
-	d.tell(func(j *job) {
-		if incarnation := r.Peer.Incarnation; d.sessions[incarnation] == s {
-			delete(d.sessions, incarnation)
-			j.disconnect(r)
-			d.probe(r)
-		}
-	})
-}
-
-func (d *Driver) watch(r *run) {
-	if r.Outcome == nil {
-		d.gossip.Watch(r.Peer.Incarnation, r.Peer.GossipAddress)
+	if urgent := d.job.Hear(incarnation, message); urgent {
+		d.wakeLoop()
 	}
 }
 
 // Reserve gives a launcher ids for its tasks.
-func (v *service) Reserve(ctx context.Context, request *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
+func (v *service) Reserve(_ context.Context, request *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
 	d, count := (*Driver)(v), request.Msg.Count
 	if count > topology.MaxMembers {
 		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%d tasks are more than the limit, %d", count, topology.MaxMembers))
 	}
 	var ids []string
-	err := d.do(ctx, func(j *job) error {
-		ids = j.reserve(int(count))
+	err := d.applyAndSync(func(j *job.Job) error {
+		ids = j.Reserve(int(count))
 		return nil
 	})
 	return connect.NewResponse(&wire.ReserveResponse{Ids: ids}), err
 }
 
 // Note adds a launcher's notes to the history, and answers once they are stored.
-func (v *service) Note(ctx context.Context, request *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error) {
+func (v *service) Note(_ context.Context, request *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error) {
 	d := (*Driver)(v)
-	err := d.do(ctx, func(j *job) error {
+	d.applyAndFlush(func(j *job.Job) {
 		for _, change := range request.Msg.Changes {
-			j.hearNote(change)
+			j.HearNote(change)
 		}
-		return nil
 	})
-	d.flush()
-	return connect.NewResponse(&wire.NoteResponse{}), cmp.Or(err, context.Cause(d.life))
+	return connect.NewResponse(&wire.NoteResponse{}), context.Cause(d.life)
 }
 
 // Inject passes a launcher's injected error on to its task.
@@ -150,38 +154,42 @@ func (v *service) Inject(_ context.Context, request *connect.Request[wire.Inject
 // Follow takes in what a launcher means to do, and tells it where the job stands.
 func (v *service) Follow(ctx context.Context, stream *connect.BidiStream[wire.Intent, wire.Standing]) error {
 	d := (*Driver)(v)
-	d.tell(func(*job) { d.followers++ })
-	defer d.tell(func(*job) { d.followers-- })
+	defer d.count(&d.launchers)()
 	ctx, hangUp := context.WithCancel(ctx)
-	var teller sync.WaitGroup
-	teller.Go(func() { _ = d.tellStandings(ctx, stream.Send) }) // if a send fails, so does Receive
-	defer teller.Wait()
+	var sender sync.WaitGroup
+	sender.Go(func() { _ = d.sendStandings(ctx, stream.Send) }) // if a send fails, so does Receive
+	defer sender.Wait()
 	defer hangUp()
 
 	var last *wire.Intent
-	defer func() { d.tell(func(j *job) { j.forgetIntent(last) }) }()
+	defer func() { d.apply(func(j *job.Job) { j.ForgetIntent(last) }) }()
 	for {
 		intent, err := stream.Receive()
 		if err != nil {
 			return nil
 		}
 		last = intent
-		d.tell(func(j *job) { j.hearIntent(intent) })
+		d.apply(func(j *job.Job) { j.HearIntent(intent) })
 	}
 }
 
-func (d *Driver) tellStandings(ctx context.Context, send func(*wire.Standing) error) error {
-	var told *wire.Standing
+func (d *Driver) sendStandings(ctx context.Context, send func(*wire.Standing) error) error {
+	var sent *wire.Standing
 	for {
-		if standing := d.standing(); !proto.Equal(standing, told) {
+		standing := query(d, (*job.Job).Standing)
+		if standing == nil {
+			return context.Cause(d.life)
+		}
+		standing.Address = d.address
+		if !proto.Equal(standing, sent) {
 			if err := send(standing); err != nil {
 				return err
 			}
-			told = standing
+			sent = standing
 		}
 		// The end of the job must not wait for a tick: a restart would be in vain.
 		tick, cancel := context.WithTimeout(ctx, commit.TickInterval)
-		err := d.await(tick, func() bool { return d.job.ended() != told.Over })
+		err := d.await(tick, func() bool { return d.job.Ended() != sent.Over })
 		cancel()
 		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
 			return err

@@ -81,65 +81,65 @@ func shuffled[T any](items []T) []T {
 }
 
 // strike brings about the next fault, if there is a task that can take it.
-func (j *job) strike() {
-	if j.policy.standing.Over || j.policy.stopping {
+func (l *launcher) strike() {
+	if l.policy.standing.Over || l.policy.stopping {
 		return
 	}
-	c, now := j.chaos, time.Now()
+	c, now := l.chaos, time.Now()
 	if len(c.next) == 0 {
 		c.next = shuffled(c.faults)
 	}
-	targets, whyNone := j.Driver.ChaosTargets()
-	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return j.running[id] == nil || j.inputSpent(id) != nil })
+	targets, whyNone := l.Driver.ChaosTargets()
+	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return l.running[id] == nil || l.inputSpent(id) != nil })
 	f := c.next[0]
-	id, ok := j.policy.pickVictim(f, targets, now)
+	id, ok := l.policy.pickVictim(f, targets, now)
 	if !ok {
-		j.noteIdle(cmp.Or(whyNone, "the job can spare none of the tasks that this command would restart"), now)
+		l.noteIdle(cmp.Or(whyNone, "the job can spare none of the tasks that this command would restart"), now)
 		return
 	}
 	c.next, c.idleReason = c.next[1:], ""
 	c.struck[f]++
-	j.Log.Warn().Str("task", id).Msg("chaos: " + faultTexts[f].action)
+	l.Log.Warn().Str("task", id).Msg("chaos: " + faultTexts[f].action)
 	switch f {
 	case kill:
-		j.running[id].struck.Store(true)
-		j.kill(id, "chaos")
+		l.running[id].struck.Store(true)
+		l.kill(id, "chaos")
 	case injectError:
-		j.Driver.InjectError(id)
+		l.Driver.InjectError(id)
 	case shortFreeze, longFreeze:
-		j.tell(id, freezeSignal)
+		l.tell(id, freezeSignal)
 	}
 }
 
-func (j *job) noteIdle(reason string, now time.Time) {
-	c := j.chaos
-	if j.policy.victim != nil && !j.policy.victim.injected { // the last fault is still at work
+func (l *launcher) noteIdle(reason string, now time.Time) {
+	c := l.chaos
+	if l.policy.victim != nil && !l.policy.victim.injected { // the last fault is still at work
 		return
 	}
 	if c.idleReason == "" {
 		c.idleSince = now
 	}
 	c.idleReason = reason
-	if now.Sub(c.idleSince)+j.Chaos >= idleWarning && c.warned != reason {
+	if now.Sub(c.idleSince)+l.Chaos >= idleWarning && c.warned != reason {
 		c.warned = reason
-		j.Log.Warn().Msg("chaos is idle: " + reason)
+		l.Log.Warn().Msg("chaos is idle: " + reason)
 	}
 }
 
 // reportChaos logs what chaos has done, and if that is nothing, why.
-func (j *job) reportChaos() {
-	c := j.chaos
+func (l *launcher) reportChaos() {
+	c := l.chaos
 	if len(c.struck) == 0 {
-		early := fmt.Sprintf("the job ended before the first fault, which was due after %v", j.Chaos)
-		j.Log.Warn().Msg("chaos did nothing: " + cmp.Or(c.idleReason, early))
+		early := fmt.Sprintf("the job ended before the first fault, which was due after %v", l.Chaos)
+		l.Log.Warn().Msg("chaos did nothing: " + cmp.Or(c.idleReason, early))
 		return
 	}
 	var tally []string
 	for _, f := range slices.Compact(slices.Sorted(slices.Values(c.faults))) {
 		tally = append(tally, fmt.Sprintf("%s=%d", faultTexts[f].tally, c.struck[f]))
 	}
-	j.Log.Info().Msg("chaos has ended: " + strings.Join(tally, " "))
-	if c.struck[injectError] > 0 && !j.policy.errorEndedTask {
-		j.Log.Warn().Msg("no task failed from an injected error: the program runs no Step or Round, or goes on after errors")
+	l.Log.Info().Msg("chaos has ended: " + strings.Join(tally, " "))
+	if c.struck[injectError] > 0 && !l.policy.errorEndedTask {
+		l.Log.Warn().Msg("no task failed from an injected error: the program runs no Step or Round, or goes on after errors")
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/text/logging"
 )
 
@@ -69,28 +70,15 @@ type Standing struct {
 	// Guests counts the tasks that were started elsewhere and have not failed.
 	Guests int
 	// StopTimes says how long tasks have from a request to stop until a kill. It lists
-	// only those that need more than DefaultStopTime.
+	// only those that need more than job.DefaultStopTime.
 	StopTimes map[string]time.Duration
-}
-
-// DefaultStopTime is the least that a task has from a request to stop until a kill.
-const DefaultStopTime = 10 * time.Second
-
-// StopTime returns how long a task has that asks for a grace, in milliseconds.
-func StopTime(graceMs int64) time.Duration {
-	const (
-		exitTime = 2 * time.Second // for the process to end once its grace is over
-		longest  = 365 * 24 * time.Hour
-	)
-	grace := time.Duration(min(max(graceMs, 0), longest.Milliseconds())) * time.Millisecond
-	return max(grace+exitTime, DefaultStopTime)
 }
 
 // StopTimes returns the StopTime for each task's grace.
 func StopTimes(gracesMs map[string]int64) map[string]time.Duration {
 	times := make(map[string]time.Duration, len(gracesMs))
 	for id, grace := range gracesMs {
-		times[id] = StopTime(grace)
+		times[id] = job.StopTime(grace)
 	}
 	return times
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/interrupt"
+	"github.com/copse/copse/internal/job"
 )
 
 const (
@@ -113,7 +114,7 @@ func (p *policy) advance(now time.Time) orders {
 	p.removed = nil
 	for _, s := range p.slots {
 		if s.phase == unstarted || s.phase == waiting && reached(s.due, now) {
-			s.phase, s.started, s.stopTime = running, now, DefaultStopTime
+			s.phase, s.started, s.stopTime = running, now, job.DefaultStopTime
 			s.expected = p.restartsLeft(s.id) > 0
 			o.start = append(o.start, s.id)
 		} else {

@@ -41,7 +41,7 @@ func Run(ctx context.Context, c Config) error {
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	j := &job{
+	l := &launcher{
 		Config:    c,
 		policy:    newPolicy(c),
 		guard:     guard,
@@ -54,21 +54,21 @@ func Run(ctx context.Context, c Config) error {
 		running:   make(map[string]*process),
 		exits:     make(chan exit, len(c.IDs)),
 	}
-	defer j.input.close()
+	defer l.input.close()
 	for i, id := range c.IDs {
 		if c.FirstPosition > 0 {
-			j.positions[id] = c.FirstPosition + i
+			l.positions[id] = c.FirstPosition + i
 		}
 	}
-	j.supervise(ctx)
-	if j.Chaos > 0 {
-		j.reportChaos()
+	l.supervise(ctx)
+	if l.Chaos > 0 {
+		l.reportChaos()
 	}
-	return j.outcome(ctx)
+	return l.outcome(ctx)
 }
 
-// A job is the I/O around a policy.
-type job struct {
+// A launcher is the I/O around a policy.
+type launcher struct {
 	Config
 	policy    *policy
 	guard     *guard
@@ -98,95 +98,95 @@ type exit struct {
 	err error
 }
 
-func (j *job) supervise(ctx context.Context) {
-	defer j.waiters.Wait()
+func (l *launcher) supervise(ctx context.Context) {
+	defer l.waiters.Wait()
 	cancelled := ctx.Done()
 	var hurry <-chan struct{}   // nil until the tasks have been told to stop
-	chaos := time.Tick(j.Chaos) // nil without chaos
+	chaos := time.Tick(l.Chaos) // nil without chaos
 	review := time.Tick(silenceReview)
 	for {
-		j.policy.standing = j.Driver.Standing()
-		j.scale()
-		j.obey(j.policy.advance(time.Now()))
-		if j.policy.live() == 0 {
+		l.policy.standing = l.Driver.Standing()
+		l.scale()
+		l.obey(l.policy.advance(time.Now()))
+		if l.policy.live() == 0 {
 			return
 		}
 		var wake <-chan time.Time
-		if at, ok := j.policy.wake(); ok {
+		if at, ok := l.policy.wake(); ok {
 			wake = time.After(time.Until(at))
 		}
 		select {
 		case <-wake:
-		case e := <-j.exits:
-			j.scale() // the driver may have told the task to stop before it told us
-			j.ended(e)
+		case e := <-l.exits:
+			l.scale() // the driver may have told the task to stop before it told us
+			l.ended(e)
 		case <-chaos:
-			j.strike()
+			l.strike()
 		case <-review:
-			j.killSilent()
+			l.killSilent()
 		case <-cancelled:
-			cancelled, hurry = nil, j.Hurry
-			j.signal(j.policy.interrupt(syscall.SIGTERM, time.Now()))
+			cancelled, hurry = nil, l.Hurry
+			l.signal(l.policy.interrupt(syscall.SIGTERM, time.Now()))
 		case <-hurry:
 			hurry = nil
-			j.signal(syscall.SIGKILL)
-		case sig := <-j.Signals:
+			l.signal(syscall.SIGKILL)
+		case sig := <-l.Signals:
 			if slices.Contains(stopSignals, sig) {
 				cancelled = nil // or it would count as a second request
-				j.cancel(&InterruptError{Signal: sig})
-				sig = j.policy.interrupt(sig, time.Now())
+				l.cancel(&InterruptError{Signal: sig})
+				sig = l.policy.interrupt(sig, time.Now())
 			}
-			j.signal(sig)
+			l.signal(sig)
 		}
 	}
 }
 
-func (j *job) obey(o orders) {
+func (l *launcher) obey(o orders) {
 	for _, id := range o.start {
-		j.start(id)
+		l.start(id)
 	}
 	for _, id := range o.final {
-		j.Driver.RestartsLeft(id, 0)
+		l.Driver.RestartsLeft(id, 0)
 	}
 	if o.thaw != "" {
-		j.tell(o.thaw, thawSignal)
+		l.tell(o.thaw, thawSignal)
 	}
 	for _, id := range o.kill {
-		s, reason := j.policy.slot(id), "it did not stop with the job"
+		s, reason := l.policy.slot(id), "it did not stop with the job"
 		if s.retiring {
 			reason = "it did not stop when the job was scaled down"
 		}
-		j.Log.Warn().Str("task", id).Msgf("killing a task that has not stopped within %v; task.Grace asks for longer", s.stopTime)
-		j.kill(id, reason)
+		l.Log.Warn().Str("task", id).Msgf("killing a task that has not stopped within %v; task.Grace asks for longer", s.stopTime)
+		l.kill(id, reason)
 	}
 	if o.noMore {
-		j.Driver.NoMoreTasks()
+		l.Driver.NoMoreTasks()
 	}
 	if o.terminate {
 		// How the tasks take the signal must not replace the first cause.
-		j.failure = cmp.Or(j.failure, j.policy.standing.Failure)
-		j.signal(syscall.SIGTERM)
+		l.failure = cmp.Or(l.failure, l.policy.standing.Failure)
+		l.signal(syscall.SIGTERM)
 	}
 }
 
-func (j *job) scale() {
-	start, stop := j.Driver.ScaleOrders()
-	for _, id := range j.policy.scale(start, stop, time.Now()) {
-		j.tell(id, syscall.SIGTERM)
+func (l *launcher) scale() {
+	start, stop := l.Driver.ScaleOrders()
+	for _, id := range l.policy.scale(start, stop, time.Now()) {
+		l.tell(id, syscall.SIGTERM)
 	}
 }
 
-func (j *job) ended(e exit) {
-	delete(j.running, e.id)
-	j.policy.standing = j.Driver.Standing()
+func (l *launcher) ended(e exit) {
+	delete(l.running, e.id)
+	l.policy.standing = l.Driver.Standing()
 	now := time.Now()
-	permanent := e.err != nil && j.policy.wouldRestart(e.id, now) && !j.restartCanHelp(e.id)
-	r, ok := j.policy.ended(e.id, e.err, permanent, now)
+	permanent := e.err != nil && l.policy.wouldRestart(e.id, now) && !l.restartCanHelp(e.id)
+	r, ok := l.policy.ended(e.id, e.err, permanent, now)
 	if !ok {
 		return
 	}
-	j.restarted[e.id] = true
-	j.Driver.TaskRestarting(e.id, r.delay)
+	l.restarted[e.id] = true
+	l.Driver.TaskRestarting(e.id, r.delay)
 	if r.number == 0 {
 		return
 	}
@@ -194,17 +194,17 @@ func (j *job) ended(e exit) {
 	if r.delay > 0 {
 		when = " in " + r.delay.String()
 	}
-	j.Log.Warn().Str("task", e.id).Err(e.err).Msgf("restart %d of %d%s", r.number, j.Restarts, when)
+	l.Log.Warn().Str("task", e.id).Err(e.err).Msgf("restart %d of %d%s", r.number, l.Restarts, when)
 }
 
 // restartCanHelp logs why not.
-func (j *job) restartCanHelp(id string) bool {
-	if err := j.inputSpent(id); err != nil {
-		j.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
+func (l *launcher) restartCanHelp(id string) bool {
+	if err := l.inputSpent(id); err != nil {
+		l.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
 		return false
 	}
-	if !j.Driver.Restartable(id) {
-		j.Log.Warn().Str("task", id).Msg("not restarting a task that would fail again in the same way")
+	if !l.Driver.Restartable(id) {
+		l.Log.Warn().Str("task", id).Msg("not restarting a task that would fail again in the same way")
 		return false
 	}
 	return true
@@ -213,42 +213,42 @@ func (j *job) restartCanHelp(id string) bool {
 // silenceReview is how often the driver is asked for the tasks that are silent.
 const silenceReview = 250 * time.Millisecond
 
-func (j *job) killSilent() {
-	for _, id := range j.Driver.Silent() {
-		if j.running[id] != nil && j.policy.givesUpOn(id, time.Now()) {
-			j.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
-			j.kill(id, "it was expelled")
+func (l *launcher) killSilent() {
+	for _, id := range l.Driver.Silent() {
+		if l.running[id] != nil && l.policy.givesUpOn(id, time.Now()) {
+			l.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
+			l.kill(id, "it was expelled")
 		}
 	}
 }
 
-func (j *job) kill(id, reason string) {
-	if p := j.running[id]; p != nil {
-		j.Driver.TaskKilled(id, reason)
+func (l *launcher) kill(id, reason string) {
+	if p := l.running[id]; p != nil {
+		l.Driver.TaskKilled(id, reason)
 		p.signal(syscall.SIGKILL)
 	}
 }
 
 // signal sends sig to every task, unless it is nil.
-func (j *job) signal(sig os.Signal) {
+func (l *launcher) signal(sig os.Signal) {
 	if sig == nil {
 		return
 	}
 	if slices.Contains(stopSignals, sig) {
-		j.Driver.TasksStopping()
+		l.Driver.TasksStopping()
 	}
-	for id := range j.running {
+	for id := range l.running {
 		if sig == syscall.SIGKILL {
-			j.Log.Warn().Str("task", id).Msg("killing a task on a second request to stop")
-			j.kill(id, "it did not stop with the job")
+			l.Log.Warn().Str("task", id).Msg("killing a task on a second request to stop")
+			l.kill(id, "it did not stop with the job")
 		} else {
-			j.tell(id, sig)
+			l.tell(id, sig)
 		}
 	}
 }
 
-func (j *job) tell(id string, sig os.Signal) {
-	if p := j.running[id]; p != nil {
+func (l *launcher) tell(id string, sig os.Signal) {
+	if p := l.running[id]; p != nil {
 		if slices.Contains(stopSignals, sig) {
 			p.stopped.Store(true)
 		}

@@ -8,21 +8,21 @@ import (
 )
 
 // start leads to exactly one exit, whether or not a process comes of it.
-func (j *job) start(id string) {
-	cmd := exec.Command(j.Program, j.Args...)
-	cmd.Dir = j.Dir
-	cmd.Env = slices.Concat(environ.Inheritable(), j.Env, j.Driver.TaskEnv(id), []string{environ.ForPosition(j.positions[id])})
+func (l *launcher) start(id string) {
+	cmd := exec.Command(l.Program, l.Args...)
+	cmd.Dir = l.Dir
+	cmd.Env = slices.Concat(environ.Inheritable(), l.Env, l.Driver.TaskEnv(id), []string{environ.ForPosition(l.positions[id])})
 	// Before TaskEnv, a 0 would say that the task is gone for good.
-	j.Driver.RestartsLeft(id, j.policy.restartsLeft(id))
-	p, stopInput, err := j.spawn(id, cmd)
+	l.Driver.RestartsLeft(id, l.policy.restartsLeft(id))
+	p, stopInput, err := l.spawn(id, cmd)
 	if err != nil {
-		j.Driver.TaskExited(id, err)
-		j.waiters.Go(func() { j.exits <- exit{id, err} })
+		l.Driver.TaskExited(id, err)
+		l.waiters.Go(func() { l.exits <- exit{id, err} })
 		return
 	}
-	j.running[id] = p
-	restarted := j.restarted[id]
-	j.waiters.Go(func() {
+	l.running[id] = p
+	restarted := l.restarted[id]
+	l.waiters.Go(func() {
 		err, rule := p.wait(), admitAll
 		if err != nil && p.stopped.Load() {
 			err = StoppedError{err}
@@ -32,18 +32,18 @@ func (j *job) start(id string) {
 		if err != nil && restarted {
 			rule = admitWithinLimit
 		}
-		j.Driver.TaskExited(id, err)
+		l.Driver.TaskExited(id, err)
 		stopInput()
 		p.drain(rule) // a task's last words come before those of its restart
-		j.exits <- exit{id, err}
+		l.exits <- exit{id, err}
 	})
 }
 
 // spawn starts a process with its three streams.
-func (j *job) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func(), err error) {
+func (l *launcher) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func(), err error) {
 	stopInput = func() {}
-	if j.readsInput(id) {
-		file, stop, err := j.input.open()
+	if l.readsInput(id) {
+		file, stop, err := l.input.open()
 		if err != nil {
 			return nil, nil, err
 		}
@@ -51,31 +51,31 @@ func (j *job) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func(), err
 			cmd.Stdin, stopInput = file, stop
 		}
 	}
-	c := j.console
-	p, err = startProcess(cmd, j.guard, c.relay(&c.stdout, j.styleFor(id, &c.stdout)), c.relay(&c.stderr, j.styleFor(id, &c.stderr)))
+	c := l.console
+	p, err = startProcess(cmd, l.guard, c.relay(&c.stdout, l.styleFor(id, &c.stdout)), c.relay(&c.stderr, l.styleFor(id, &c.stderr)))
 	if err != nil {
 		stopInput()
 	}
 	return p, stopInput, err
 }
 
-func (j *job) readsInput(id string) bool { return len(j.IDs) > 0 && id == j.IDs[0] }
+func (l *launcher) readsInput(id string) bool { return len(l.IDs) > 0 && id == l.IDs[0] }
 
 // inputSpent returns why a restart of the task could not read its standard input again, or nil.
-func (j *job) inputSpent(id string) error {
-	if !j.readsInput(id) {
+func (l *launcher) inputSpent(id string) error {
+	if !l.readsInput(id) {
 		return nil
 	}
-	return j.input.spent()
+	return l.input.spent()
 }
 
 // styleFor shows a prompt where no other task could break its line, or where
 // someone may be waiting to answer it.
-func (j *job) styleFor(id string, to *outlet) style {
-	s := style{bars: !j.WholeLines, prompts: j.readsInput(id) && (len(j.IDs) == 1 || isTerminal(to.w))}
+func (l *launcher) styleFor(id string, to *outlet) style {
+	s := style{bars: !l.WholeLines, prompts: l.readsInput(id) && (len(l.IDs) == 1 || isTerminal(to.w))}
 	switch {
-	case j.Unlabelled:
-	case j.JSON && to == &j.console.stderr:
+	case l.Unlabelled:
+	case l.JSON && to == &l.console.stderr:
 		s.jsonTask, s.prompts = id, false
 	default:
 		s.label = id + " | "

@@ -5,44 +5,13 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
-// Additions are what is new in a history.
-type Additions struct {
-	// Runs holds changes to records.
-	Runs   []*wire.RunRecord
-	Events []*wire.Event
-	// Gap, unless zero, says that additions from before this time were lost.
-	Gap time.Time
-}
-
-// Empty reports whether there are none.
-func (a *Additions) Empty() bool { return len(a.Runs)+len(a.Events) == 0 }
-
-// Take moves other additions to a, and says when, and in which job, they happened.
-func (a *Additions) Take(from *Additions, job *wire.JobState, now time.Time) {
-	at, execution := timestamppb.New(now.Truncate(time.Millisecond)), job.Execution.Number
-	for _, r := range from.Runs {
-		r.Job, r.Execution = job.Name, execution
-		for _, e := range r.Events {
-			e.Time = at
-		}
-		for _, c := range r.Usage.GetContributions() {
-			c.Time = at
-		}
-	}
-	for _, e := range from.Events {
-		if e.Time, e.Execution = at, execution; e.Topology != nil {
-			e.Topology.Time, e.Topology.Execution = at, execution
-		}
-	}
-	a.Runs, a.Events, *from = append(a.Runs, from.Runs...), append(a.Events, from.Events...), Additions{}
-}
-
 // Save makes the changes and additions durable, all of them or none, and returns
 // the number of the history's last event.
-func (s *Store) Save(changes State, a Additions) (lastEvent uint64, err error) {
+func (s *Store) Save(changes job.State, a job.Additions) (lastEvent uint64, err error) {
 	err = s.update(func(t *txn) {
 		t.saveState(changes)
 		if !a.Gap.IsZero() {

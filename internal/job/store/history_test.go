@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/testing/protocmp"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 )
@@ -24,7 +25,7 @@ func created(t testing.TB) *Store {
 	s, err := Temporary()
 	check(t, err)
 	t.Cleanup(func() { s.Close() })
-	_, err = s.Save(sample(), Additions{Events: []*wire.Event{{Time: at(100), Execution: 1}}})
+	_, err = s.Save(sample(), job.Additions{Events: []*wire.Event{{Time: at(100), Execution: 1}}})
 	check(t, err)
 	return s
 }
@@ -39,7 +40,7 @@ func runChange(number uint64, task string, times ...int64) *wire.RunRecord {
 
 func add(t testing.TB, s *Store, changes ...*wire.RunRecord) {
 	t.Helper()
-	_, err := s.Save(State{}, Additions{Runs: changes})
+	_, err := s.Save(job.State{}, job.Additions{Runs: changes})
 	check(t, err)
 }
 
@@ -102,7 +103,7 @@ func TestLastContributionIsTheNewestRunWithAStep(t *testing.T) {
 }
 
 func TestChangesMayComeTwiceAndOutOfOrder(t *testing.T) {
-	s, p, job := created(t), record.Process{ID: "a", Record: 1}, &wire.JobState{Name: "job", Execution: &wire.Execution{Number: 1}}
+	s, p, state := created(t), record.Process{ID: "a", Record: 1}, &wire.JobState{Name: "job", Execution: &wire.Execution{Number: 1}}
 	progress := func(sent, step uint64) *wire.RunRecord {
 		change := p.Event(history.Heard, "")
 		change.Usage = &wire.Usage{BytesSent: sent, Contributions: []*wire.Contribution{{Group: "g", Version: 1, Step: step, Steps: step}}}
@@ -114,8 +115,8 @@ func TestChangesMayComeTwiceAndOutOfOrder(t *testing.T) {
 		p.Event(history.Started, ""), progress(10, 1), progress(30, 3), p.Event(history.Started, ""), failed,
 		progress(20, 2), p.Exit(errors.New("exit status 74")), p.Restart(time.Second),
 	} {
-		var a Additions
-		a.Take(&Additions{Runs: []*wire.RunRecord{change}}, job, time.UnixMilli(int64(200+i)))
+		a := job.Additions{Runs: []*wire.RunRecord{change}}
+		a.Stamp(state, time.UnixMilli(int64(200+i)))
 		add(t, s, a.Runs...)
 		if got := read(t, s, &wire.HistoryQuery{Ended: true}).Runs; len(got) != min(i/4, 1) {
 			t.Errorf("after change %d, the runs that have ended are %v", i, got)
@@ -183,7 +184,7 @@ func TestPruningMovesTheEdgeAndSparesTheState(t *testing.T) {
 			more, err = s.Prune(time.UnixMilli(before), bytes)
 			check(t, err)
 		}
-		state := NewState()
+		state := job.NewState()
 		check(t, s.view(func(t *txn) {
 			t.verify()
 			t.loadState(&state)
@@ -193,7 +194,7 @@ func TestPruningMovesTheEdgeAndSparesTheState(t *testing.T) {
 		}
 	}
 	add(t, s, runChange(1, "a", 200), runChange(2, "a", 150, 400), runChange(3, "b", 500))
-	_, err := s.Save(State{}, Additions{Events: []*wire.Event{{Time: at(300), Topology: &wire.TopologyRecord{Version: 1}}}})
+	_, err := s.Save(job.State{}, job.Additions{Events: []*wire.Event{{Time: at(300), Topology: &wire.TopologyRecord{Version: 1}}}})
 	check(t, err)
 
 	prune(100, 1<<20)

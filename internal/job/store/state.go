@@ -5,31 +5,13 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
-// State is what a driver needs to take its job back or, given to Save, the part
-// of that which has changed.
-type State struct {
-	Job    *wire.JobState
-	Groups map[string]*wire.GroupState
-	// Runs has nil for a run that is to be deleted.
-	Runs map[uint64]*wire.Run
-	// Endings holds how each task id last ended.
-	Endings map[string]*wire.Departure
-}
-
-// NewState returns a state with nothing in it.
-func NewState() State {
-	return State{Groups: map[string]*wire.GroupState{}, Runs: map[uint64]*wire.Run{}, Endings: map[string]*wire.Departure{}}
-}
-
-// Empty reports whether there is nothing in it.
-func (s State) Empty() bool { return s.Job == nil && len(s.Groups)+len(s.Runs)+len(s.Endings) == 0 }
-
-func (t *txn) loadState(state *State) {
-	if job := (&wire.JobState{}); t.get(metaBucket, jobKey, job) {
-		state.Job = job
+func (t *txn) loadState(state *job.State) {
+	if stored := (&wire.JobState{}); t.get(metaBucket, jobKey, stored) {
+		state.Job = stored
 	}
 	each(t, groupBucket, func(g *wire.GroupState) { state.Groups[g.Name] = g })
 	each(t, runBucket, func(r *wire.Run) { state.Runs[r.Peer.GetIncarnation()] = r })
@@ -50,7 +32,7 @@ func each[T any, M interface {
 	}
 }
 
-func (t *txn) saveState(changes State) {
+func (t *txn) saveState(changes job.State) {
 	if changes.Job != nil {
 		t.put(metaBucket, jobKey, changes.Job)
 	}

@@ -35,6 +35,7 @@ import (
 	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -65,17 +66,17 @@ type Store struct {
 
 // Open opens or creates the store in a folder, checks all of it, and returns the
 // state that it holds. A file that it cannot use is left as it is.
-func Open(dir string) (*Store, State, error) {
+func Open(dir string) (*Store, job.State, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
 	if _, err := os.Lstat(s.path); errors.Is(err, fs.ErrNotExist) {
 		if err := s.create(); err != nil {
-			return nil, State{}, s.blame(err)
+			return nil, job.State{}, s.blame(err)
 		}
 	}
 	if err := s.open(&bbolt.Options{}, openExisting); err != nil {
-		return nil, State{}, err
+		return nil, job.State{}, err
 	}
-	state := NewState()
+	state := job.NewState()
 	err := s.view(func(t *txn) {
 		t.verify()
 		t.loadState(&state)
@@ -83,7 +84,7 @@ func Open(dir string) (*Store, State, error) {
 	})
 	if err != nil {
 		_ = s.db.Close()
-		return nil, State{}, err
+		return nil, job.State{}, err
 	}
 	return s, state, nil
 }

@@ -15,18 +15,19 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 
 // sample and sampleHistory are what testdata/format2.db holds. That file must never be written again:
 // it stands for the folders that users have.
-func sample() State {
+func sample() job.State {
 	peer := &wire.Peer{Id: "a", Incarnation: 0xabc, Host: "host", Cores: 2, Address: "127.0.0.1:7001", GossipAddress: "127.0.0.1:7002"}
 	death := wire.NewDeparture("b", topology.Died, "signal: killed")
 	cause := wire.NewCause(wire.Kind_KIND_TOPOLOGY_CHANGED, []string{"b"}, "b died")
 	rules := &wire.Rules{Size: 2, Min: 1, Max: 3, FanOut: 4, PatienceMs: 5, Operators: []*wire.Operator{{Name: "sum", Root: "a"}}}
-	return State{
+	return job.State{
 		Job: &wire.JobState{
 			Name: "job", Secret: "not a real secret", Address: "127.0.0.1:7000", NextTask: 2,
 			Execution: &wire.Execution{Number: 3, FirstEvent: 1, Started: at(1000)},
@@ -46,13 +47,13 @@ func sample() State {
 	}
 }
 
-func sampleHistory() Additions {
+func sampleHistory() job.Additions {
 	record := &wire.TopologyRecord{
 		Execution: 3, Group: "g", Version: 6, Time: at(2000), Leader: "a", Cause: "b died", FanOut: 4,
 		Members: []*wire.MemberRecord{{Id: "a", Incarnation: 0xabc, Host: "host", Parent: -1}},
 		Changes: &wire.Changes{Joined: []string{"a"}, Left: []*wire.Departure{wire.NewDeparture("b", topology.Died, "signal: killed")}},
 	}
-	return Additions{
+	return job.Additions{
 		Events: []*wire.Event{
 			{Number: 1, Time: at(1000), Execution: 3, Kind: "driver started", Text: "the driver started"},
 			{Number: 2, Time: at(2000), Execution: 3, Kind: "version issued", Group: "g", Text: "version 6", Topology: record},
@@ -79,14 +80,14 @@ func check(t testing.TB, err error) {
 }
 
 // open checks what a folder holds, saves changes, and closes it.
-func open(t *testing.T, dir string, want, changes State) {
+func open(t *testing.T, dir string, want, changes job.State) {
 	t.Helper()
 	s, got, err := Open(dir)
 	check(t, err)
 	if diff := cmp.Diff(want, got, protocmp.Transform()); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
 	}
-	_, err = s.Save(changes, Additions{})
+	_, err = s.Save(changes, job.Additions{})
 	check(t, err)
 	check(t, s.Close())
 }
@@ -107,10 +108,10 @@ func folderWith(t *testing.T, data []byte) string {
 
 func TestChangesAddUp(t *testing.T) {
 	dir, want := filepath.Join(t.TempDir(), "new"), sample()
-	open(t, dir, NewState(), want)
-	open(t, dir, want, State{Runs: map[uint64]*wire.Run{0xabc: nil}})
+	open(t, dir, job.NewState(), want)
+	open(t, dir, want, job.State{Runs: map[uint64]*wire.Run{0xabc: nil}})
 	clear(want.Runs)
-	open(t, dir, want, State{})
+	open(t, dir, want, job.State{})
 
 	info, err := os.Stat(filepath.Join(dir, fileName))
 	if check(t, err); runtime.GOOS != "windows" && info.Mode().Perm() != 0o600 {
@@ -133,7 +134,7 @@ func holdsSample(t *testing.T, s *Store) {
 
 func TestFormat2IsRead(t *testing.T) {
 	dir := folderWith(t, golden(t))
-	open(t, dir, sample(), State{})
+	open(t, dir, sample(), job.State{})
 	s, err := OpenToRead(dir)
 	check(t, err)
 	defer s.Close()

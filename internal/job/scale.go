@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"errors"
@@ -20,17 +20,25 @@ type scaling struct {
 	due, retired map[string]bool
 }
 
-// scale orders what it takes for the job to have n tasks.
-func (j *job) scale(n int) (*wire.ScaleResponse, error) {
-	least, most := j.charter.bounds()
+// TakeScaleOrders returns the tasks that the driver's own launcher should start, and stop
+// for good, since the last call. Until the first call, the job cannot be scaled.
+func (j *Job) TakeScaleOrders() (start, stop []string) {
+	start, stop = j.toStart, j.toStop
+	j.toStart, j.toStop, j.heeded = nil, nil, true
+	return start, stop
+}
+
+// Scale orders what it takes for the job to have n tasks.
+func (j *Job) Scale(n int) (*wire.ScaleResponse, error) {
+	least, most := j.rules.Bounds()
 	spare, away, fixed := j.census()
 	change := n - len(spare) - fixed
 	switch {
 	case !j.heeded:
 		return nil, errors.New("this job's driver does not start its tasks; add some with copse run --join, and stop them where they run")
-	case j.over():
+	case j.Over():
 		return nil, errors.New("the job's groups have ended")
-	case j.charter.listsMembers():
+	case j.rules.listsMembers():
 		return nil, errors.New("the job declares its groups' members")
 	case n < least:
 		return nil, fmt.Errorf("the job needs at least %s; one that is started with a lower --min can shrink further", text.Count(least, "task"))
@@ -39,7 +47,7 @@ func (j *job) scale(n int) (*wire.ScaleResponse, error) {
 	case -change > len(spare):
 		return nil, fmt.Errorf("the job cannot shrink below %d: the others are leaders, or were started by another command", fixed)
 	}
-	orders := &wire.ScaleResponse{Starting: j.reserve(max(change, 0)), Stopping: slices.Concat(away, spare[len(spare)+min(change, 0):])}
+	orders := &wire.ScaleResponse{Starting: j.Reserve(max(change, 0)), Stopping: slices.Concat(away, spare[len(spare)+min(change, 0):])}
 	slices.Sort(orders.Stopping)
 	for _, id := range orders.Starting {
 		j.due[id] = true
@@ -59,7 +67,7 @@ func (j *job) scale(n int) (*wire.ScaleResponse, error) {
 
 // census sorts out a job's tasks. Its launcher could stop those in spare, the last
 // first. Those that are away count for nothing, and the number that are fixed must stay.
-func (j *job) census() (spare, away []string, fixed int) {
+func (j *Job) census() (spare, away []string, fixed int) {
 	own := maps.Clone(j.due)
 	for id := range j.starts {
 		own[id] = true

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"errors"
@@ -12,7 +12,7 @@ import (
 func (r *rehearsal) wantProblems(t *testing.T, when string, sentences ...string) {
 	t.Helper()
 	var got []string
-	for _, p := range r.status().Problems {
+	for _, p := range r.Status(true).Problems {
 		got = append(got, fmt.Sprint(p.Kind, p.Tasks, " ", p.Text))
 	}
 	want(t, when, got, sentences...)
@@ -66,7 +66,7 @@ func TestMismatchNamesBothTasks(t *testing.T) {
 func TestGroupBelowItsMinimumNamesWhomItLost(t *testing.T) {
 	r := rehearse(t, 3)
 	r.form("x")
-	r.exit("b", errors.New("signal: killed"))
+	r.die("b", errors.New("signal: killed"))
 	r.say('a', "x", reporting("barrier", true))
 	r.say('c', "x", reporting("barrier", true))
 	r.chat(5*time.Second, "ac")
@@ -76,30 +76,30 @@ func TestGroupBelowItsMinimumNamesWhomItLost(t *testing.T) {
 
 func TestStallLimitTakesOnlyTheTaskAtFault(t *testing.T) {
 	r := rehearse(t, 1)
-	r.charter.common.StallLimitMs = 10_000
+	r.rules.Common.StallLimitMs = 10_000
 	r.form("x")
 	r.say('a', "x", waitingFor("b"))
 	r.say('b', "x", waitingFor("c"))
 	r.pass(time.Minute)
-	want(t, "when the driver is cut off", r.standing().Silent)
+	want(t, "when the driver is cut off", r.Standing().Silent)
 
 	r.chat(9*time.Second, "abc")
 	r.say('b', "x", &wire.Status{Version: 1, Entered: true})
 	r.chat(9*time.Second, "abc")
-	want(t, "when the blame has moved", r.standing().Silent)
+	want(t, "when the blame has moved", r.Standing().Silent)
 	r.chat(2*time.Second, "abc")
-	want(t, "when it has stayed", r.standing().Silent, "b")
+	want(t, "when it has stayed", r.Standing().Silent, "b")
 }
 
 func TestKilledTaskIsCreditedWithTheStepsThatHadItsVote(t *testing.T) {
 	r := rehearse(t, 1)
 	r.form("x")
-	r.exit("b", errors.New("signal: killed"))
+	r.die("b", errors.New("signal: killed"))
 	for _, id := range "ac" {
 		r.say(id, "x", &wire.Status{Version: 1, Entered: true, Report: &wire.Report{Commit: &wire.Commit{Steps: 9, LastWork: 7}}})
 	}
 	var got []string
-	for _, change := range r.additions.Runs {
+	for _, change := range r.changes {
 		for _, c := range change.Usage.GetContributions() {
 			got = append(got, fmt.Sprintf("%c in step %d of version %d", change.Number, c.Step, c.Version))
 		}
@@ -110,6 +110,6 @@ func TestKilledTaskIsCreditedWithTheStepsThatHadItsVote(t *testing.T) {
 func TestTaskThatFailedOutsideTheGroupIsNamed(t *testing.T) {
 	r := rehearse(t, 1)
 	r.form("x")
-	r.exit("late", errors.New("exit status 64"))
+	r.die("late", errors.New("exit status 64"))
 	r.wantProblems(t, "after its exit", "lost[late] late died (exit status 64)")
 }

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"cmp"
@@ -20,7 +20,7 @@ const (
 	failureDelay = time.Second
 )
 
-func (j *job) addFailure(incarnation uint64, outcome *wire.Outcome) {
+func (j *Job) addFailure(incarnation uint64, outcome *wire.Outcome) {
 	redundant := func(f *wire.Failure) bool {
 		return incarnation != 0 && f.Incarnation == incarnation || f.Outcome.Echo != nil && outcome.Echo != nil
 	}
@@ -29,12 +29,12 @@ func (j *job) addFailure(incarnation uint64, outcome *wire.Outcome) {
 			j.lastFailure = j.now
 		}
 		j.state.Failures = append(j.state.Failures, &wire.Failure{Incarnation: incarnation, Outcome: outcome})
-		j.effects.store.Job = j.state
+		j.effects.State.Job = j.state
 	}
 }
 
 // forgiveFailures follows a new version: the job has got over them.
-func (j *job) forgiveFailures(changes *wire.Changes) {
+func (j *Job) forgiveFailures(changes *wire.Changes) {
 	if len(j.state.Failures) == 0 {
 		return
 	}
@@ -42,11 +42,11 @@ func (j *job) forgiveFailures(changes *wire.Changes) {
 		d := f.Outcome.Departure
 		return slices.ContainsFunc(changes.GetLeft(), func(left *wire.Departure) bool { return left.Id == d.Id && left.Detail == d.Detail })
 	})
-	j.state.Failures, j.effects.store.Job = nil, j.state
+	j.state.Failures, j.effects.State.Job = nil, j.state
 }
 
 // logFailures logs the failures that are news, and not told elsewhere.
-func (j *job) logFailures(told func(*wire.Failure) bool) {
+func (j *Job) logFailures(told func(*wire.Failure) bool) {
 	first, echoed := j.firstCause(), false
 	for i, f := range j.state.Failures {
 		d := f.Outcome.Departure
@@ -66,7 +66,7 @@ func (j *job) logFailures(told func(*wire.Failure) bool) {
 }
 
 // firstCause returns the failure that the others follow from, or nil.
-func (j *job) firstCause() *wire.Failure {
+func (j *Job) firstCause() *wire.Failure {
 	failures := j.state.Failures
 	echo := slices.IndexFunc(failures, func(f *wire.Failure) bool { return f.Outcome.Echo != nil })
 	if echo < 0 {
@@ -93,8 +93,8 @@ func describeFailure(f *wire.Failure) error {
 	return errors.New(d.String())
 }
 
-// over reports whether every group has ended, and no other is to follow.
-func (j *job) over() bool {
+// Over reports whether every group has ended, and no other is to follow.
+func (j *Job) Over() bool {
 	for _, g := range j.groups {
 		if !g.Over() {
 			return false
@@ -111,8 +111,8 @@ func (j *job) over() bool {
 	return len(j.groups) > 0
 }
 
-// done reports whether the job has its verdict. A task that is away does not hold it up.
-func (j *job) done() bool {
+// Done reports whether the job has its verdict. A task that is away does not hold it up.
+func (j *Job) Done() bool {
 	for _, r := range j.runs {
 		if !r.away() && !r.exited() {
 			return false
@@ -121,14 +121,14 @@ func (j *job) done() bool {
 	if len(j.starting()) > 0 {
 		return false
 	}
-	return j.closed() || j.over() || j.charter.common != nil && j.finished() >= int(j.charter.common.Size)
+	return j.closed() || j.Over() || j.rules.Common != nil && j.finished() >= int(j.rules.Common.Size)
 }
 
-// ended reports whether a task that starts now has nothing to join.
-func (j *job) ended() bool { return j.over() || j.done() }
+// Ended reports whether a task that starts now has nothing to join.
+func (j *Job) Ended() bool { return j.Over() || j.Done() }
 
 // finished counts the task ids that have finished.
-func (j *job) finished() (n int) {
+func (j *Job) finished() (n int) {
 	for _, d := range j.endings {
 		if d.Why() == topology.Finished {
 			n++
@@ -138,7 +138,7 @@ func (j *job) finished() (n int) {
 }
 
 // shortfall says what the job lacks for success, or returns nil.
-func (j *job) shortfall() error {
+func (j *Job) shortfall() error {
 	if name, failure := j.failedGroup(); failure != nil {
 		return fault.New(name, failure)
 	}
@@ -152,21 +152,21 @@ func (j *job) shortfall() error {
 			return fmt.Errorf("group %q never began", name)
 		}
 	}
-	if common := j.charter.common; common != nil && j.finished() < int(common.Min) {
+	if common := j.rules.Common; common != nil && j.finished() < int(common.Min) {
 		return fault.New("", wire.NewCause(wire.Kind_KIND_TOO_FEW_TASKS, nil, "%d had to finish and %d did", common.Min, j.finished()))
 	}
 	return nil
 }
 
-// verdict returns the job's outcome, and logs the failures that it leaves out.
-func (j *job) verdict() error {
+// Verdict returns the job's outcome, and logs the failures that it leaves out.
+func (j *Job) Verdict() error {
 	shortfall, first := j.shortfall(), j.firstCause()
 	j.logFailures(func(f *wire.Failure) bool { return shortfall != nil && f == first })
 	return j.explain(shortfall)
 }
 
 // explain traces a shortfall back to the first cause.
-func (j *job) explain(shortfall error) error {
+func (j *Job) explain(shortfall error) error {
 	first := j.firstCause()
 	if shortfall == nil || first == nil {
 		return shortfall
@@ -185,9 +185,9 @@ type jobError struct{ first, shortfall error }
 func (e *jobError) Error() string   { return e.first.Error() }
 func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
 
-// failure returns why the job has failed, once that is certain.
-func (j *job) failure() error {
-	if _, failure := j.failedGroup(); failure == nil && !j.done() {
+// Failure returns why the job has failed, once that is certain.
+func (j *Job) Failure() error {
+	if _, failure := j.failedGroup(); failure == nil && !j.Done() {
 		return nil
 	}
 	return j.explain(j.shortfall())

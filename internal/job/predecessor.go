@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"github.com/copse/copse/internal/protocol/wire"
@@ -6,7 +6,7 @@ import (
 )
 
 // statefulGroups returns the running groups whose progress would be lost with their members.
-func (j *job) statefulGroups() map[string]*wire.Entry {
+func (j *Job) statefulGroups() map[string]*wire.Entry {
 	entries := map[string]*wire.Entry{}
 	for name, g := range j.groups {
 		if entry := g.State().Entry; g.Begun() && !g.Over() && !entry.GetStateless() {
@@ -18,12 +18,12 @@ func (j *job) statefulGroups() map[string]*wire.Entry {
 
 // isPredecessor reports whether a task or launcher that last heard of this job id
 // has outlived another driver, whose state this one does not have.
-func (j *job) isPredecessor(id uint64) bool { return id != 0 && id != j.state.Id }
+func (j *Job) isPredecessor(id uint64) bool { return id != 0 && id != j.state.Id }
 
 // inherit deals with a group that ran under such a driver. Its members cannot be taken
 // back, since only that driver knew how their last step ended. To start it anew would
 // silently lose its progress, so it resumes from its checkpoint, or the job fails.
-func (j *job) inherit(name string, entry *wire.Entry) {
+func (j *Job) inherit(name string, entry *wire.Entry) {
 	if entry.GetStateless() || j.resumed[name] || text.CheckName("name", name) != nil {
 		return
 	}

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"fmt"
@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
-	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 
@@ -27,7 +25,7 @@ func (r *run) away() bool { return r.silent || r.ousted != nil }
 
 // enforceStallLimits expels the members that others have waited for too long. Each
 // must itself have been awaited for that long, since the blame moves as a wait ends.
-func (j *job) enforceStallLimits() {
+func (j *Job) enforceStallLimits() {
 	for _, name := range j.names {
 		g := j.groups[name]
 		limit := time.Duration(g.rules.StallLimitMs) * time.Millisecond
@@ -58,7 +56,7 @@ func (j *job) enforceStallLimits() {
 }
 
 // expel takes a run out of its groups. It has not ended, and may join them again.
-func (j *job) expel(r *run, why string) {
+func (j *Job) expel(r *run, why string) {
 	d := wire.NewDeparture(r.Peer.Id, topology.Expelled, why)
 	j.remove(r, d)
 	j.addFailure(r.Peer.Incarnation, &wire.Outcome{Departure: d})
@@ -67,7 +65,7 @@ func (j *job) expel(r *run, why string) {
 	j.amend(change)
 }
 
-func (j *job) oust(r *run, o *ousting) {
+func (j *Job) oust(r *run, o *ousting) {
 	r.ousted = o
 	j.expel(r, o.why)
 	j.dismiss(r)
@@ -75,7 +73,7 @@ func (j *job) oust(r *run, o *ousting) {
 
 // noteDeparture comes before a group hears of one. A signal reaches tasks at different
 // times, and the later ones must be told to stop before they find themselves too few.
-func (j *job) noteDeparture(r *run, d *wire.Departure) {
+func (j *Job) noteDeparture(r *run, d *wire.Departure) {
 	if !j.stopping || j.stopped || r.start == nil || d.Why() != topology.Interrupted {
 		return
 	}
@@ -86,7 +84,7 @@ func (j *job) noteDeparture(r *run, d *wire.Departure) {
 }
 
 // dismiss tells a run to stop, if an admin or its launcher wants that.
-func (j *job) dismiss(r *run) {
+func (j *Job) dismiss(r *run) {
 	var reason string
 	switch {
 	case r.ousted != nil && r.ousted.evicted:
@@ -99,19 +97,20 @@ func (j *job) dismiss(r *run) {
 		return
 	}
 	dismissal := &wire.DriverMessage_Dismissal{Dismissal: &wire.Dismissal{Reason: reason}}
-	j.send(r.Peer.Incarnation, control.Topic{Kind: control.Dismissal}, &wire.DriverMessage{Body: dismissal})
+	j.send(r.Peer.Incarnation, &wire.DriverMessage{Body: dismissal})
 }
 
-// A noTaskError names an id that no running task has.
-type noTaskError string
+// A NoTaskError names an id that no running task has.
+type NoTaskError string
 
-func (id noTaskError) Error() string { return fmt.Sprintf("no task %.200q is running", string(id)) }
+// Error names the id.
+func (id NoTaskError) Error() string { return fmt.Sprintf("no task %.200q is running", string(id)) }
 
 // find returns the run with an id. Of several, a member comes first, and one that is away last.
-func (j *job) find(id string) (*run, error) {
+func (j *Job) find(id string) (*run, error) {
 	runs := slices.DeleteFunc(j.runsOf(id), func(r *run) bool { return r.Outcome != nil })
 	if len(runs) == 0 {
-		return nil, noTaskError(id)
+		return nil, NoTaskError(id)
 	}
 	claim := func(r *run) int {
 		for _, g := range j.groups {
@@ -127,7 +126,8 @@ func (j *job) find(id string) (*run, error) {
 	return slices.MaxFunc(runs, func(a, b *run) int { return claim(a) - claim(b) }), nil
 }
 
-func (j *job) evict(id string, force bool) error {
+// Evict expels a task for good, and tells it to stop. Without force, it refuses if the job needs the task.
+func (j *Job) Evict(id string, force bool) error {
 	r, err := j.find(id)
 	if err != nil {
 		return err
@@ -144,6 +144,16 @@ func (j *job) evict(id string, force bool) error {
 				id, name, g.rules.Min)
 		}
 	}
-	j.oust(r, &ousting{why: "an admin evicted it", evicted: true, killable: j.now + launch.StopTime(r.Peer.GraceMs)})
+	j.oust(r, &ousting{why: "an admin evicted it", evicted: true, killable: j.now + StopTime(r.Peer.GraceMs)})
 	return nil
+}
+
+// RequestStacks asks a task for its goroutines' stacks, and returns the run that should answer.
+func (j *Job) RequestStacks(id string) (*wire.Peer, error) {
+	r, err := j.find(id)
+	if err != nil {
+		return nil, err
+	}
+	j.send(r.Peer.Incarnation, &wire.DriverMessage{Body: &wire.DriverMessage_StacksWanted{StacksWanted: &wire.StacksWanted{}}})
+	return r.Peer, nil
 }

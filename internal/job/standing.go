@@ -1,16 +1,15 @@
-package driver
+package job
 
 import (
 	"maps"
 	"slices"
 
-	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
-// standing returns what a launcher needs to know.
-func (j *job) standing() *wire.Standing {
-	s, seated, needed := &wire.Standing{Over: j.ended()}, map[uint64]bool{}, map[uint64]bool{}
+// Standing returns what a launcher needs to know.
+func (j *Job) Standing() *wire.Standing {
+	s, seated, needed := &wire.Standing{Over: j.Ended()}, map[uint64]bool{}, map[uint64]bool{}
 	for _, g := range j.groups {
 		// Killing tasks as they start could keep a group from ever forming.
 		for _, seat := range g.Seats() {
@@ -41,23 +40,36 @@ func (j *job) standing() *wire.Standing {
 	}
 	slices.Sort(s.Expendable)
 	slices.Sort(s.Silent)
-	if err := j.failure(); err != nil {
+	if err := j.Failure(); err != nil {
 		s.Failure = err.Error()
 	}
 	s.Job, s.Stateful, s.Unrestartable = j.state.Id, j.statefulGroups(), slices.Sorted(maps.Keys(j.unrestartable))
 	s.ChaosTargets, s.NoChaosTarget = j.chaosTargets()
-	s.GraceMs = j.longGraces()
+	s.GraceMs = j.LongGraces()
 	return s
 }
 
-// longGraces returns the grace, in milliseconds, of each task that needs longer to stop
+// LongGraces returns the grace, in milliseconds, of each task that needs longer to stop
 // than a launcher allows unasked.
-func (j *job) longGraces() map[string]int64 {
+func (j *Job) LongGraces() map[string]int64 {
 	graces := map[string]int64{}
 	for _, r := range j.runs {
-		if id, grace := r.Peer.Id, r.Peer.GraceMs; !r.exited() && launch.StopTime(grace) > launch.DefaultStopTime {
+		if id, grace := r.Peer.Id, r.Peer.GraceMs; !r.exited() && StopTime(grace) > DefaultStopTime {
 			graces[id] = max(graces[id], grace)
 		}
 	}
 	return graces
+}
+
+// Guests counts the tasks that the driver's own launcher did not start, and that have not failed.
+func (j *Job) Guests() int { return len(j.guests) }
+
+// Leaders returns the latest leader of each group that has begun, in the order of the groups' names.
+func (j *Job) Leaders() (ids []string) {
+	for _, name := range j.names {
+		if v := j.groups[name].State().Version; v != nil {
+			ids = append(ids, v.Leader)
+		}
+	}
+	return ids
 }

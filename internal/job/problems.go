@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"cmp"
@@ -29,7 +29,8 @@ const (
 	saveProblem     = "checkpoint"
 )
 
-var problemKinds = []string{failedProblem, mismatchProblem, abortedProblem, tooFewProblem, silentProblem, stallProblem, lostProblem, expelledProblem, saveProblem}
+// ProblemKinds lists the kinds of problem that a status can have, the gravest first.
+var ProblemKinds = []string{failedProblem, mismatchProblem, abortedProblem, tooFewProblem, silentProblem, stallProblem, lostProblem, expelledProblem, saveProblem}
 
 const (
 	// quietTime is how long a task may go without a report before it is called silent.
@@ -38,9 +39,9 @@ const (
 	shortWait = time.Second
 )
 
-func (j *job) isQuiet(r *run) bool { return r.silent || j.now-r.heard >= quietTime }
+func (j *Job) isQuiet(r *run) bool { return r.silent || j.now-r.heard >= quietTime }
 
-func (j *job) stalls() map[string]commit.Stall {
+func (j *Job) stalls() map[string]commit.Stall {
 	stalls := map[string]commit.Stall{}
 	for name, g := range j.groups {
 		// That a newcomer waits for the next Round is the usual thing.
@@ -51,8 +52,8 @@ func (j *job) stalls() map[string]commit.Stall {
 	return stalls
 }
 
-func (j *job) problems() (problems []*wire.Problem) {
-	if j.done() {
+func (j *Job) problems(done bool) (problems []*wire.Problem) {
+	if done {
 		if err := j.explain(j.shortfall()); err != nil {
 			problems = append(problems, &wire.Problem{Kind: failedProblem, Tasks: j.culprits(), Text: text.Safe(text.FirstLine(err.Error()))})
 		}
@@ -80,17 +81,17 @@ func (j *job) problems() (problems []*wire.Problem) {
 	}
 	problems = append(problems, j.describeLosses(named)...)
 	if len(j.runs)+len(j.endings)+len(j.starting()) == 0 {
-		least, _ := j.charter.bounds()
+		least, _ := j.rules.Bounds()
 		problems = append(problems, &wire.Problem{Kind: tooFewProblem, Text: fmt.Sprintf("no task has come yet, and the job needs at least %d", least)})
 	}
 	slices.SortStableFunc(problems, func(a, b *wire.Problem) int {
-		return slices.Index(problemKinds, a.Kind) - slices.Index(problemKinds, b.Kind)
+		return slices.Index(ProblemKinds, a.Kind) - slices.Index(ProblemKinds, b.Kind)
 	})
 	return problems
 }
 
 // describeLosses tells of the failures that no version has made good, unless the task is back or is named already.
-func (j *job) describeLosses(named map[string]bool) (problems []*wire.Problem) {
+func (j *Job) describeLosses(named map[string]bool) (problems []*wire.Problem) {
 	for _, r := range j.runs {
 		named[r.Peer.Id] = named[r.Peer.Id] || r.Outcome == nil
 	}
@@ -104,7 +105,7 @@ func (j *job) describeLosses(named map[string]bool) (problems []*wire.Problem) {
 }
 
 // culprits returns the tasks that the job's first failure is about.
-func (j *job) culprits() []string {
+func (j *Job) culprits() []string {
 	switch first := j.firstCause(); {
 	case first == nil || first.Outcome.Departure.Why() == topology.Interrupted:
 		return nil
@@ -116,7 +117,7 @@ func (j *job) culprits() []string {
 }
 
 // describeFailedStep tells of what has ended a group, or its last step, if a retry cannot mend that.
-func (j *job) describeFailedStep(name string) *wire.Problem {
+func (j *Job) describeFailedStep(name string) *wire.Problem {
 	state := j.groups[name].State()
 	for _, cause := range []*wire.Cause{state.Decision.GetCause(), state.Ending} {
 		kind := abortedProblem
@@ -147,7 +148,7 @@ func describeFailedSaves(r *run) (problems []*wire.Problem) {
 	return problems
 }
 
-func (j *job) describeAbsentee(r *run) *wire.Problem {
+func (j *Job) describeAbsentee(r *run) *wire.Problem {
 	problem := &wire.Problem{Kind: silentProblem, Tasks: []string{r.Peer.Id}}
 	switch {
 	case r.Outcome != nil:
@@ -166,11 +167,11 @@ func (j *job) describeAbsentee(r *run) *wire.Problem {
 
 func (r *run) place() string { return r.Peer.Id + " on host " + r.Peer.Host }
 
-func (j *job) quietness(r *run) string {
+func (j *Job) quietness(r *run) string {
 	return "is frozen or cut off: it has not been heard for " + text.Seconds(j.now-r.heard)
 }
 
-func (j *job) describeStall(name string, stalls map[string]commit.Stall) *wire.Problem {
+func (j *Job) describeStall(name string, stalls map[string]commit.Stall) *wire.Problem {
 	stall := stalls[name]
 	message := fmt.Sprintf("%d tasks have", len(stall.Waiting))
 	if len(stall.Waiting) == 1 {
@@ -217,7 +218,7 @@ func (j *job) describeStall(name string, stalls map[string]commit.Stall) *wire.P
 
 // awaited returns the members that hold up a stall. Calls wait for one member at a
 // time, so those whose own reports show that they are behind count as well.
-func (j *job) awaited(name string, stall commit.Stall) (runs []*run) {
+func (j *Job) awaited(name string, stall commit.Stall) (runs []*run) {
 	g := j.groups[name]
 	waiting := map[string]bool{}
 	for _, id := range stall.Waiting {
@@ -253,7 +254,7 @@ const notCalled = "is alive and has not called it"
 
 // condition says what a member that others wait for is doing. Where it waits in
 // turn, in another group, that shows a deadlock between groups.
-func (j *job) condition(r *run, group string, stalls map[string]commit.Stall) string {
+func (j *Job) condition(r *run, group string, stalls map[string]commit.Stall) string {
 	if j.isQuiet(r) {
 		return j.quietness(r)
 	}

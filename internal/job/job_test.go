@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"encoding/json"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -18,21 +17,19 @@ import (
 // A rehearsal drives a job without a clock or a network, and keeps its warnings.
 // Its tasks are a, b and c, whose incarnations are their letters.
 type rehearsal struct {
-	*job
+	*Job
 	warnings []string
+	changes  []*wire.RunRecord // to the history
 }
 
 func rehearse(t *testing.T, minimum int) *rehearsal {
 	t.Helper()
-	charter, err := (&Config{Tasks: 3, Min: minimum}).charter()
-	if err != nil {
-		t.Fatal(err)
-	}
-	r, state := &rehearsal{}, store.NewState()
+	rules := Rules{Patience: 10 * time.Minute, Common: &wire.Rules{Size: 3, Min: uint32(minimum), Max: 3, PatienceMs: 600_000}}
+	r, state := &rehearsal{}, NewState()
 	state.Job = &wire.JobState{}
-	r.job = newJob(charter, state, zerolog.New(r).Level(zerolog.WarnLevel))
+	r.Job = New(rules, state, zerolog.New(r).Level(zerolog.WarnLevel))
 	for _, id := range "abc" {
-		r.greet(&wire.Peer{Id: string(id), Incarnation: uint64(id), Host: "h"})
+		r.Hello(&wire.Peer{Id: string(id), Incarnation: uint64(id), Host: "h"})
 	}
 	return r
 }
@@ -42,6 +39,16 @@ func (r *rehearsal) Write(line []byte) (int, error) {
 	err := json.Unmarshal(line, &entry)
 	r.warnings = append(r.warnings, entry.Message)
 	return len(line), err
+}
+
+func (r *rehearsal) ready() { r.changes = append(r.changes, r.Ready(time.Time{}).History.Runs...) }
+
+func (r *rehearsal) launch(id string) {
+	r.Report(LauncherEvent{Kind: Starting, Process: record.NewProcess(id)})
+}
+
+func (r *rehearsal) die(id string, err error) {
+	r.Report(LauncherEvent{Kind: Exited, Process: record.Process{ID: id}, Err: err})
 }
 
 func (r *rehearsal) say(id rune, group string, status *wire.Status) {
@@ -60,7 +67,7 @@ func (r *rehearsal) form(group string) {
 
 func (r *rehearsal) pass(d time.Duration, missed ...uint64) {
 	for range d / commit.TickInterval {
-		r.tick(missed)
+		r.Tick(missed)
 		r.ready()
 	}
 }
@@ -69,7 +76,7 @@ func (r *rehearsal) pass(d time.Duration, missed ...uint64) {
 func (r *rehearsal) chat(d time.Duration, ids string) {
 	for range d / commit.TickInterval {
 		for _, id := range ids {
-			r.hear(r.runs[uint64(id)], &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
+			r.Hear(uint64(id), &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
 		}
 		r.pass(commit.TickInterval)
 	}
@@ -105,23 +112,23 @@ func TestSilenceTakesAWitness(t *testing.T) {
 	r := rehearse(t, 2)
 	r.form("x")
 	r.pass(time.Minute, 'a', 'b', 'c')
-	want(t, "when the driver is cut off", r.standing().Silent)
+	want(t, "when the driver is cut off", r.Standing().Silent)
 
 	r.pass(commit.TickInterval)
 	r.pass(commit.TickInterval, 'a')
 	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
 	r.hearSighting(r.runs['a'], &wire.Sighting{Incarnation: 'a', Reached: true})
 	r.pass(inquiryTime, 'a')
-	want(t, "when the suspect answers", r.standing().Silent)
+	want(t, "when the suspect answers", r.Standing().Silent)
 
 	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
-	r.hear(r.runs['a'], &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
+	r.Hear('a', &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
 	r.pass(inquiryTime, 'a')
-	want(t, "when it says something else", r.standing().Silent)
+	want(t, "when it says something else", r.Standing().Silent)
 
 	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
 	r.pass(answerTime, 'a')
-	want(t, "when it does not", r.standing().Silent, "a")
+	want(t, "when it does not", r.Standing().Silent, "a")
 }
 
 func TestSuspectHasLongerWhileReportsLag(t *testing.T) {
@@ -141,28 +148,28 @@ func TestSuspectHasLongerWhileReportsLag(t *testing.T) {
 		r.pass(commit.TickInterval, 'a')
 		r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
 		r.pass(c.want-commit.TickInterval, 'a')
-		want(t, "just in time after "+c.name, r.standing().Silent)
+		want(t, "just in time after "+c.name, r.Standing().Silent)
 		r.pass(commit.TickInterval, 'a')
-		want(t, "too late after "+c.name, r.standing().Silent, "a")
+		want(t, "too late after "+c.name, r.Standing().Silent, "a")
 	}
 }
 
 func TestOnlyMembersAboveTheMinimumAreExpendable(t *testing.T) {
 	r := rehearse(t, 2)
-	want(t, "before the group begins", r.standing().Expendable)
+	want(t, "before the group begins", r.Standing().Expendable)
 	r.form("x")
-	want(t, "with three holders", r.standing().Expendable, "a", "b", "c")
-	r.disconnect(r.runs['a'])
-	want(t, "with one out of reach", r.standing().Expendable)
-	r.exit("a", errors.New("signal: killed"))
-	want(t, "at the minimum", r.standing().Expendable)
+	want(t, "with three holders", r.Standing().Expendable, "a", "b", "c")
+	r.Disconnect('a')
+	want(t, "with one out of reach", r.Standing().Expendable)
+	r.die("a", errors.New("signal: killed"))
+	want(t, "at the minimum", r.Standing().Expendable)
 }
 
 func TestCrashLoopIsLoggedOnce(t *testing.T) {
 	r := rehearse(t, 3)
 	for _, id := range []string{"d", "d", "e", "d"} {
-		r.announce(record.NewProcess(id))
-		r.exit(id, errors.New("exit status 2"))
+		r.launch(id)
+		r.die(id, errors.New("exit status 2"))
 	}
 	r.pass(failureDelay)
 	want(t, "warnings", r.warnings, "d died (exit status 2)", "e died (exit status 2)")

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"slices"
@@ -8,7 +8,6 @@ import (
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
-	"github.com/copse/copse/internal/transport/control"
 )
 
 // Gossip and missing reports are only evidence. A suspect is expelled if it does not
@@ -33,7 +32,7 @@ const (
 )
 
 // noteLag is called before a run is marked as heard.
-func (j *job) noteLag(r *run) {
+func (j *Job) noteLag(r *run) {
 	if late := j.now - r.heard - wire.ProgressInterval - commit.TickInterval; !r.silent && late <= maxLag {
 		j.lag = max(j.lag, late)
 	}
@@ -54,15 +53,15 @@ const neededSilenceLimit = time.Minute
 
 // silenceLimit returns how long a run may be silent before it is expelled. With zero,
 // that happens as soon as an inquiry confirms the silence.
-func (j *job) silenceLimit(r *run) time.Duration {
-	if j.charter.silenceLimit == 0 && r != nil && j.needs(r) {
+func (j *Job) silenceLimit(r *run) time.Duration {
+	if j.rules.SilenceLimit == 0 && r != nil && j.needs(r) {
 		return neededSilenceLimit
 	}
-	return j.charter.silenceLimit
+	return j.rules.SilenceLimit
 }
 
 // needs reports whether expelling a run could only fail the job.
-func (j *job) needs(r *run) bool {
+func (j *Job) needs(r *run) bool {
 	restartable := commit.Outlook{RestartsLeft: j.restartsLeft, Closed: j.closed()}.MayRestart(r.Peer.Id)
 	for _, g := range j.groups {
 		if g.Needs(r.Peer.Incarnation, restartable) {
@@ -76,13 +75,13 @@ func (j *job) needs(r *run) bool {
 			others++
 		}
 	}
-	least, _ := j.charter.bounds()
+	least, _ := j.rules.Bounds()
 	return others < least && !restartable
 }
 
 // suspects adds to the runs that gossip misses those whose reports have stopped, which
 // gossip may not watch at all. The result is sorted.
-func (j *job) suspects(missed []uint64) []uint64 {
+func (j *Job) suspects(missed []uint64) []uint64 {
 	suspects := slices.Clone(missed)
 	for incarnation, r := range j.runs {
 		if r.Outcome == nil && !r.silent && j.now-r.heard >= quietTime+lagWeight*j.lag {
@@ -94,7 +93,7 @@ func (j *job) suspects(missed []uint64) []uint64 {
 }
 
 // inquire starts and judges inquiries. missed holds the runs that gossip misses.
-func (j *job) inquire(missed []uint64) {
+func (j *Job) inquire(missed []uint64) {
 	missed = j.suspects(missed)
 	memberships := sync.OnceValue(j.memberships) // on a busy host, most tasks may be missed at once
 	j.lag = max(j.lag-lagDecay, 0)
@@ -119,14 +118,14 @@ func (j *job) inquire(missed []uint64) {
 				Inquiry: &wire.Inquiry{Incarnation: incarnation, GossipAddress: r.Peer.GossipAddress},
 			}}
 			for _, to := range append(witnesses, incarnation) {
-				j.send(to, control.Topic{Kind: control.Inquiry, About: incarnation}, message)
+				j.send(to, message)
 			}
 		}
 	}
 }
 
 // memberships returns the groups of each run that is in any.
-func (j *job) memberships() map[uint64][]*group {
+func (j *Job) memberships() map[uint64][]*group {
 	groups := map[uint64][]*group{}
 	for _, g := range j.groups {
 		for _, s := range g.Seats() {
@@ -138,7 +137,7 @@ func (j *job) memberships() map[uint64][]*group {
 
 // witnesses chooses whom to ask about a suspect: members of its groups, or any
 // task if it has asked to join none that has begun.
-func (j *job) witnesses(suspect uint64, missed []uint64, groups map[uint64][]*group) (chosen []uint64) {
+func (j *Job) witnesses(suspect uint64, missed []uint64, groups map[uint64][]*group) (chosen []uint64) {
 	shared := func(g *group) bool { return slices.Contains(groups[suspect], g) }
 	for incarnation, r := range j.runs {
 		_, suspected := slices.BinarySearch(missed, incarnation)
@@ -153,9 +152,9 @@ func (j *job) witnesses(suspect uint64, missed []uint64, groups map[uint64][]*gr
 
 // hasSucceeded reports whether enough tasks have finished that the rest no longer
 // matter. Then even a driver that is cut off changes nothing by giving them up.
-func (j *job) hasSucceeded() bool { return j.finished() > 0 && j.shortfall() == nil }
+func (j *Job) hasSucceeded() bool { return j.finished() > 0 && j.shortfall() == nil }
 
-func (j *job) hearSighting(from *run, s *wire.Sighting) {
+func (j *Job) hearSighting(from *run, s *wire.Sighting) {
 	suspect := j.runs[s.Incarnation]
 	switch {
 	case suspect == nil || suspect.inquiry == nil:
@@ -167,7 +166,7 @@ func (j *job) hearSighting(from *run, s *wire.Sighting) {
 }
 
 // judgeSilent expels a run whose silence is confirmed, once that has lasted for its limit.
-func (j *job) judgeSilent(r *run) {
+func (j *Job) judgeSilent(r *run) {
 	limit := j.silenceLimit(r)
 	if j.now-r.heard >= limit {
 		j.expelSilent(r, "it answers neither the driver nor "+r.inquiry.witness)
@@ -182,14 +181,14 @@ func (j *job) judgeSilent(r *run) {
 	}
 }
 
-func (j *job) describeSilenceLimit(limit time.Duration) string {
-	if j.charter.silenceLimit == 0 {
+func (j *Job) describeSilenceLimit(limit time.Duration) string {
+	if j.rules.SilenceLimit == 0 {
 		return "the job cannot go on without it, and so waits up to " + text.Seconds(limit)
 	}
 	return "it is expelled after " + text.Seconds(limit)
 }
 
-func (j *job) expelSilent(r *run, why string) {
+func (j *Job) expelSilent(r *run, why string) {
 	r.silent, r.inquiry = true, nil
 	j.expel(r, why)
 }

@@ -1,16 +1,13 @@
-package driver
+package job
 
 import (
 	"fmt"
 	"slices"
-
-	"github.com/copse/copse/internal/protocol/wire"
-	"github.com/copse/copse/internal/transport/control"
 )
 
 // chaosTargets returns the members that the job could lose now, one at a time, if they
 // were started again. If there are none, it says why.
-func (j *job) chaosTargets() (ids []string, whyNone string) {
+func (j *Job) chaosTargets() (ids []string, whyNone string) {
 	whyNone = "no group has members yet"
 	seated, needed := map[uint64]bool{}, map[uint64]bool{}
 	for _, name := range j.names {
@@ -61,12 +58,4 @@ func (g *group) whyNoRestart(holders, members int) string {
 		return "is at its minimum"
 	}
 	return ""
-}
-
-// injectError does nothing if the task has ended meanwhile.
-func (j *job) injectError(id string) {
-	if r, err := j.find(id); err == nil {
-		injection := &wire.DriverMessage_Injection{Injection: &wire.Injection{}}
-		j.send(r.Peer.Incarnation, control.Topic{Kind: control.Injection}, &wire.DriverMessage{Body: injection})
-	}
 }

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"errors"
@@ -42,12 +42,12 @@ func TestSilenceLimit(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := rehearse(t, c.minimum)
-			r.charter.silenceLimit, r.restartsLeft["a"] = c.set, c.restarts
+			r.rules.SilenceLimit, r.restartsLeft["a"] = c.set, c.restarts
 			r.formShared("x")
 			r.freeze(c.want - commit.TickInterval)
-			want(t, "just in time", r.standing().Silent)
+			want(t, "just in time", r.Standing().Silent)
 			r.freeze(answerTime + 2*commit.TickInterval)
-			want(t, "too late", r.standing().Silent, "a")
+			want(t, "too late", r.Standing().Silent, "a")
 		})
 	}
 }
@@ -71,7 +71,7 @@ func TestEndedGroupsCountTowardsNoLimit(t *testing.T) {
 		for _, id := range "abc" {
 			r.say(id, name, &wire.Status{Version: 1, Entered: true, Departure: wire.NewDeparture("", topology.Left, "")})
 		}
-		if r.over() {
+		if r.Over() {
 			t.Fatalf("the job is over after group %s", name)
 		}
 	}
@@ -82,30 +82,30 @@ func TestEndedGroupsCountTowardsNoLimit(t *testing.T) {
 
 func TestJobThatCannotSucceedEndsAllItsGroups(t *testing.T) {
 	r := rehearse(t, 2)
-	r.charter.common = nil
+	r.rules.Common = nil
 	r.addGroup(&wire.GroupState{Name: "train", Rules: &wire.Rules{Size: 3, Min: 2, Max: 3, PatienceMs: 1e6}})
 	r.addGroup(&wire.GroupState{Name: "score", Rules: &wire.Rules{Size: 2, Min: 2, Max: 2, PatienceMs: 1e6, Members: []string{"a", "c"}}})
 	r.formShared("train")
 	r.restartsLeft = map[string]int{"a": 1, "b": 1, "c": 1}
-	r.exit("c", errors.New("signal: killed"))
+	r.die("c", errors.New("signal: killed"))
 	r.ready()
-	if err := r.failure(); err != nil {
+	if err := r.Failure(); err != nil {
 		t.Fatalf("the job has failed although c may be restarted: %v", err)
 	}
 	r.restartsLeft["c"] = 0
 	r.ready()
-	if err := r.failure(); !errors.Is(err, fault.ErrTooFewTasks) || err.Error() != "c died (signal: killed)" || !r.over() {
-		t.Errorf("the job is over: %v, with %v", r.over(), err)
+	if err := r.Failure(); !errors.Is(err, fault.ErrTooFewTasks) || err.Error() != "c died (signal: killed)" || !r.Over() {
+		t.Errorf("the job is over: %v, with %v", r.Over(), err)
 	}
 }
 
 func TestGroupOfAnEarlierDriverIsNeverStartedAnew(t *testing.T) {
 	for source, hear := range map[string]func(*rehearsal, *wire.Entry){
 		"a launcher": func(r *rehearsal, e *wire.Entry) {
-			r.hearIntent(&wire.Intent{Name: "node 1", Job: 7, Stateful: map[string]*wire.Entry{"x": e}})
+			r.HearIntent(&wire.Intent{Name: "node 1", Job: 7, Stateful: map[string]*wire.Entry{"x": e}})
 		},
 		"a member": func(r *rehearsal, e *wire.Entry) {
-			r.greet(&wire.Peer{Id: "d", Incarnation: 'd', Job: 7})
+			r.Hello(&wire.Peer{Id: "d", Incarnation: 'd', Job: 7})
 			r.say('d', "x", &wire.Status{Version: 4, Entered: true, Entry: e})
 		},
 	} {
@@ -113,15 +113,15 @@ func TestGroupOfAnEarlierDriverIsNeverStartedAnew(t *testing.T) {
 			r := rehearse(t, 2)
 			hear(r, &wire.Entry{State: "model"})
 			r.formShared("x")
-			if err := r.failure(); !errors.Is(err, fault.ErrStateLost) {
+			if err := r.Failure(); !errors.Is(err, fault.ErrStateLost) {
 				t.Errorf("without a checkpoint, the job's failure is %v", err)
 			}
 
 			r = rehearse(t, 2)
 			hear(r, &wire.Entry{State: "model", Checkpoint: true})
 			r.formShared("x")
-			if origin := r.groups["x"].State().Version.GetOrigin(); origin != wire.Origin_ORIGIN_CHECKPOINT || r.failure() != nil {
-				t.Errorf("with one, the origin is %v, and the failure %v", origin, r.failure())
+			if origin := r.groups["x"].State().Version.GetOrigin(); origin != wire.Origin_ORIGIN_CHECKPOINT || r.Failure() != nil {
+				t.Errorf("with one, the origin is %v, and the failure %v", origin, r.Failure())
 			}
 		})
 	}
@@ -132,7 +132,7 @@ func TestFailedSaveIsInTheStatus(t *testing.T) {
 	r.form("x")
 	r.hearProgress(r.runs['a'], &wire.Progress{Positions: []*wire.Position{{Seat: 'a', SaveFailure: "the disk is full"}}})
 	var texts []string
-	for _, p := range r.status().Problems {
+	for _, p := range r.Status(true).Problems {
 		texts = append(texts, p.Text)
 	}
 	want(t, "problems", texts, "a on host h: the disk is full; it will try again")

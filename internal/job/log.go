@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"time"
@@ -10,7 +10,7 @@ import (
 // longStall is when a wait is first logged. It is again each time that it doubles.
 const longStall = 10 * time.Second
 
-func (j *job) logStalls() {
+func (j *Job) logStalls() {
 	stalls := j.stalls()
 	for _, name := range j.names {
 		g, stall := j.groups[name], stalls[name]
@@ -41,7 +41,7 @@ func describeChanges(v *wire.Version) string {
 	return text.List(clauses) + ", going on from the checkpoint"
 }
 
-func (j *job) logVersion(group string, v *wire.Version) {
+func (j *Job) logVersion(group string, v *wire.Version) {
 	entry, text := j.log.Info(), describeChanges(v)
 	if text == "" {
 		entry, text = j.log.Debug(), "new topology"
@@ -49,6 +49,6 @@ func (j *job) logVersion(group string, v *wire.Version) {
 	entry.Str("group", group).Uint64("version", v.Number).Int("members", len(v.Seats)).Msg(text)
 }
 
-func (j *job) logUnwitnessed(r *run) {
+func (j *Job) logUnwitnessed(r *run) {
 	j.log.Warn().Msgf("%s does not answer, and no other task is there to confirm that; the driver may be cut off, so it waits", r.Peer.Id)
 }

@@ -1,4 +1,14 @@
-package driver
+// Package job makes all of a driver's decisions, as a pure state machine.
+//
+// A [Job] takes events from tasks ([Job.Hello], [Job.Hear], [Job.Disconnect], [Job.Probed]),
+// from launchers ([Job.Report], [Job.HearIntent], [Job.HearNote]), from admins ([Job.Evict],
+// [Job.Scale]) and from the clock ([Job.Tick]). After any number of them, [Job.Ready] returns
+// the [Effects]: what to store, and what to send once that is stored. Queries, such as
+// [Job.Standing], may tell of decisions that are not stored yet.
+//
+// The package reads no clock, starts no goroutine, and does no I/O other than to the logger
+// that it is given. Package driver is the shell that does all that.
+package job
 
 import (
 	"slices"
@@ -6,20 +16,17 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
-	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/topology"
 )
 
-// A job is all that a driver knows and decides. Apart from logging it does no
-// I/O: events go in, and ready says what is to be done.
-type job struct {
-	charter charter
-	state   *wire.JobState
-	log     zerolog.Logger
+// A Job is all that a driver knows and decides. It is not safe for concurrent use.
+type Job struct {
+	rules Rules
+	state *wire.JobState
+	log   zerolog.Logger
 
 	groups map[string]*group
 	names  []string // of the groups, sorted
@@ -49,6 +56,8 @@ type job struct {
 	// last record that an incarnation has taken.
 	exited  map[string]record.Process
 	claimed map[string]uint64
+	// positions holds the first Peer.Position that each id has had.
+	positions map[string]uint32
 	// outcomes counts the runs that have ended.
 	outcomes    map[string]int
 	endRecorded bool
@@ -58,43 +67,26 @@ type job struct {
 	now         time.Duration
 	lastFailure time.Duration
 	lag         time.Duration // of the latest reports that came late
-	effects     effects
-	// additions are for the history. The job's owner takes them.
-	additions store.Additions
+	effects     Effects
 }
 
-// effects is what a driver must do, storing first.
-type effects struct {
-	store store.State
-	send  []letter
-	// farewells acknowledge outcomes, and so must wait for the history too.
-	farewells []letter
-	// forget holds the runs that no longer need watching.
-	forget []uint64
-}
-
-// A letter is a message for one incarnation.
-type letter struct {
-	to      uint64
-	topic   control.Topic
-	message *wire.DriverMessage
-}
-
-// newJob resumes from a stored state, which for a new job has only its Job.
-func newJob(c charter, stored store.State, log zerolog.Logger) *job {
-	j := &job{
-		charter: c, state: stored.Job, log: log, endings: stored.Endings,
+// New resumes a job from its stored state. That of a new job has only the field Job.
+func New(rules Rules, stored State, log zerolog.Logger) *Job {
+	j := &Job{
+		rules: rules, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
 		archive: map[string]*wire.GroupState{}, resumed: map[string]bool{},
 		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
-		launchers: map[string]launcher{}, effects: effects{store: store.NewState()},
+		launchers: map[string]launcher{}, effects: Effects{State: NewState()},
 		scaling: scaling{due: map[string]bool{}, retired: map[string]bool{}},
-		exited:  map[string]record.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{},
+		exited:  map[string]record.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{}, positions: map[string]uint32{},
 	}
-	j.effects.store.Job = j.state
+	j.effects.State.Job = j.state
 	for incarnation, r := range stored.Runs {
 		r.Peer.Job = j.state.Id // any earlier driver that it knew has been dealt with
 		j.runs[incarnation] = newRun(r)
+		j.watch(j.runs[incarnation])
+		j.probe(j.runs[incarnation])
 	}
 	for _, state := range stored.Groups {
 		if state.Archived {
@@ -109,18 +101,21 @@ func newJob(c charter, stored store.State, log zerolog.Logger) *job {
 		started.Text += " again, and took the job back"
 	}
 	j.emit(DriverStarted, started)
-	for name, rules := range c.declared {
+	for name, declared := range rules.Declared {
 		if j.groups[name] == nil {
-			j.addGroup(&wire.GroupState{Name: name, Rules: rules})
+			j.addGroup(&wire.GroupState{Name: name, Rules: declared})
 		}
 	}
 	return j
 }
 
-// hear takes in a message from a run that has said hello.
-func (j *job) hear(r *run, message *wire.TaskMessage) {
+// Hear takes in a message from an incarnation that is connected. Unless it is urgent,
+// Ready can wait for the next tick, as it can after most reports of progress.
+func (j *Job) Hear(incarnation uint64, message *wire.TaskMessage) (urgent bool) {
+	r := j.runs[incarnation]
 	j.noteLag(r)
-	if r.silent, r.heard = false, j.now; r.inquiry != nil {
+	r.silent, r.heard = false, j.now
+	if r.inquiry != nil {
 		r.inquiry.seen = true // whatever it says shows that it is there
 	}
 	switch body := message.Body.(type) {
@@ -135,14 +130,12 @@ func (j *job) hear(r *run, message *wire.TaskMessage) {
 		j.hearSighting(r, body.Sighting)
 	case *wire.TaskMessage_Progress:
 		j.hearProgress(r, body.Progress)
-	case *wire.TaskMessage_Stacks:
-		if r.stackReaders > 0 {
-			r.stacks = body.Stacks
-		}
+		return !j.effects.History.Empty()
 	}
+	return true
 }
 
-func (j *job) hearStatus(r *run, status *wire.Status) {
+func (j *Job) hearStatus(r *run, status *wire.Status) {
 	id := r.Peer.Id
 	if j.isPredecessor(r.Peer.Job) && status.Version > 0 && !r.asked[status.Group] {
 		j.inherit(status.Group, status.Entry)
@@ -181,27 +174,27 @@ func (j *job) hearStatus(r *run, status *wire.Status) {
 	g.Hear(r.seatPeer(), status)
 }
 
-func (j *job) turnAway(r *run, status *wire.Status, why *wire.Cause) {
+func (j *Job) turnAway(r *run, status *wire.Status, why *wire.Cause) {
 	j.direct(r.Peer.Incarnation, &wire.Directive{Group: status.Group, Seat: status.Seat, Out: why})
 }
 
-func (j *job) direct(to uint64, d *wire.Directive) {
-	j.send(to, control.Topic{Kind: control.Seat, About: d.Seat}, &wire.DriverMessage{Body: &wire.DriverMessage_Directive{Directive: d}})
+func (j *Job) direct(to uint64, d *wire.Directive) {
+	j.send(to, &wire.DriverMessage{Body: &wire.DriverMessage_Directive{Directive: d}})
 }
 
-func (j *job) send(to uint64, topic control.Topic, message *wire.DriverMessage) {
-	j.effects.send = append(j.effects.send, letter{to, topic, message})
+func (j *Job) send(to uint64, message *wire.DriverMessage) {
+	j.effects.Send = append(j.effects.Send, Message{to, message})
 }
 
-// tick lets commit.TickInterval pass. missed holds the runs that gossip misses.
-func (j *job) tick(missed []uint64) {
+// Tick lets commit.TickInterval pass. missed holds the runs that gossip misses.
+func (j *Job) Tick(missed []uint64) {
 	j.now += commit.TickInterval
 	for _, name := range j.names {
 		j.groups[name].Tick()
 	}
 	j.inquire(missed)
 	j.enforceStallLimits()
-	j.recordAllProgress(progressPeriod)
+	j.RecordProgress(progressPeriod)
 	if j.now-j.lastFailure >= failureDelay {
 		j.logFailures(nil)
 	}
@@ -210,8 +203,9 @@ func (j *job) tick(missed []uint64) {
 	}
 }
 
-// ready moves every group on, and returns what follows from the events so far.
-func (j *job) ready() effects {
+// Ready moves every group on, and returns what follows from the events since its last
+// call. It dates the additions to the history with now.
+func (j *Job) Ready(now time.Time) Effects {
 	j.advanceGroups()
 	if j.abandonGroups() {
 		j.advanceGroups()
@@ -219,12 +213,14 @@ func (j *job) ready() effects {
 	j.archiveGroups()
 	j.bidFarewells()
 	j.recordEnd()
-	done := j.effects
-	j.effects = effects{store: store.NewState()}
-	return done
+	effects := j.effects
+	effects.History.Stamp(j.state, now)
+	effects.Done = j.endRecorded
+	j.effects = Effects{State: NewState()}
+	return effects
 }
 
-func (j *job) advanceGroups() {
+func (j *Job) advanceGroups() {
 	for _, name := range j.names {
 		g := j.groups[name]
 		if g.Forming() && !g.Idle() {
@@ -232,7 +228,7 @@ func (j *job) advanceGroups() {
 		}
 		ready := g.Ready()
 		if ready.Store != nil {
-			j.effects.store.Groups[name] = ready.Store
+			j.effects.State.Groups[name] = ready.Store
 		}
 		for _, envelope := range ready.Send {
 			j.direct(envelope.To, envelope.Directive)
@@ -244,7 +240,7 @@ func (j *job) advanceGroups() {
 }
 
 // note acts on what happened in a group.
-func (j *job) note(name string, e commit.Event) {
+func (j *Job) note(name string, e commit.Event) {
 	j.recordGroupEvent(name, e)
 	switch g := j.groups[name]; {
 	case e.Version != nil:

@@ -1,9 +1,7 @@
-package driver
+package job
 
 import (
 	"errors"
-	"os/exec"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -35,7 +33,7 @@ func TestChaosTargets(t *testing.T) {
 			}
 		}
 		if c.dead != "" {
-			r.exit(c.dead, errors.New("signal: killed"))
+			r.die(c.dead, errors.New("signal: killed"))
 		}
 		if ids, whyNone := r.chaosTargets(); strings.Join(ids, "") != c.want || !strings.Contains(whyNone, c.whyNone) {
 			t.Errorf("a group %s: got %q and %q", c.name, ids, whyNone)
@@ -44,13 +42,9 @@ func TestChaosTargets(t *testing.T) {
 }
 
 func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
-	if runtime.GOOS == "windows" {
-		t.Skip("a killed process has an exit status there")
-	}
-	killed := exec.Command("sh", "-c", "kill -KILL $$").Run()
 	for _, reported := range []bool{false, true} {
 		r := rehearse(t, 3)
-		r.announce(record.NewProcess("a"))
+		r.launch("a")
 		r.runs['a'].start, r.starts["a"][0].runs = r.starts["a"][0], []*run{r.runs['a']}
 		r.form("x")
 		for _, id := range "abc" {
@@ -60,9 +54,9 @@ func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
 				r.conclude(r.runs[uint64(id)], &wire.Outcome{Departure: finish})
 			}
 		}
-		r.exit("a", killed)
+		r.Report(LauncherEvent{Kind: Exited, Process: record.Process{ID: "a"}, Err: errors.New("signal: killed"), Signalled: true})
 		r.ready()
-		if err := r.verdict(); err != nil {
+		if err := r.Verdict(); err != nil {
 			t.Errorf("with its outcome reported %v: %v", reported, err)
 		}
 	}
@@ -72,11 +66,11 @@ func TestEvictedTaskHasItsGrace(t *testing.T) {
 	r := rehearse(t, 1)
 	r.runs['a'].Peer.GraceMs = time.Minute.Milliseconds()
 	r.form("x")
-	if err := r.evict("a", false); err != nil {
+	if err := r.Evict("a", false); err != nil {
 		t.Fatal(err)
 	}
 	r.chat(time.Minute, "abc")
-	want(t, "within its grace", r.standing().Silent)
+	want(t, "within its grace", r.Standing().Silent)
 	r.chat(5*time.Second, "abc")
-	want(t, "beyond it", r.standing().Silent, "a")
+	want(t, "beyond it", r.Standing().Silent, "a")
 }

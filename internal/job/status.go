@@ -1,6 +1,7 @@
-package driver
+package job
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -10,14 +11,16 @@ import (
 	"github.com/copse/copse/internal/text"
 )
 
-// status returns where the job stands. The caller adds what needs a clock.
-func (j *job) status() *wire.JobStatus {
-	execution := j.state.Execution
-	s := &wire.JobStatus{Job: j.state.Name, Execution: execution.GetNumber(), Started: execution.GetStarted(), State: "running", Problems: j.problems()}
-	if j.done() {
-		if s.State = "succeeded"; len(s.Problems) > 0 {
-			s.State = "failed"
-		}
+// Status returns where the job stands, for the caller to add the time. It changes nothing.
+// It gives the verdict only if doneIsStored says that Effects with Done have been stored.
+func (j *Job) Status(doneIsStored bool) *wire.JobStatus {
+	execution, done := j.state.Execution, doneIsStored && j.Done()
+	s := &wire.JobStatus{Job: j.state.Name, Execution: execution.GetNumber(), Started: execution.GetStarted(), State: "running", Problems: j.problems(done)}
+	switch {
+	case done && len(s.Problems) > 0:
+		s.State = "failed"
+	case done:
+		s.State = "succeeded"
 	}
 	atFault := map[string]bool{}
 	for _, problem := range s.Problems {
@@ -38,7 +41,7 @@ func (j *job) status() *wire.JobStatus {
 	return s
 }
 
-func (j *job) groupStatus(name string, atFault map[string]bool) *wire.GroupStatus {
+func (j *Job) groupStatus(name string, atFault map[string]bool) *wire.GroupStatus {
 	g := j.groups[name]
 	state, v := g.State(), g.State().Version
 	s := &wire.GroupStatus{Name: name, Version: uint32(v.GetNumber()), Leader: v.GetLeader(), Min: g.rules.Min, Max: g.rules.Max, Spares: g.Waiters()}
@@ -130,8 +133,8 @@ func (r *run) pace(seat uint64) (steps, busy float64) {
 	return 0, 0
 }
 
-// usage returns that of each task that is running, by id.
-func (j *job) usage() map[string]*wire.Usage {
+// Usage returns that of each task that is running, by id.
+func (j *Job) Usage() map[string]*wire.Usage {
 	usage := map[string]*wire.Usage{}
 	for _, r := range j.runs {
 		if id := r.Peer.Id; r.Outcome == nil && r.progress() != nil && (usage[id] == nil || !r.away()) {
@@ -140,3 +143,6 @@ func (j *job) usage() map[string]*wire.Usage {
 	}
 	return usage
 }
+
+// Outcomes counts the runs that have ended, by outcome.
+func (j *Job) Outcomes() map[string]int { return maps.Clone(j.outcomes) }

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"slices"
@@ -20,7 +20,8 @@ type launcher struct {
 	lapses time.Duration // zero while it follows
 }
 
-func (j *job) hearIntent(intent *wire.Intent) {
+// HearIntent takes in what a launcher in another process means to do.
+func (j *Job) HearIntent(intent *wire.Intent) {
 	if intent.Name == "" {
 		return
 	}
@@ -46,7 +47,7 @@ func (j *job) hearIntent(intent *wire.Intent) {
 	}
 }
 
-func (j *job) isStartedElsewhere(id string) bool {
+func (j *Job) isStartedElsewhere(id string) bool {
 	for _, l := range j.launchers {
 		if l.lapses == 0 && slices.Contains(l.Running, id) {
 			return true
@@ -55,15 +56,15 @@ func (j *job) isStartedElsewhere(id string) bool {
 	return len(j.starts[id]) > 0
 }
 
-// forgetIntent follows a launcher's hanging up, unless it has called again.
-func (j *job) forgetIntent(last *wire.Intent) {
+// ForgetIntent follows a launcher's hanging up, unless it has called again.
+func (j *Job) ForgetIntent(last *wire.Intent) {
 	if last != nil && j.launchers[last.Name].Intent == last {
 		j.launchers[last.Name] = launcher{last, j.now + redialTime}
 	}
 }
 
 // intents yields those that still hold.
-func (j *job) intents(yield func(*wire.Intent) bool) {
+func (j *Job) intents(yield func(*wire.Intent) bool) {
 	for _, l := range j.launchers {
 		if (l.lapses == 0 || j.now < l.lapses) && !yield(l.Intent) {
 			return
@@ -72,26 +73,26 @@ func (j *job) intents(yield func(*wire.Intent) bool) {
 }
 
 // closed reports whether no launcher will start another task.
-func (j *job) closed() bool {
+func (j *Job) closed() bool {
 	for intent := range j.intents {
 		if !intent.Closed {
 			return false
 		}
 	}
-	if j.now >= j.charter.patience {
+	if j.now >= j.rules.Patience {
 		return j.noMore || j.neverBegan()
 	}
-	return j.noMore && len(j.launchers) >= j.charter.launchers
+	return j.noMore && len(j.launchers) >= j.rules.Launchers
 }
 
 // neverBegan reports whether launchers have run all the job's tasks, and none joined
 // a group. No group's patience can end such a job, and its nodes wait for its end.
-func (j *job) neverBegan() bool {
-	return len(j.launchers) > 0 && len(j.groups) == 0 && j.charter.common != nil && len(j.endings) >= int(j.charter.common.Size)
+func (j *Job) neverBegan() bool {
+	return len(j.launchers) > 0 && len(j.groups) == 0 && j.rules.Common != nil && len(j.endings) >= int(j.rules.Common.Size)
 }
 
 // starting returns the tasks that have been started, and have yet to say hello.
-func (j *job) starting() (ids []string) {
+func (j *Job) starting() (ids []string) {
 	for id, starts := range j.starts {
 		if len(starts[len(starts)-1].runs) == 0 {
 			ids = append(ids, id)

@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"fmt"
@@ -33,7 +33,7 @@ type group struct {
 	cause   string
 }
 
-func (j *job) addGroup(state *wire.GroupState) *group {
+func (j *Job) addGroup(state *wire.GroupState) *group {
 	g := &group{Coordinator: commit.NewCoordinator(state), rules: state.Rules, cause: state.Decision.GetCause().GetText()}
 	j.seat(g, state.Version)
 	j.groups[state.Name] = g
@@ -46,25 +46,25 @@ func (j *job) addGroup(state *wire.GroupState) *group {
 }
 
 // group returns the group of a name, which it makes on first use, or why there is none.
-func (j *job) group(name string) (g *group, refusal string) {
+func (j *Job) group(name string) (g *group, refusal string) {
 	switch archived := j.archive[name]; {
 	case j.groups[name] != nil:
 		return j.groups[name], ""
 	case archived != nil:
 		delete(j.archive, name)
 		return j.addGroup(archived), ""
-	case j.charter.common == nil:
+	case j.rules.Common == nil:
 		return nil, "the driver declares only " + strings.Join(j.names, ", ")
 	case len(j.groups)-len(j.endedGroups) >= MaxGroups:
 		return nil, fmt.Sprintf("the job has %d groups that have not ended, which is the limit", MaxGroups)
 	case text.CheckName("name", name) != nil:
 		return nil, "no group can have that name"
 	}
-	return j.addGroup(&wire.GroupState{Name: name, Rules: j.charter.common}), ""
+	return j.addGroup(&wire.GroupState{Name: name, Rules: j.rules.Common}), ""
 }
 
 // noteJoin follows a run's request to join a group. Its part in those that it left is then done.
-func (j *job) noteJoin(r *run, name string) {
+func (j *Job) noteJoin(r *run, name string) {
 	for former := range r.left {
 		j.groups[former].MovedOn(r.Peer.Incarnation)
 	}
@@ -74,16 +74,16 @@ func (j *job) noteJoin(r *run, name string) {
 
 // archiveGroups reduces the older groups that have succeeded to what a latecomer needs,
 // so that they cost no time and next to no memory.
-func (j *job) archiveGroups() {
+func (j *Job) archiveGroups() {
 	j.endedGroups = slices.DeleteFunc(j.endedGroups, func(name string) bool { return !j.groups[name].Over() })
-	for i := 0; j.charter.common != nil && i < len(j.endedGroups)-shownEnded; {
+	for i := 0; j.rules.Common != nil && i < len(j.endedGroups)-shownEnded; {
 		name := j.endedGroups[i]
 		state := j.groups[name].Archive()
 		if state == nil {
 			i++
 			continue
 		}
-		j.archive[name], j.effects.store.Groups[name] = state, state
+		j.archive[name], j.effects.State.Groups[name] = state, state
 		delete(j.groups, name)
 		j.names = slices.DeleteFunc(j.names, func(other string) bool { return other == name })
 		j.endedGroups = slices.Delete(j.endedGroups, i, i+1)
@@ -96,7 +96,7 @@ func (j *job) archiveGroups() {
 
 // abandonGroups ends all groups once one has failed for good, since the job then has.
 // It reports whether there were any to end.
-func (j *job) abandonGroups() (ended bool) {
+func (j *Job) abandonGroups() (ended bool) {
 	name, failure := j.failedGroup()
 	if failure == nil || j.stopping {
 		return false
@@ -111,7 +111,7 @@ func (j *job) abandonGroups() (ended bool) {
 }
 
 // failedGroup returns the first group to have failed for good, if any has.
-func (j *job) failedGroup() (name string, failure *wire.Cause) {
+func (j *Job) failedGroup() (name string, failure *wire.Cause) {
 	for _, name := range j.endedGroups {
 		if failure := j.groups[name].Failure(); failure != nil {
 			return name, failure

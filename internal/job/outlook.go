@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"slices"
@@ -10,7 +10,7 @@ import (
 )
 
 // outlook tells a group which tasks it may still hope for.
-func (j *job) outlook(name string) commit.Outlook {
+func (j *Job) outlook(name string) commit.Outlook {
 	g := j.groups[name]
 	o := commit.Outlook{
 		Closed: j.closed(), RestartsLeft: j.restartsLeft, Spent: map[string]bool{}, Resumed: j.resumed[name], Lag: lagWeight * j.lag,

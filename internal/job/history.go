@@ -1,4 +1,4 @@
-package driver
+package job
 
 import (
 	"cmp"
@@ -26,31 +26,45 @@ const (
 	keptReports = 4
 )
 
+// The kinds of event in a history.
+const (
+	DriverStarted = "driver started"
+	TaskConnected = "task connected"
+	TaskEnded     = "task ended"
+	VersionIssued = "version issued"
+	MemberLeft    = "member left"
+	VersionCut    = "version cut"
+	GroupEnded    = "group ended"
+	JobScaled     = "job scaled"
+	JobEnded      = "job ended"
+)
+
 // process names the run's record. One that no launcher began goes by the incarnation.
 func (r *run) process() record.Process {
 	return record.Process{ID: r.Peer.Id, Record: cmp.Or(r.Peer.Record, r.Peer.Incarnation)}
 }
 
-func (j *job) amend(change *wire.RunRecord) {
-	j.additions.Runs = append(j.additions.Runs, change)
+func (j *Job) amend(change *wire.RunRecord) {
+	j.effects.History.Runs = append(j.effects.History.Runs, change)
 }
 
-func (j *job) emit(kind EventKind, e *wire.Event) {
-	if e.Kind = string(kind); e.Group != "" {
+func (j *Job) emit(kind string, e *wire.Event) {
+	e.Kind = kind
+	if e.Group != "" {
 		e.Text = fmt.Sprintf("group %q: %s", e.Group, e.Text)
 	}
 	e.Text = text.FirstLine(e.Text)
-	j.additions.Events = append(j.additions.Events, e)
+	j.effects.History.Events = append(j.effects.History.Events, e)
 }
 
-func (j *job) recordGreeting(r *run) {
+func (j *Job) recordGreeting(r *run) {
 	change := r.process().Event(history.Connected, "")
 	change.Incarnation, change.Host = r.Peer.Incarnation, r.Peer.Host
 	j.amend(change)
 	j.emit(TaskConnected, &wire.Event{Task: r.Peer.Id, Text: fmt.Sprintf("%s connected from host %s", r.Peer.Id, r.Peer.Host)})
 }
 
-func (j *job) hearProgress(r *run, p *wire.Progress) {
+func (j *Job) hearProgress(r *run, p *wire.Progress) {
 	r.unrecorded = true
 	for _, e := range p.Events[min(len(r.progress().GetEvents()), len(p.Events)):] {
 		j.amend(r.process().Event(history.EventKind(text.Safe(e.Kind)), e.Detail))
@@ -72,7 +86,7 @@ func (r *run) progress() *wire.Progress {
 	return r.reports[len(r.reports)-1]
 }
 
-func (j *job) recordProgress(r *run) {
+func (j *Job) recordProgress(r *run) {
 	if r.unrecorded {
 		change := r.process().Event(history.Heard, "")
 		change.Usage, r.unrecorded = proto.CloneOf(r.progress().Usage), false
@@ -80,8 +94,8 @@ func (j *job) recordProgress(r *run) {
 	}
 }
 
-// recordAllProgress does nothing if it last did so within the time.
-func (j *job) recordAllProgress(within time.Duration) {
+// RecordProgress adds every run's latest progress to the history, unless it last did so within the time.
+func (j *Job) RecordProgress(within time.Duration) {
 	if j.now-j.progressRecorded < within {
 		return
 	}
@@ -91,7 +105,7 @@ func (j *job) recordAllProgress(within time.Duration) {
 	}
 }
 
-func (j *job) recordOutcome(r *run) {
+func (j *Job) recordOutcome(r *run) {
 	j.recordProgress(r)
 	outcome := cmp.Or(text.Safe(r.Outcome.Result), string(history.Died))
 	change := r.process().Event(history.Ended, outcome)
@@ -100,8 +114,8 @@ func (j *job) recordOutcome(r *run) {
 	j.outcomes[outcome]++
 }
 
-// hearNote takes in what a launcher has seen of a process.
-func (j *job) hearNote(change *wire.RunRecord) {
+// HearNote takes in what a launcher has seen of a process.
+func (j *Job) HearNote(change *wire.RunRecord) {
 	if text.CheckName("id", change.Task) != nil {
 		return
 	}
@@ -112,7 +126,7 @@ func (j *job) hearNote(change *wire.RunRecord) {
 }
 
 // recordGroupEvent must see all of a group's events, in order.
-func (j *job) recordGroupEvent(name string, e commit.Event) {
+func (j *Job) recordGroupEvent(name string, e commit.Event) {
 	g, event := j.groups[name], &wire.Event{Group: name}
 	switch {
 	case e.Version != nil:
@@ -140,7 +154,7 @@ func (j *job) recordGroupEvent(name string, e commit.Event) {
 	}
 }
 
-func (j *job) recordVersion(g *group, name string, v *wire.Version) {
+func (j *Job) recordVersion(g *group, name string, v *wire.Version) {
 	t := &wire.TopologyRecord{
 		Group: name, Version: v.Number, Leader: v.Leader, Changes: v.Changes, Cause: g.cause, Flat: v.Rules.Flat, FanOut: v.Rules.FanOut,
 	}
@@ -168,7 +182,7 @@ func (j *job) recordVersion(g *group, name string, v *wire.Version) {
 }
 
 // seat notes whose records a version's events belong in. Their runs may be forgotten by then.
-func (j *job) seat(g *group, v *wire.Version) {
+func (j *Job) seat(g *group, v *wire.Version) {
 	g.version, g.seated = v.GetNumber(), map[string]record.Process{}
 	for _, s := range v.GetSeats() {
 		if r := j.runs[s.Peer.Incarnation]; r != nil {
@@ -185,9 +199,10 @@ func parents(v *wire.Version) []int {
 }
 
 // recordEnd tells of the job's end. A launcher that comes late may undo that.
-func (j *job) recordEnd() {
+func (j *Job) recordEnd() {
 	was := j.endRecorded
-	if j.endRecorded = j.done(); was || !j.endRecorded {
+	j.endRecorded = j.Done()
+	if was || !j.endRecorded {
 		return
 	}
 	event := &wire.Event{Text: "the job succeeded"}

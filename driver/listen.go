@@ -1,0 +1,64 @@
+package driver
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"syscall"
+	"time"
+
+	"github.com/copse/copse/internal/transport/environ"
+	"github.com/copse/copse/internal/transport/network"
+)
+
+func (c *Config) settings() network.Settings {
+	return network.Settings{Network: c.Network, Ports: c.Ports, Advertise: c.Advertise}
+}
+
+// listen opens the driver's port, and chooses where it gossips.
+func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) {
+	site, err := c.settings().Site()
+	if err = cmp.Or(err, network.CheckAddress(c.Address)); err != nil {
+		return nil, site, err
+	}
+	address, err := net.ResolveTCPAddr("tcp", c.Address)
+	if err != nil {
+		return nil, site, err
+	}
+	if !address.IP.IsLoopback() && !secretIsKnown {
+		return nil, site, fmt.Errorf("listening at %s, beyond loopback, needs a secret that the tasks know too: "+
+			"make one with copse secret, and give it with --secret-file or $%s", c.Address, environ.Secret)
+	}
+	ip := network.AddrOf(address).Addr()
+	if (!ip.IsValid() || ip.IsUnspecified()) && c.Network == "" {
+		ip = c.outward(address.Port)
+	}
+	if site = site.Or(ip); address.IP == nil && site.IP.Is6() {
+		address.IP = net.IPv6unspecified // without 127.0.0.1, Go would choose IPv4 alone
+	}
+	listener, err := net.ListenTCP("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		err = fmt.Errorf("%w; choose another port, with --head HOST:PORT or --listen", err)
+	}
+	return listener, site, err
+}
+
+// callTime is for a node that was started together with the driver to call it.
+const callTime = 3 * time.Second
+
+// outward returns this host's address on the other nodes' network. If it has
+// several, their first call tells which that is.
+func (c *Config) outward(port int) netip.Addr {
+	local := network.Local()
+	if !local.Ambiguous() || port == 0 {
+		return local.Outward()
+	}
+	called := network.CalledAt(port, callTime)
+	ip := local.Outward(called)
+	if ip != called {
+		c.Log.Warn().Msgf("taking %v for this host's address; if other hosts cannot reach that, choose with --network among: %v", ip, local)
+	}
+	return ip
+}
