@@ -10,14 +10,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/copse/copse/internal/boltfile"
 )
 
 // A store is a study's folder, with a bbolt file in it. The bucket "meta" holds the
@@ -45,9 +43,7 @@ const (
 
 var (
 	metaBucket, trialBucket = []byte("meta"), []byte("trials")
-	formatKey, studyKey     = []byte("format"), []byte("study")
-
-	errDamaged = errors.New("it is damaged or cut short; restore it from a copy, or remove its folder to start afresh")
+	studyKey                = []byte("study")
 )
 
 // Read returns the record of a study in dir, even while another process runs it.
@@ -100,35 +96,20 @@ func (s store) claim() (*flock.Flock, error) {
 	return lock, err
 }
 
-// checkPresent refuses a file that is missing or empty, in whose place bbolt would begin a new one.
-func (s store) checkPresent() error {
-	info, err := os.Stat(s.path(fileName))
-	if err == nil && (info.Size() == 0 || !info.Mode().IsRegular()) {
-		return s.blame(fileName, errDamaged)
-	}
-	return err
-}
-
 func (s store) load() (*Record, error) {
-	if err := s.checkPresent(); err != nil {
-		return nil, err
-	}
 	var h header
-	return &h.Record, s.transact(fileName, false, func(tx *bbolt.Tx) error {
+	return &h.Record, s.transact(false, func(tx *bbolt.Tx) error {
 		meta, trials := tx.Bucket(metaBucket), tx.Bucket(trialBucket)
-		if !isWhole(meta) || meta.Get(formatKey) == nil {
-			return errDamaged
+		if err := boltfile.CheckFormat(meta, format); err != nil {
+			return err
 		}
-		if found := string(meta.Get(formatKey)); found != strconv.Itoa(format) {
-			return fmt.Errorf("it has format %.20q, and this Copse reads format %d; use the Copse that wrote it, or a newer one", found, format)
-		}
-		if !isWhole(trials) || !decode(meta.Get(studyKey), &h) {
-			return errDamaged
+		if !boltfile.Readable(trials) || !decode(meta.Get(studyKey), &h) {
+			return boltfile.ErrDamaged
 		}
 		for number := 1; number <= h.Count; number++ {
 			var t Trial
 			if !decode(trials.Get(word(uint32(number))), &t) || t.Number != number || len(t.Workers) == 0 {
-				return errDamaged
+				return boltfile.ErrDamaged
 			}
 			h.Trials = append(h.Trials, t)
 		}
@@ -136,84 +117,50 @@ func (s store) load() (*Record, error) {
 	})
 }
 
-// isWhole is false for a small bucket whose one page is no leaf, from which bbolt would never come back.
-func isWhole(b *bbolt.Bucket) bool {
-	return b != nil && (b.Root() != 0 || b.Stats().InlineBucketInuse > 0)
-}
-
-// create stores a new study. The file gets its name only once it is whole.
+// create stores a new study.
 func (s store) create(r *Record) error {
-	const draft = fileName + ".new"
-	if err := os.RemoveAll(s.path(draft)); err != nil {
-		return err
-	}
-	if err := s.write(draft, r, nil); err != nil {
-		return err
-	}
-	return os.Rename(s.path(draft), s.path(fileName))
+	return s.blame(boltfile.Create(s.path(fileName), func(tx *bbolt.Tx) error { return write(tx, r, nil) }))
 }
 
 // save makes the record's header and some of its trials durable, all or none.
 func (s store) save(r *Record, numbers []int) error {
-	if err := s.checkPresent(); err != nil {
+	return s.transact(true, func(tx *bbolt.Tx) error { return write(tx, r, numbers) })
+}
+
+func write(tx *bbolt.Tx, r *Record, numbers []int) error {
+	meta, metaErr := tx.CreateBucketIfNotExists(metaBucket)
+	trials, trialsErr := tx.CreateBucketIfNotExists(trialBucket)
+	if err := errors.Join(metaErr, trialsErr); err != nil {
 		return err
 	}
-	return s.write(fileName, r, numbers)
-}
-
-func (s store) write(name string, r *Record, numbers []int) error {
-	return s.transact(name, true, func(tx *bbolt.Tx) error {
-		meta, metaErr := tx.CreateBucketIfNotExists(metaBucket)
-		trials, trialsErr := tx.CreateBucketIfNotExists(trialBucket)
-		if err := errors.Join(metaErr, trialsErr); err != nil {
-			return err
-		}
-		h := header{*r, len(r.Trials)}
-		h.Trials = nil
-		errs := []error{meta.Put(formatKey, []byte(strconv.Itoa(format))), put(meta, studyKey, h)}
-		for _, number := range numbers {
-			errs = append(errs, put(trials, word(uint32(number)), r.Trials[number-1]))
-		}
-		return errors.Join(errs...)
-	})
-}
-
-func (s store) transact(name string, write bool, body func(*bbolt.Tx) error) (err error) {
-	// bbolt panics on some damage, and reads past the end of a file that is cut short.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	var file *os.File
-	defer func() {
-		if recover() != nil {
-			unlock(file) // a panic in bbolt.Open leaves nothing else to close it by
-			_ = file.Close()
-			err = errDamaged
-		}
-		if err != nil {
-			err = s.blame(name, err)
-		}
-	}()
-	options := &bbolt.Options{ReadOnly: !write, Timeout: fileWait, OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-		file, err = os.OpenFile(name, flag, mode)
-		return file, err
-	}}
-	db, err := bbolt.Open(s.path(name), 0o600, options)
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return errors.New("another process keeps it locked")
-	case err != nil && !errors.As(err, new(syscall.Errno)):
-		return errDamaged // since the system is not at fault
-	case err != nil:
-		return err
+	h := header{*r, len(r.Trials)}
+	h.Trials = nil
+	errs := []error{boltfile.PutFormat(meta, format), put(meta, studyKey, h)}
+	for _, number := range numbers {
+		errs = append(errs, put(trials, word(uint32(number)), r.Trials[number-1]))
 	}
-	defer db.Close()
-	if write {
-		return db.Update(body)
-	}
-	return db.View(body)
+	return errors.Join(errs...)
 }
 
-func (s store) blame(name string, err error) error {
-	return fmt.Errorf("the study's file, %s: %w", s.path(name), err)
+func (s store) transact(writable bool, body func(*bbolt.Tx) error) error {
+	db, err := boltfile.Open(s.path(fileName), bbolt.Options{ReadOnly: !writable, Timeout: fileWait})
+	if err != nil {
+		return s.blame(err)
+	}
+	return s.blame(boltfile.Guard(func() error {
+		defer db.Close()
+		if writable {
+			return db.Update(body)
+		}
+		return db.View(body)
+	}))
+}
+
+func (s store) blame(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("the study's file, %s: %w", s.path(fileName), err)
 }
 
 func word(n uint32) []byte { return binary.BigEndian.AppendUint32(nil, n) }

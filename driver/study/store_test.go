@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/copse/copse/driver/study/search"
+	"github.com/copse/copse/internal/boltfile"
 )
 
 // golden is the spec of testdata/format1.db, whose process was killed in its third trial.
@@ -74,7 +75,7 @@ func TestADamagedFileIsRefusedAndLeftAlone(t *testing.T) {
 		dir, path := plant(t, damage)
 		before, _ := os.ReadFile(path)
 		_, err := Open(dir, golden, Options{})
-		if after, _ := os.ReadFile(path); !errors.Is(err, errDamaged) || !bytes.Equal(before, after) {
+		if after, _ := os.ReadFile(path); !errors.Is(err, boltfile.ErrDamaged) || !bytes.Equal(before, after) {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}
@@ -84,7 +85,7 @@ func TestAFileThatIsEmptiedDuringAStudyIsNotBegunAgain(t *testing.T) {
 	t.Parallel()
 	_, path := plant(t, func([]byte) []byte { return nil })
 	err := store(filepath.Dir(path)).save(&Record{}, nil)
-	if after, _ := os.ReadFile(path); !errors.Is(err, errDamaged) || len(after) > 0 {
+	if after, _ := os.ReadFile(path); !errors.Is(err, boltfile.ErrDamaged) || len(after) > 0 {
 		t.Errorf("got %v, and a file of %d bytes", err, len(after))
 	}
 }
@@ -98,7 +99,7 @@ func TestAFileThatCannotBeResumedCanStillBeRead(t *testing.T) {
 		return b
 	})
 	_, err := Open(dir, golden, Options{})
-	mentions(t, err, errDamaged.Error())
+	mentions(t, err, boltfile.ErrDamaged.Error())
 	r, err := Read(dir, golden.Name)
 	check(t, err)
 	mentions(t, states(r), "succeeded failed interrupted")
@@ -107,8 +108,8 @@ func TestAFileThatCannotBeResumedCanStillBeRead(t *testing.T) {
 func TestALaterFormatIsRefused(t *testing.T) {
 	t.Parallel()
 	dir, _ := plant(t, bytes.Clone)
-	check(t, store(filepath.Join(dir, golden.Name)).transact(fileName, true, func(tx *bbolt.Tx) error {
-		return tx.Bucket(metaBucket).Put(formatKey, []byte("2"))
+	check(t, store(filepath.Join(dir, golden.Name)).transact(true, func(tx *bbolt.Tx) error {
+		return tx.Bucket(metaBucket).Put([]byte(boltfile.FormatKey), []byte("2"))
 	}))
 	_, err := Read(dir, golden.Name)
 	mentions(t, err, `it has format "2", and this Copse reads format 1`)

@@ -4,6 +4,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/copse/copse/internal/boltfile"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -54,7 +55,7 @@ func (t *txn) oldest() (ms int64, remove func()) {
 			ms, remove = at, func() {
 				r := &wire.RunRecord{}
 				if !t.get(recordBucket, numberKey(number), r) {
-					t.fail(errDamaged)
+					t.fail(boltfile.ErrDamaged)
 				}
 				t.unindex(r)
 				t.delete(recordBucket, numberKey(number))

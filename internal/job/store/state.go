@@ -5,6 +5,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/internal/boltfile"
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 )
@@ -17,7 +18,7 @@ func (t *txn) loadState(state *job.State) {
 	each(t, runBucket, func(r *wire.Run) { state.Runs[r.Peer.GetIncarnation()] = r })
 	each(t, endingBucket, func(d *wire.Departure) { state.Endings[d.Id] = d })
 	if state.Job == nil && !state.Empty() {
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 	}
 }
 

@@ -26,15 +26,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime/debug"
-	"strconv"
-	"syscall"
 	"time"
 
 	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/boltfile"
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 )
@@ -54,8 +51,6 @@ const WarningPrefix = "the job goes on, but "
 // ErrInUse says that a driver has the file.
 var ErrInUse = errors.New("another driver is using it")
 
-var errDamaged = errors.New("it is damaged or cut short; restore it from a copy, or move it away to start afresh")
-
 // A Store is an open file, which one driver has at a time. It is safe for concurrent use.
 type Store struct {
 	db   *bbolt.DB
@@ -69,11 +64,11 @@ type Store struct {
 func Open(dir string) (*Store, job.State, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
 	if _, err := os.Lstat(s.path); errors.Is(err, fs.ErrNotExist) {
-		if err := s.create(); err != nil {
+		if err := boltfile.Create(s.path, nil); err != nil {
 			return nil, job.State{}, s.blame(err)
 		}
 	}
-	if err := s.open(&bbolt.Options{}, openExisting); err != nil {
+	if err := s.open(false); err != nil {
 		return nil, job.State{}, err
 	}
 	state := job.NewState()
@@ -89,48 +84,11 @@ func Open(dir string) (*Store, job.State, error) {
 	return s, state, nil
 }
 
-// create gives a new file its name only once it is whole, so that an empty file is always damage.
-func (s *Store) create() error {
-	dir := filepath.Dir(s.path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	file, err := os.CreateTemp(dir, fileName+".new-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	db, err := bbolt.Open(file.Name(), 0o600, &bbolt.Options{OpenFile: func(string, int, os.FileMode) (*os.File, error) { return file, nil }})
-	if err != nil {
-		return err
-	}
-	if err := db.Close(); err != nil {
-		return err
-	}
-	// Unlike a rename, a link cannot replace the file of a driver that was started at the same moment.
-	if err := os.Link(file.Name(), s.path); err == nil || errors.Is(err, fs.ErrExist) {
-		return nil
-	}
-	return os.Rename(file.Name(), s.path) // some file systems have no links
-}
-
 // OpenToRead opens the store of a driver that is not running. It checks only
 // what is read, so that a query's time does not grow with the file.
 func OpenToRead(dir string) (*Store, error) {
 	s := &Store{path: filepath.Join(dir, fileName)}
-	return s, s.open(&bbolt.Options{ReadOnly: true}, openExisting)
-}
-
-// openExisting refuses an empty file, which bbolt would take for a new one.
-func openExisting(name string, flag int, mode os.FileMode) (*os.File, error) {
-	info, err := os.Stat(name)
-	if err != nil {
-		return nil, err
-	}
-	if info.Size() == 0 || !info.Mode().IsRegular() {
-		return nil, errDamaged
-	}
-	return os.OpenFile(name, flag&^os.O_CREATE, mode)
+	return s, s.open(true)
 }
 
 // Temporary returns an empty store that lasts until it is closed.
@@ -140,10 +98,10 @@ func Temporary() (*Store, error) {
 		return nil, fmt.Errorf("making a file for the job's history: %w", err)
 	}
 	s := &Store{path: file.Name(), remove: remove}
-	err = s.open(&bbolt.Options{NoSync: true, NoGrowSync: true}, func(string, int, os.FileMode) (*os.File, error) { return file, nil })
+	s.db, err = boltfile.OpenFile(file, bbolt.Options{NoSync: true, NoGrowSync: true})
 	if err != nil {
 		remove()
-		return nil, err
+		return nil, s.blame(err)
 	}
 	return s, nil
 }
@@ -151,40 +109,12 @@ func Temporary() (*Store, error) {
 // None returns a store that has no file. Every read and write of it fails.
 func None() *Store { return &Store{} }
 
-func (s *Store) open(options *bbolt.Options, openFile func(string, int, os.FileMode) (*os.File, error)) error {
-	var file *os.File
-	options.Timeout = lockWait
-	options.OpenFile = func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-		file, err = openFile(name, flag, mode)
-		return file, err
+func (s *Store) open(readOnly bool) (err error) {
+	s.db, err = boltfile.Open(s.path, bbolt.Options{ReadOnly: readOnly, Timeout: lockWait})
+	if errors.Is(err, boltfile.ErrLocked) {
+		err = ErrInUse
 	}
-	err := s.guard(func() (err error) {
-		s.db, err = bbolt.Open(s.path, 0o600, options) // it may hold the job's secret
-		switch {
-		case errors.Is(err, bolterrors.ErrTimeout):
-			return ErrInUse
-		case err != nil && !errors.As(err, new(syscall.Errno)):
-			return errDamaged // since the system is not at fault
-		}
-		return err
-	})
-	if err != nil && file != nil {
-		unlock(file) // a panic in bbolt.Open leaves nothing else to close it by
-		_ = file.Close()
-	}
-	return err
-}
-
-// guard runs work on the file. bbolt panics on some damage, and reads past the end
-// of a file that is cut short.
-func (s *Store) guard(work func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if recover() != nil {
-			err = s.blame(errDamaged)
-		}
-	}()
-	return s.blame(work())
+	return s.blame(err)
 }
 
 func (s *Store) blame(err error) error {
@@ -202,7 +132,7 @@ func (s *Store) update(change func(*txn)) error {
 		change(t)
 		t.put(metaBucket, historyKey, t.history)
 		if t.err == nil {
-			t.fail(t.bucket(metaBucket).Put(formatKey, []byte(strconv.Itoa(format))))
+			t.fail(boltfile.PutFormat(t.bucket(metaBucket), format))
 		}
 	})
 }
@@ -211,15 +141,16 @@ func (s *Store) transact(within func(func(*bbolt.Tx) error) error, work func(*tx
 	if s.db == nil {
 		return errors.New("the job keeps no history, since no file could be written")
 	}
-	return s.guard(func() error {
+	return s.blame(boltfile.Guard(func() error {
 		return within(func(tx *bbolt.Tx) error {
 			t := &txn{tx: tx, history: &wire.HistoryState{}}
-			if t.begin(); t.err == nil {
+			t.begin()
+			if t.err == nil {
 				work(t)
 			}
 			return t.err
 		})
-	})
+	}))
 }
 
 // begin checks the format, and reads the history's state.
@@ -229,13 +160,13 @@ func (t *txn) begin() {
 		t.history.CompleteSince = timestamppb.New(time.Now().Truncate(time.Millisecond))
 		return
 	}
-	switch meta := t.tx.Bucket([]byte(metaBucket)); {
-	case meta == nil || isLooping(meta) || meta.Get(formatKey) == nil:
+	switch err := boltfile.CheckFormat(t.bucket(metaBucket), format); {
+	case errors.Is(err, boltfile.ErrDamaged):
 		t.fail(errors.New("it is damaged, or not a Copse driver's file"))
-	case string(meta.Get(formatKey)) != strconv.Itoa(format):
-		t.fail(fmt.Errorf("it has format %.20q, and this Copse reads format %d; use the Copse that wrote it", meta.Get(formatKey), format))
+	case err != nil:
+		t.fail(err)
 	case !t.get(metaBucket, historyKey, t.history):
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 	default:
 		t.checkBuckets()
 	}

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/boltfile"
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
@@ -170,7 +171,9 @@ func TestUnusableFileIsRefusedAndLeftAlone(t *testing.T) {
 		data []byte
 		want string
 	}{
-		{"newer", edited(func(tx *bbolt.Tx) error { return tx.Bucket([]byte(metaBucket)).Put(formatKey, []byte("3")) }), `it has format "3"`},
+		{"newer", edited(func(tx *bbolt.Tx) error {
+			return tx.Bucket([]byte(metaBucket)).Put([]byte(boltfile.FormatKey), []byte("3"))
+		}), `it has format "3"`},
 		{"another program's", edited(func(tx *bbolt.Tx) error { return tx.DeleteBucket([]byte(metaBucket)) }), "not a Copse driver's file"},
 		{"empty", []byte{}, "damaged"},
 		{"text", []byte("someone's notes"), "damaged"},

@@ -10,6 +10,7 @@ import (
 	"go.etcd.io/bbolt"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/copse/copse/internal/boltfile"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -33,7 +34,7 @@ var (
 	historyBuckets = []bucket{eventBucket, versionBucket, recordBucket, timeBucket, taskBucket}
 	allBuckets     = slices.Concat([]bucket{metaBucket}, stateBuckets, historyBuckets)
 
-	formatKey, jobKey, historyKey = []byte("format"), []byte("job"), []byte("history")
+	jobKey, historyKey = []byte("job"), []byte("history")
 )
 
 // A txn is a transaction that checks what it reads, and counts what it writes. Its
@@ -53,14 +54,11 @@ func (t *txn) fail(err error) {
 // bucket returns nil only in a file to which nothing has been written.
 func (t *txn) bucket(name bucket) *bbolt.Bucket { return t.tx.Bucket([]byte(name)) }
 
-// isLooping reports whether a bucket is small, and its one page is no leaf. A cursor
-// would never come back from it.
-func isLooping(b *bbolt.Bucket) bool { return b.Root() == 0 && b.Stats().InlineBucketInuse == 0 }
-
 func (t *txn) createBuckets() {
 	for i := 0; i < len(allBuckets) && t.tx.Writable() && t.err == nil; i++ {
 		b, err := t.tx.CreateBucket([]byte(allBuckets[i]))
-		if t.fail(err); err == nil {
+		t.fail(err)
+		if err == nil {
 			t.fail(b.SetSequence(1))
 		}
 	}
@@ -70,12 +68,12 @@ func (t *txn) createBuckets() {
 func (t *txn) checkBuckets() {
 	for _, name := range allBuckets {
 		b := t.bucket(name)
-		if b == nil || isLooping(b) {
-			t.fail(errDamaged)
+		if !boltfile.Readable(b) {
+			t.fail(boltfile.ErrDamaged)
 			return
 		}
 		if first, _ := b.Cursor().First(); (first == nil) != (b.Sequence() == 1) {
-			t.fail(errDamaged)
+			t.fail(boltfile.ErrDamaged)
 		}
 	}
 }
@@ -90,7 +88,7 @@ func checksum(key, value []byte) uint32 {
 func (t *txn) unseal(key, sealed []byte) []byte {
 	n := len(sealed) - crc32.Size
 	if n < 0 || binary.BigEndian.Uint32(sealed[n:]) != checksum(key, sealed[:n]) {
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 		return nil
 	}
 	return sealed[:n]
@@ -98,7 +96,7 @@ func (t *txn) unseal(key, sealed []byte) []byte {
 
 func (t *txn) decode(value []byte, into proto.Message) {
 	if proto.Unmarshal(value, into) != nil {
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 	}
 }
 
@@ -201,18 +199,19 @@ func (t *txn) verify() {
 		sequence := uint64(1)
 		for key, value := range t.ascending(name, nil) {
 			if bytes.Compare(last, key) >= 0 {
-				t.fail(errDamaged)
+				t.fail(boltfile.ErrDamaged)
 			}
-			if last, sequence = key, sequence+1; slices.Contains(historyBuckets, name) {
+			last, sequence = key, sequence+1
+			if slices.Contains(historyBuckets, name) {
 				total += int64(len(key) + len(value) + crc32.Size)
 			}
 		}
 		if b := t.bucket(name); b != nil && b.Sequence() != sequence {
-			t.fail(errDamaged)
+			t.fail(boltfile.ErrDamaged)
 		}
 	}
 	if total != t.history.Bytes {
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 	}
 }
 
@@ -222,9 +221,11 @@ func (t *txn) verifyPages() {
 	// bbolt would list all the pages that one claims to span, however many.
 	for id, pages := 2, int(t.tx.Size())/t.tx.DB().Info().PageSize; id < pages && t.err == nil; id++ {
 		page, err := t.tx.Page(id)
-		if t.fail(err); err == nil && page.Type != "free" {
-			if id += page.OverflowCount; id >= pages || page.OverflowCount < 0 {
-				t.fail(errDamaged)
+		t.fail(err)
+		if err == nil && page.Type != "free" {
+			id += page.OverflowCount
+			if id >= pages || page.OverflowCount < 0 {
+				t.fail(boltfile.ErrDamaged)
 			}
 		}
 	}
@@ -232,7 +233,7 @@ func (t *txn) verifyPages() {
 		return
 	}
 	for range t.tx.Check() {
-		t.fail(errDamaged)
+		t.fail(boltfile.ErrDamaged)
 	}
 }
 

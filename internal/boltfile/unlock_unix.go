@@ -1,6 +1,6 @@
 //go:build unix
 
-package study
+package boltfile
 
 import (
 	"os"
@@ -8,5 +8,5 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unlock is needed since a file that is still mapped keeps its lock when it is closed.
+// unlock frees a file's lock, which a mapping of it would hold on to after it is closed.
 func unlock(file *os.File) { _ = unix.Flock(int(file.Fd()), unix.LOCK_UN) }

@@ -1,7 +1,0 @@
-//go:build !unix
-
-package study
-
-import "os"
-
-func unlock(*os.File) {} // closing it is enough
