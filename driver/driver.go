@@ -24,6 +24,7 @@ import (
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/job/admin"
 	"github.com/copse/copse/internal/job/store"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
@@ -36,6 +37,7 @@ import (
 
 // A Driver drives one job. Its methods are safe for concurrent use.
 type Driver struct {
+	launchHandle
 	config       Config // with its defaults filled in
 	rules        job.Rules
 	address      string // at which a task reaches it
@@ -92,6 +94,7 @@ func Start(ctx context.Context, c Config) (*Driver, error) {
 		config: c, rules: rules, wake: make(chan struct{}, 1), closed: make(chan struct{}),
 		sessions: map[uint64]*session{}, stackRequests: map[chan *wire.Stacks]uint64{}, changed: make(chan struct{}),
 	}
+	d.launchHandle = launch.NewHandle(d.local())
 	d.config.Log, d.logQueue = logging.Detach(c.Log) // the job logs under mu
 	d.life, d.end = context.WithCancelCause(ctx)
 	if err := d.open(); err != nil {

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/copse/copse/internal/job"
 )
 
 // A fault is one thing that chaos does to a task.
@@ -46,12 +48,6 @@ func CheckFaults(names []string) error {
 	return nil
 }
 
-// A ChaosError is how a task ended that chaos had killed.
-type ChaosError struct{ error }
-
-// Unwrap returns the error from waiting for the process.
-func (e ChaosError) Unwrap() error { return e.error }
-
 // chaos holds the faults that a job is to get, and those that it has had.
 type chaos struct {
 	faults []fault
@@ -89,7 +85,7 @@ func (l *launcher) strike() {
 	if len(c.next) == 0 {
 		c.next = shuffled(c.faults)
 	}
-	targets, whyNone := l.Driver.ChaosTargets()
+	targets, whyNone := l.Driver.List(ChaosTargets)
 	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return l.running[id] == nil || l.inputSpent(id) != nil })
 	f := c.next[0]
 	id, ok := l.policy.pickVictim(f, targets, now)
@@ -105,7 +101,7 @@ func (l *launcher) strike() {
 		l.running[id].struck.Store(true)
 		l.kill(id, "chaos")
 	case injectError:
-		l.Driver.InjectError(id)
+		l.Driver.Report(job.LauncherEvent{Kind: job.InjectError, Process: l.records[id]})
 	case shortFreeze, longFreeze:
 		l.tell(id, freezeSignal)
 	}

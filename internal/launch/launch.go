@@ -6,7 +6,6 @@
 package launch
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"os"
@@ -15,73 +14,9 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/text/logging"
 )
-
-// Driver is what the launcher needs of a job's driver. Its methods are called
-// from several goroutines.
-type Driver interface {
-	// TaskEnv returns KEY=VALUE additions to a task's environment. It is
-	// called once, just before each start.
-	TaskEnv(id string) []string
-	// TaskExited is called once per TaskEnv, even if the start failed, and
-	// before any restart.
-	TaskExited(id string, err error)
-	// TaskKilled is called just before a task gets SIGKILL.
-	TaskKilled(id, reason string)
-	// TasksStopping is called just before all tasks get a signal to stop.
-	TasksStopping()
-	// TaskRestarting follows the TaskExited of a task that will be started again.
-	TaskRestarting(id string, backoff time.Duration)
-	// RestartsLeft says how many more times the task would be started if it failed.
-	// It is called between TaskEnv and each start, and with 0 when the task will not
-	// be started again.
-	RestartsLeft(id string, n int)
-	// Restartable is false, after TaskExited, if a restart would repeat the task's failure.
-	Restartable(id string) bool
-	// ScaleOrders returns tasks to add, and tasks to stop for good. It is asked often.
-	ScaleOrders() (start, stop []string)
-	// NoMoreTasks is called once, when no further start can help a group that
-	// waits for members. A task may still be restarted afterwards, if the
-	// others have succeeded and the job is not over.
-	NoMoreTasks()
-	// Wait returns the job's outcome, with the first cause of a failure. It is
-	// called after NoMoreTasks and the last TaskExited.
-	Wait(ctx context.Context) error
-	// ChaosTargets lists the tasks that the job could lose now, one at a time, if they
-	// are started again. If there are none, it says why.
-	ChaosTargets() (ids []string, whyNone string)
-	// InjectError makes the next step that a task completes fail.
-	InjectError(id string)
-	// Silent lists the tasks that were expelled, and have not come back.
-	Silent() []string
-	// Standing returns where the job stands. It is asked often, and does not block.
-	Standing() Standing
-}
-
-// A Standing is what a launcher needs to know of its job.
-type Standing struct {
-	// Over reports whether the job's groups have all ended, so that a restart
-	// would be pointless.
-	Over bool
-	// Failure is the job's first cause of failure, once it is certain to fail.
-	Failure error
-	// Guests counts the tasks that were started elsewhere and have not failed.
-	Guests int
-	// StopTimes says how long tasks have from a request to stop until a kill. It lists
-	// only those that need more than job.DefaultStopTime.
-	StopTimes map[string]time.Duration
-}
-
-// StopTimes returns the StopTime for each task's grace.
-func StopTimes(gracesMs map[string]int64) map[string]time.Duration {
-	times := make(map[string]time.Duration, len(gracesMs))
-	for id, grace := range gracesMs {
-		times[id] = job.StopTime(grace)
-	}
-	return times
-}
 
 // Config describes a job. Driver, IDs and Program are required.
 type Config struct {
@@ -135,14 +70,7 @@ func (c *Config) check() error {
 	if err := CheckFaults(c.ChaosFaults); err != nil {
 		return fmt.Errorf("the list of faults for chaos %w", err)
 	}
-	seen := make(map[string]bool, len(c.IDs))
-	for _, id := range c.IDs {
-		if seen[id] {
-			return fmt.Errorf("task id %q is used twice", id)
-		}
-		seen[id] = true
-	}
-	return nil
+	return text.CheckNames("task's id", c.IDs)
 }
 
 // TaskIDs returns n ids, "task-0000" and up, padded so that their order as

@@ -83,7 +83,7 @@ type orders struct {
 	final     []string // the tasks that will not be started again after all
 	thaw      string   // the task that chaos has frozen, if it is to run again
 	kill      []string // the tasks that have not stopped in their time
-	noMore    bool     // call Driver.NoMoreTasks
+	noMore    bool     // report NoMoreTasks
 	terminate bool     // send SIGTERM to every running task
 }
 

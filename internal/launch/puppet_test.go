@@ -21,6 +21,9 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/protocol/record"
 )
 
 // patience turns a hang into a failure.
@@ -182,14 +185,14 @@ func (p *puppet) wantDead() {
 
 // A fakeDriver records its calls. The job's outcome is the first failure.
 type fakeDriver struct {
-	mu         sync.Mutex
-	calls      []string
-	outcome    error
-	standing   Standing
-	permanent  bool
-	left       []int    // from RestartsLeft
-	expendable []string // offered once
-	silent     []string // likewise
+	mu            sync.Mutex
+	calls         []string
+	outcome       error
+	standing      Standing
+	unrestartable []string
+	left          []int    // from RestartsLeft
+	expendable    []string // offered once
+	silent        []string // likewise
 }
 
 func (d *fakeDriver) locked(f func()) {
@@ -198,56 +201,46 @@ func (d *fakeDriver) locked(f func()) {
 	f()
 }
 
-func (d *fakeDriver) record(call string) {
-	d.locked(func() { d.calls = append(d.calls, call) })
+func (d *fakeDriver) Report(e job.LauncherEvent) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	calls := map[job.LauncherEventKind]string{
+		job.Starting: "start " + e.ID, job.Exited: "exit " + e.ID, job.InjectError: "inject " + e.ID,
+		job.NoMoreTasks: "no more", job.StoppingAll: "stopping",
+	}
+	if call, ok := calls[e.Kind]; ok {
+		d.calls = append(d.calls, call)
+	}
+	if e.Kind == job.RestartsLeft {
+		d.left = append(d.left, e.Restarts)
+	}
+	d.outcome = cmp.Or(d.outcome, e.Err)
 }
 
-func (d *fakeDriver) TaskEnv(id string) []string {
-	d.record("start " + id)
-	return []string{"TASK=" + id}
+func (d *fakeDriver) Env(p record.Process) []string { return []string{"TASK=" + p.ID} }
+
+func (d *fakeDriver) Poll() (s Standing, start, stop []string) {
+	d.locked(func() { s = d.standing })
+	return s, nil, nil
 }
 
-func (d *fakeDriver) TaskExited(id string, err error) {
-	d.record("exit " + id)
-	d.locked(func() { d.outcome = cmp.Or(d.outcome, err) })
-}
-
-func (d *fakeDriver) TaskKilled(string, string)            {}
-func (d *fakeDriver) TaskRestarting(string, time.Duration) {}
-func (d *fakeDriver) ScaleOrders() (start, stop []string)  { return nil, nil }
-
-func (d *fakeDriver) NoMoreTasks()   { d.record("no more") }
-func (d *fakeDriver) TasksStopping() { d.record("stopping") }
-
-func (d *fakeDriver) Wait(context.Context) error {
-	d.record("wait")
-	return d.outcome
-}
-
-func (d *fakeDriver) ChaosTargets() (ids []string, whyNone string) {
-	d.locked(func() { ids, d.expendable = d.expendable, nil })
+func (d *fakeDriver) List(list List) (ids []string, whyNone string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	switch list {
+	case ChaosTargets:
+		ids, d.expendable = d.expendable, nil
+	case Expelled:
+		ids, d.silent = d.silent, nil
+	case Unrestartable:
+		ids = d.unrestartable
+	}
 	return ids, "the test offers none"
 }
 
-func (d *fakeDriver) InjectError(id string) { d.record("inject " + id) }
-
-func (d *fakeDriver) Silent() (ids []string) {
-	d.locked(func() { ids, d.silent = d.silent, nil })
-	return ids
-}
-
-func (d *fakeDriver) Standing() (s Standing) {
-	d.locked(func() { s = d.standing })
-	return s
-}
-
-func (d *fakeDriver) RestartsLeft(_ string, n int) {
-	d.locked(func() { d.left = append(d.left, n) })
-}
-
-func (d *fakeDriver) Restartable(string) (ok bool) {
-	d.locked(func() { ok = !d.permanent })
-	return ok
+func (d *fakeDriver) Wait(context.Context) error {
+	d.locked(func() { d.calls = append(d.calls, "wait") })
+	return d.outcome
 }
 
 func check(t *testing.T, err error) {

@@ -11,6 +11,9 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/protocol/record"
 )
 
 // Run starts the job's tasks and returns when they, and the processes that
@@ -24,9 +27,10 @@ func Run(ctx context.Context, c Config) error {
 	}
 	if c.Dir != "" && !filepath.IsAbs(c.Program) { // which would be looked for in there
 		path, err := filepath.Abs(c.Program)
-		if c.Program = path; err != nil {
+		if err != nil {
 			return err
 		}
+		c.Program = path
 	}
 	// Linux kills a task when the thread that forked it ends, so that thread
 	// must be kept from goroutines that might end it.
@@ -48,7 +52,7 @@ func Run(ctx context.Context, c Config) error {
 		console:   newConsole(&c, cancel),
 		input:     newInput(c.Stdin, c.Restarts > 0 || c.Chaos > 0, cancel),
 		chaos:     newChaos(c.ChaosFaults),
-		restarted: make(map[string]bool),
+		records:   make(map[string]record.Process),
 		positions: make(map[string]int),
 		cancel:    cancel,
 		running:   make(map[string]*process),
@@ -76,22 +80,14 @@ type launcher struct {
 	input     input
 	chaos     *chaos
 	positions map[string]int
-	// restarted holds the ids that have had a restart.
-	restarted map[string]bool
-	cancel    context.CancelCauseFunc // records why the job was stopped
+	records   map[string]record.Process // of each id's latest start
+	cancel    context.CancelCauseFunc   // records why the job was stopped
 	running   map[string]*process
 	exits     chan exit
 	waiters   sync.WaitGroup
 	// failure is why the job had failed when its tasks were stopped for that.
 	failure error
 }
-
-// A StoppedError is how a task ended that Run had told to stop. It follows from
-// something else, and so is no failure worth telling of.
-type StoppedError struct{ error }
-
-// Unwrap returns the error from waiting for the process.
-func (e StoppedError) Unwrap() error { return e.error }
 
 type exit struct {
 	id  string
@@ -105,8 +101,7 @@ func (l *launcher) supervise(ctx context.Context) {
 	chaos := time.Tick(l.Chaos) // nil without chaos
 	review := time.Tick(silenceReview)
 	for {
-		l.policy.standing = l.Driver.Standing()
-		l.scale()
+		l.poll()
 		l.obey(l.policy.advance(time.Now()))
 		if l.policy.live() == 0 {
 			return
@@ -118,7 +113,7 @@ func (l *launcher) supervise(ctx context.Context) {
 		select {
 		case <-wake:
 		case e := <-l.exits:
-			l.scale() // the driver may have told the task to stop before it told us
+			l.poll() // the driver may have told the task to stop before it told us
 			l.ended(e)
 		case <-chaos:
 			l.strike()
@@ -146,7 +141,7 @@ func (l *launcher) obey(o orders) {
 		l.start(id)
 	}
 	for _, id := range o.final {
-		l.Driver.RestartsLeft(id, 0)
+		l.Driver.Report(job.LauncherEvent{Kind: job.RestartsLeft, Process: l.records[id]})
 	}
 	if o.thaw != "" {
 		l.tell(o.thaw, thawSignal)
@@ -160,7 +155,7 @@ func (l *launcher) obey(o orders) {
 		l.kill(id, reason)
 	}
 	if o.noMore {
-		l.Driver.NoMoreTasks()
+		l.Driver.Report(job.LauncherEvent{Kind: job.NoMoreTasks})
 	}
 	if o.terminate {
 		// How the tasks take the signal must not replace the first cause.
@@ -169,8 +164,10 @@ func (l *launcher) obey(o orders) {
 	}
 }
 
-func (l *launcher) scale() {
-	start, stop := l.Driver.ScaleOrders()
+// poll takes in the job's standing, and the driver's orders to scale it.
+func (l *launcher) poll() {
+	standing, start, stop := l.Driver.Poll()
+	l.policy.standing = standing
 	for _, id := range l.policy.scale(start, stop, time.Now()) {
 		l.tell(id, syscall.SIGTERM)
 	}
@@ -178,15 +175,13 @@ func (l *launcher) scale() {
 
 func (l *launcher) ended(e exit) {
 	delete(l.running, e.id)
-	l.policy.standing = l.Driver.Standing()
 	now := time.Now()
 	permanent := e.err != nil && l.policy.wouldRestart(e.id, now) && !l.restartCanHelp(e.id)
 	r, ok := l.policy.ended(e.id, e.err, permanent, now)
 	if !ok {
 		return
 	}
-	l.restarted[e.id] = true
-	l.Driver.TaskRestarting(e.id, r.delay)
+	l.Driver.Report(job.LauncherEvent{Kind: job.Restarting, Process: l.records[e.id], Backoff: r.delay})
 	if r.number == 0 {
 		return
 	}
@@ -203,7 +198,7 @@ func (l *launcher) restartCanHelp(id string) bool {
 		l.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
 		return false
 	}
-	if !l.Driver.Restartable(id) {
+	if ids, _ := l.Driver.List(Unrestartable); slices.Contains(ids, id) {
 		l.Log.Warn().Str("task", id).Msg("not restarting a task that would fail again in the same way")
 		return false
 	}
@@ -214,7 +209,8 @@ func (l *launcher) restartCanHelp(id string) bool {
 const silenceReview = 250 * time.Millisecond
 
 func (l *launcher) killSilent() {
-	for _, id := range l.Driver.Silent() {
+	ids, _ := l.Driver.List(Expelled)
+	for _, id := range ids {
 		if l.running[id] != nil && l.policy.givesUpOn(id, time.Now()) {
 			l.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
 			l.kill(id, "it was expelled")
@@ -224,7 +220,7 @@ func (l *launcher) killSilent() {
 
 func (l *launcher) kill(id, reason string) {
 	if p := l.running[id]; p != nil {
-		l.Driver.TaskKilled(id, reason)
+		l.Driver.Report(job.LauncherEvent{Kind: job.Killing, Process: l.records[id], Reason: reason})
 		p.signal(syscall.SIGKILL)
 	}
 }
@@ -235,7 +231,7 @@ func (l *launcher) signal(sig os.Signal) {
 		return
 	}
 	if slices.Contains(stopSignals, sig) {
-		l.Driver.TasksStopping()
+		l.Driver.Report(job.LauncherEvent{Kind: job.StoppingAll})
 	}
 	for id := range l.running {
 		if sig == syscall.SIGKILL {

@@ -151,7 +151,7 @@ func TestPermanentFailureIsNotRestarted(t *testing.T) {
 	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 3})
 	p.next().do("exit 1")
 	task := p.next()
-	p.driver.locked(func() { p.driver.permanent = true })
+	p.driver.locked(func() { p.driver.unrestartable = []string{"a"} })
 	task.do("exit 1")
 	want(t, "status", ExitStatus(p.wait()), 1)
 	want(t, "restarts left", fmt.Sprint(p.driver.left), "[3 2 0]")

@@ -4,37 +4,39 @@ import (
 	"os/exec"
 	"slices"
 
+	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/transport/environ"
 )
 
 // start leads to exactly one exit, whether or not a process comes of it.
 func (l *launcher) start(id string) {
+	_, restarted := l.records[id]
+	rec := record.NewProcess(id)
+	l.records[id] = rec
+	l.Driver.Report(job.LauncherEvent{Kind: job.Starting, Process: rec})
+	l.Driver.Report(job.LauncherEvent{Kind: job.RestartsLeft, Process: rec, Restarts: l.policy.restartsLeft(id)})
 	cmd := exec.Command(l.Program, l.Args...)
 	cmd.Dir = l.Dir
-	cmd.Env = slices.Concat(environ.Inheritable(), l.Env, l.Driver.TaskEnv(id), []string{environ.ForPosition(l.positions[id])})
-	// Before TaskEnv, a 0 would say that the task is gone for good.
-	l.Driver.RestartsLeft(id, l.policy.restartsLeft(id))
+	cmd.Env = slices.Concat(environ.Inheritable(), l.Env, l.Driver.Env(rec), []string{environ.ForPosition(l.positions[id])})
 	p, stopInput, err := l.spawn(id, cmd)
 	if err != nil {
-		l.Driver.TaskExited(id, err)
+		l.Driver.Report(Exited(rec, err))
 		l.waiters.Go(func() { l.exits <- exit{id, err} })
 		return
 	}
 	l.running[id] = p
-	restarted := l.restarted[id]
 	l.waiters.Go(func() {
 		err, rule := p.wait(), admitAll
-		if err != nil && p.stopped.Load() {
-			err = StoppedError{err}
-		} else if err != nil && p.struck.Load() {
-			err = ChaosError{err}
-		}
 		if err != nil && restarted {
 			rule = admitWithinLimit
 		}
-		l.Driver.TaskExited(id, err)
+		event := Exited(rec, err)
+		event.Stopped = p.stopped.Load()
+		event.Signalled = event.Signalled || p.struck.Load() // on Windows a killed process has an exit status
+		l.Driver.Report(event)
 		stopInput()
-		p.drain(rule) // a task's last words come before those of its restart
+		p.drain(rule) // a task's last output comes before that of its restart
 		l.exits <- exit{id, err}
 	})
 }

@@ -145,7 +145,7 @@ func benchJob(ctx context.Context, a *app.App, f *benchFlags, minimum int, log z
 		args = append(args, strconv.Itoa(size))
 	}
 	return a.Launch(ctx, launch.Config{
-		Driver: d, IDs: launch.TaskIDs(f.tasks), Min: minimum, Args: args, Env: app.ReportedEnv,
+		Driver: launch.Local(d), IDs: launch.TaskIDs(f.tasks), Min: minimum, Args: args, Env: app.ReportedEnv,
 		Stdout: resultWriter(report), Unlabelled: true, WholeLines: true,
 	})
 }

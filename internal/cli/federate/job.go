@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/cli/app"
+	"github.com/copse/copse/internal/job"
 
 	"github.com/rs/zerolog"
 
@@ -173,7 +174,7 @@ func runFederation(ctx context.Context, a *app.App, f *federateFlags, d *driver.
 			args = append(args, site, s.files[i])
 		}
 		launcher.Go(func() {
-			if err := a.Launch(launching, launch.Config{Driver: fileSites{d}, IDs: s.local, Args: args}); err != nil {
+			if err := a.Launch(launching, launch.Config{Driver: fileSites{launch.Local(d)}, IDs: s.local, Args: args}); err != nil {
 				fail(err)
 			}
 		})
@@ -216,14 +217,15 @@ func coordinate(ctx context.Context, config task.Config, analyse analyser) error
 
 // fileSites is the driver as the launcher of the local sites sees it. They are not the whole
 // job, so only a failure among them means that waiting for the others is in vain.
-type fileSites struct{ *driver.Driver }
+type fileSites struct{ launch.Driver }
 
-func (fileSites) NoMoreTasks()               {}
 func (fileSites) Wait(context.Context) error { return nil }
 
-func (d fileSites) TaskExited(id string, err error) {
-	d.Driver.TaskExited(id, err)
-	if err != nil {
-		d.Driver.NoMoreTasks()
+func (d fileSites) Report(e job.LauncherEvent) {
+	if e.Kind != job.NoMoreTasks {
+		d.Driver.Report(e)
+	}
+	if e.Err != nil {
+		d.Driver.Report(job.LauncherEvent{Kind: job.NoMoreTasks})
 	}
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
@@ -130,6 +132,10 @@ func (f *nodeFlags) configureDriver(ctx context.Context, c *driver.Config) {
 }
 
 // A replenished driver has a scheduler that may start more tasks at any time.
-type replenished struct{ *driver.Driver }
+type replenished struct{ launch.Driver }
 
-func (replenished) NoMoreTasks() {}
+func (d replenished) Report(e job.LauncherEvent) {
+	if e.Kind != job.NoMoreTasks {
+		d.Driver.Report(e)
+	}
+}

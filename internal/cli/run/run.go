@@ -296,9 +296,9 @@ func startJob(ctx context.Context, a *app.App, f *runFlags, secret string, c lau
 	}
 	return a.Host(ctx, claim, config, func(d *driver.Driver) error {
 		a.Log.Info().Str("job", d.Job()).Msg("dashboard: " + d.DashboardURL())
-		c.Driver, c.Env = d, append(c.Env, app.ReportedEnv...)
+		c.Driver, c.Env = launch.Local(d), append(c.Env, app.ReportedEnv...)
 		if f.node.replaced {
-			c.Driver = replenished{d}
+			c.Driver = replenished{c.Driver}
 		}
 		// A node cannot tell that its job is doomed, and declared groups have minimums of their own.
 		if !f.node.clustered && config.Groups == nil {

@@ -13,8 +13,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/job"
+	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/launch/remote"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/transport/handshake"
 	"github.com/copse/copse/task"
 )
@@ -36,9 +39,11 @@ func start(t *testing.T) (*driver.Driver, registry.Job) {
 
 // runTask runs a task that joins the job's group, and ends with err.
 func runTask(t *testing.T, r *remote.Driver, err error) {
-	self := must(task.Connect(t.Context(), must(task.ParseEnv(r.TaskEnv("a")))))
+	p := record.NewProcess("a")
+	r.Report(job.LauncherEvent{Kind: job.Starting, Process: p})
+	self := must(task.Connect(t.Context(), must(task.ParseEnv(r.Env(p)))))
 	must(self.Join(t.Context(), "g"))
-	r.TaskExited("a", errors.Join(err, self.Finish(t.Context(), err)))
+	r.Report(launch.Exited(p, errors.Join(err, self.Finish(t.Context(), err))))
 }
 
 func briefly(t *testing.T) context.Context {
@@ -74,8 +79,8 @@ func TestWithoutADriverWaitGoesByTheTasks(t *testing.T) {
 	d, job := start(t)
 	r := must(remote.Dial(t.Context(), remote.Config{Job: job}))
 	defer r.Close()
-	r.TaskExited("a", nil)
-	r.TaskExited("b", errors.New("exit status 3"))
+	r.Report(launch.Exited(record.NewProcess("a"), nil))
+	r.Report(launch.Exited(record.NewProcess("b"), errors.New("exit status 3")))
 	d.Close()
 	if got, want := fmt.Sprint(r.Wait(t.Context())), "b failed (exit status 3)"; got != want {
 		t.Errorf("got %q, want %q", got, want)
