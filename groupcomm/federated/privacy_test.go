@@ -242,7 +242,7 @@ func TestNoSiteHandlesAnothersBytes(t *testing.T) {
 		const root = 2
 		for _, collective := range []plan.Collective{plan.Scatter, plan.Gather} {
 			for rank := range size {
-				p := plan.Build(plan.Group{Topology: flat, Crowding: size}, plan.Spec{Collective: collective, RootApart: true, Root: root}, rank)
+				p := plan.Build(plan.Group{Topology: flat, MembersPerCore: size}, plan.Spec{Collective: collective, RootApart: true, Root: root}, rank)
 				if rank != root && (!slices.Equal(p.Peers, []int{root}) || len(p.Sends)+len(p.Receives) != 1) {
 					t.Errorf("in a %v of %d, rank %d has the plan %+v", collective, size, rank, p)
 				}

@@ -44,7 +44,7 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 			v.place = executor.Place{Index: sharing[coresOf(rank)], Cores: count}
 		}
 		sharing[coresOf(rank)]++
-		v.group.Crowding = max(v.group.Crowding, (sharing[coresOf(rank)]+count-1)/count)
+		v.group.MembersPerCore = max(v.group.MembersPerCore, (sharing[coresOf(rank)]+count-1)/count)
 	}
 	v.place.Members = sharing[coresOf(v.Rank)]
 	return v

@@ -198,7 +198,7 @@ func TestCollectivesMatchNaive(t *testing.T) {
 						trial{spec: spec, sizes: s, window: testWindow, known: i%3 == 1}.run(t, c)
 					}
 				}
-				c.group.Crowding = 4
+				c.group.MembersPerCore = 4
 				for i, s := range sizes {
 					trial{spec: allReduce, sizes: s, window: testWindow, known: i%3 == 1}.run(t, c)
 				}
@@ -219,7 +219,7 @@ func TestValuesLargerThanLinksHold(t *testing.T) {
 func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 	const members = 11
 	c := newCluster(t, network.Auto, members)
-	for _, c.group.Crowding = range []int{1, 4} {
+	for _, c.group.MembersPerCore = range []int{1, 4} {
 		for lowest := range members {
 			calls := make([]*executor.Call, members)
 			for rank := range calls {
@@ -229,7 +229,7 @@ func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 			c.runAll(t, allReduce, calls)
 			for rank, call := range calls {
 				if call.Header.Notice != 5 {
-					t.Fatalf("crowding %d: rank %d has notice %d, and rank %d had 5", c.group.Crowding, rank, call.Header.Notice, lowest)
+					t.Fatalf("crowding %d: rank %d has notice %d, and rank %d had 5", c.group.MembersPerCore, rank, call.Header.Notice, lowest)
 				}
 			}
 		}

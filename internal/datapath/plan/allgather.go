@@ -2,12 +2,22 @@ package plan
 
 import "slices"
 
-// allGather makes rank i's input everyone's i-th output: within each host, then
-// between their hubs, which hand on what the other hosts sent.
-func (b *builder) allGather(h hosts) {
+// AllGather makes rank i's input everyone's i-th output.
+var AllGather = define(definition{
+	name: "allgather", algorithm: (*builder).allGather, digest: "1e20d7e0f1f0",
+	contract: func(c *Contract) {
+		c.gives(0)
+		c.getsFromEach(0)
+	},
+})
+
+// allGather runs within each host, and then between the gateways, which hand on
+// what the other hosts sent.
+func (b *builder) allGather(g Group, _ Spec) {
+	h := g.hosts(b.me)
 	b.copy(out(b.me), input)
 	b.among(h.mine, func(s span) { b.swapValues(s, slices.Collect(slices.Chunk(h.mine, 1))) })
-	b.among(h.hubs, func(s span) { b.swapValues(s, h.all) })
+	b.among(h.gateways, func(s span) { b.swapValues(s, h.all) })
 	var foreign []Ref
 	for _, ranks := range h.all {
 		for _, rank := range ranks {
@@ -35,34 +45,5 @@ func (b *builder) swapValues(s span, has [][]int) {
 	}
 	for _, rank := range slices.Concat(has[theirs.lo:theirs.hi]...) {
 		b.receive(from, out(rank))
-	}
-}
-
-// reduceScatter leaves the sum of everyone's i-th input in rank i's output.
-// Each sum goes once round a ring: n-1 hops, and as many shares sent.
-func (b *builder) reduceScatter(ring []int) {
-	size, place := len(ring), slices.Index(ring, b.me)
-	behind := func(hops int) int { return ring[(place+size-hops)%size] }
-	sum := in(behind(1))
-	for hop := 1; hop < size; hop++ {
-		b.send(behind(-1), sum)
-		share := in(behind(hop + 1))
-		sum = share.held(1 + hop%2)
-		if hop == size-1 {
-			sum = output
-		}
-		b.reduce(behind(1), sum, share)
-	}
-	b.copy(output, sum)
-}
-
-// allToAll makes rank i's j-th input rank j's i-th output. In turn k everyone
-// sends k ranks ahead, so that no member is sent to by all at once.
-func (b *builder) allToAll(size int) {
-	b.copy(out(b.me), in(b.me))
-	for turn := 1; turn < size; turn++ {
-		to, from := (b.me+turn)%size, (b.me+size-turn)%size
-		b.send(to, in(to))
-		b.receive(from, out(from))
 	}
 }

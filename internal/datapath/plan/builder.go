@@ -5,12 +5,14 @@ import "slices"
 // A builder collects one member's ops in program order, and works out from the
 // memory that they touch which must wait for which.
 type builder struct {
-	me int
-	// ranks, within among, holds the rank at each place.
-	ranks    []int
-	plan     Plan
-	peers    map[int]bool
-	accesses map[storage][]access
+	// me is the member's rank, and size the group's.
+	me, size int
+	// ranks is set only in a phase of among, where it maps positions to ranks.
+	ranks       []int
+	plan        Plan
+	peers       map[int]bool
+	accesses    map[storage][]access
+	temporaries int
 }
 
 // storage identifies the memory behind a Ref.
@@ -23,12 +25,8 @@ type access struct {
 	done int // how many ops of its lane are done once it is
 }
 
-func newBuilder(me, window int) *builder {
-	return &builder{me: me, plan: Plan{Window: window}, peers: map[int]bool{}, accesses: map[storage][]access{}}
-}
-
-// among builds a phase that only some ranks take part in. Within it, they go by
-// their places in that list.
+// among builds a phase that only some ranks take part in. Within it, b.me and
+// peers are positions in that list.
 func (b *builder) among(ranks []int, phase func(all span)) {
 	if rank, place := b.me, slices.Index(ranks, b.me); place >= 0 {
 		b.me, b.ranks = place, ranks
@@ -38,7 +36,7 @@ func (b *builder) among(ranks []int, phase func(all span)) {
 }
 
 func (b *builder) send(peer int, src Ref) {
-	peer = b.meet(peer)
+	peer = b.addPeer(peer)
 	op := Op{Kind: Send, Peer: peer, Src: src}
 	op.After = b.touch(access{ref: src, send: true, done: len(b.plan.Sends) + 1})
 	if n := len(b.plan.Sends); n > 0 {
@@ -50,11 +48,11 @@ func (b *builder) send(peer int, src Ref) {
 }
 
 func (b *builder) receive(peer int, dst Ref) {
-	b.write(Op{Kind: Receive, Peer: b.meet(peer), Dst: dst})
+	b.write(Op{Kind: Receive, Peer: b.addPeer(peer), Dst: dst})
 }
 
 func (b *builder) reduce(peer int, dst, src Ref) {
-	b.write(Op{Kind: Reduce, Peer: b.meet(peer), Dst: dst, Src: src}, src)
+	b.write(Op{Kind: Reduce, Peer: b.addPeer(peer), Dst: dst, Src: src}, src)
 }
 
 func (b *builder) copy(dst, src Ref) {
@@ -63,8 +61,27 @@ func (b *builder) copy(dst, src Ref) {
 	}
 }
 
+// merge is for built-in reducers, and fold for a user's function.
 func (b *builder) merge(dst, left, right Ref) {
 	b.write(Op{Kind: Merge, Dst: dst, Src: left, Other: right}, left, right)
+}
+
+// fold returns a new value, left ⊕ right. The executor then frees both operands, so
+// the op waits for their earlier sends, and nothing may use them afterwards.
+func (b *builder) fold(left, right Ref) Ref {
+	op, done := Op{Kind: Merge, Dst: b.temporary(), Src: left, Other: right}, len(b.plan.Receives)+1
+	for _, ref := range []Ref{op.Dst, left, right} {
+		op.After = max(op.After, b.touch(access{ref: ref, done: done}))
+	}
+	b.plan.Receives = append(b.plan.Receives, op)
+	return op.Dst
+}
+
+// temporary returns a new value for a partial result of a user's function, which
+// has a size of its own and so fits no scratch window. It is numbered as a further input.
+func (b *builder) temporary() Ref {
+	b.temporaries++
+	return in(b.temporaries)
 }
 
 func (b *builder) write(op Op, reads ...Ref) {
@@ -94,8 +111,8 @@ func (b *builder) reserve(r Ref) {
 	b.plan.Values = max(b.plan.Values, r.Value+1)
 }
 
-// meet notes a peer, and returns its rank.
-func (b *builder) meet(peer int) int {
+// addPeer lists a peer in the plan, and returns its rank.
+func (b *builder) addPeer(peer int) int {
 	if b.ranks != nil {
 		peer = b.ranks[peer]
 	}

@@ -19,7 +19,7 @@ func check(spec plan.Spec, plans []*plan.Plan) (results map[string]bool, err err
 		if err := checkSummary(p, rank, len(plans), spec); err != nil {
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
-		if err := checkLanes(p); err != nil {
+		if err := checkLanes(p, spec.Ordered); err != nil {
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
 		for _, op := range p.Receives {
@@ -70,7 +70,8 @@ func checkSummary(p *plan.Plan, me, size int, spec plan.Spec) error {
 			return fmt.Errorf("%+v is in the wrong lane", op)
 		}
 		if hasPeer(op) {
-			if peers[op.Peer] = true; op.Peer == me || op.Peer < 0 || op.Peer >= size {
+			peers[op.Peer] = true
+			if op.Peer == me || op.Peer < 0 || op.Peer >= size {
 				return fmt.Errorf("%+v has no such peer", op)
 			}
 		}
@@ -89,9 +90,9 @@ func checkSummary(p *plan.Plan, me, size int, spec plan.Spec) error {
 	return nil
 }
 
-// checkLanes shows that the lanes cannot race: of a send and an op that writes
-// what it reads, one must wait for the other.
-func checkLanes(p *plan.Plan) error {
+// checkLanes shows that the lanes cannot race: of a send and an op that writes or
+// frees what it reads, one must wait for the other.
+func checkLanes(p *plan.Plan, ordered bool) error {
 	receivesBefore := 0
 	for i, send := range p.Sends {
 		receivesBefore = max(receivesBefore, send.After)
@@ -104,6 +105,10 @@ func checkLanes(p *plan.Plan) error {
 			}
 			if j >= receivesBefore && overlap(op.Dst, send.Src) {
 				return fmt.Errorf("send %d races with %+v", i, op)
+			}
+			frees := ordered && op.Kind == plan.Merge
+			if j >= receivesBefore && frees && (overlap(op.Src, send.Src) || overlap(op.Other, send.Src)) {
+				return fmt.Errorf("%+v frees a value that send %d may still be sending", op, i)
 			}
 		}
 	}
@@ -121,69 +126,30 @@ func overlap(a, b plan.Ref) bool {
 	return a.Value != b.Value || aLo < bHi && bLo < aHi
 }
 
-// A contract is what a collective means to one member: the inputs that it has,
-// and the contributions due in each of its outputs.
+// A contract is a plan.Contract in terms, by value number.
 type contract struct {
 	inputs  map[int]term
 	outputs map[int][]string
 }
 
 func contractOf(spec plan.Spec, size, me int) contract {
-	c := contract{map[int]term{}, map[int][]string{}}
-	var ranks []int // those that take part
-	for rank := range size {
-		if !spec.RootApart || rank != spec.Root {
-			ranks = append(ranks, rank)
-		}
+	c, due := contract{map[int]term{}, map[int][]string{}}, plan.ContractOf(spec, size, me)
+	place := me // among those that contribute
+	if spec.RootApart && me > spec.Root {
+		place--
 	}
-	place := slices.Index(ranks, me)
-	takesPart, isRoot := place >= 0, me == spec.Root || !spec.Collective.Rooted()
-	elementWise := !spec.Ordered && slices.Contains([]plan.Collective{plan.ReduceToRoot, plan.AllReduce, plan.ReduceScatter}, spec.Collective)
-
 	name := func(rank, i int) string { return strconv.Itoa(rank) + "." + strconv.Itoa(i) }
-	has := func(when bool, inputs ...int) {
-		for _, i := range inputs {
-			t := term{name(me, i), place, place, name(me, i)}
-			if elementWise {
-				t.size = name(0, i)
-			}
-			if when {
-				c.inputs[plan.In(i)] = t
-			}
+	for _, i := range due.Inputs {
+		t := term{name(me, i), place, place, name(me, i)}
+		if due.ElementWise {
+			t.size = name(0, i)
 		}
+		c.inputs[plan.In(i)] = t
 	}
-	gets := func(when bool, output, input int, from ...int) {
-		for _, rank := range from {
-			if when {
-				c.outputs[plan.Out(output)] = append(c.outputs[plan.Out(output)], name(rank, input))
-			}
+	for i, sources := range due.Outputs {
+		for _, s := range sources {
+			c.outputs[plan.Out(i)] = append(c.outputs[plan.Out(i)], name(s.Rank, s.Input))
 		}
-	}
-	switch spec.Collective {
-	case plan.Broadcast:
-		has(isRoot, 0)
-		gets(!isRoot, 0, 0, spec.Root)
-	case plan.ReduceToRoot, plan.AllReduce:
-		has(takesPart, 0)
-		gets(isRoot, 0, 0, ranks...)
-	case plan.Scatter:
-		has(isRoot, ranks...)
-		gets(takesPart, 0, me, spec.Root)
-	case plan.Gather, plan.AllGather:
-		has(takesPart, 0)
-		for _, rank := range ranks {
-			gets(isRoot, rank, 0, rank)
-		}
-	case plan.ReduceScatter:
-		has(true, ranks...)
-		gets(true, 0, me, ranks...)
-	case plan.AllToAll:
-		has(true, ranks...)
-		for _, rank := range ranks {
-			gets(true, rank, me, rank)
-		}
-	default:
-		panic("no contract for " + spec.Collective.String())
 	}
 	return c
 }

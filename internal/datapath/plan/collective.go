@@ -1,42 +1,85 @@
 package plan
 
-import (
-	"slices"
+import "github.com/copse/copse/topology"
 
-	"github.com/copse/copse/topology"
-)
-
-// A Collective is what a call does.
+// A Collective is what a call does. Only define makes one, so every collective is
+// in the list that the tests range over.
 type Collective uint8
 
-// The collectives. A barrier, and a commit, is an AllReduce of nothing.
+// A definition is all there is to a collective. It stands at the top of the file
+// that has its algorithm. docs/adding-a-collective.md has a worked example.
+type definition struct {
+	// name is what members compare, and what errors show.
+	name     string
+	root     rootKind
+	reducers reducerKinds
+	// algorithm appends one member's ops.
+	algorithm func(b *builder, g Group, spec Spec)
+	// contract says what the outputs must hold, without saying how they come to.
+	contract func(c *Contract)
+	// digest pins the plans to the protocol version. The tests print it for a new collective.
+	digest string
+
+	// largeFrom, unless it is 0, is the size in bytes from which Spec.Large is set.
+	largeFrom int
+	// piggybackBelow bounds the size in bytes of a lone call that serves as its own wave.
+	// That needs one output, the same on every member, which depends on them all.
+	piggybackBelow int
+	// linksAllPairs exempts it from the rule that a member has O(log n) peers.
+	linksAllPairs bool
+}
+
+type rootKind uint8
+
 const (
-	Broadcast Collective = iota
-	ReduceToRoot
-	Scatter
-	Gather
-	AllReduce
-	AllGather
-	ReduceScatter
-	AllToAll
+	noRoot rootKind = iota
+	rootSends
+	rootReceives
 )
 
-var collectiveNames = [...]string{"broadcast", "reduce", "scatter", "gather", "allreduce", "allgather", "reducescatter", "alltoall"}
+type reducerKinds uint8
 
-func (c Collective) String() string { return collectiveNames[c] }
+const (
+	noReducer reducerKinds = iota
+	builtInOnly
+	anyReducer // the algorithm must then heed Spec.Ordered
+)
+
+var definitions []definition
+
+func define(d definition) Collective {
+	definitions = append(definitions, d)
+	return Collective(len(definitions) - 1)
+}
+
+func (c Collective) String() string { return definitions[c].name }
 
 // Rooted reports whether the collective has a root.
-func (c Collective) Rooted() bool { return c <= Gather }
+func (c Collective) Rooted() bool { return definitions[c].root != noRoot }
+
+// RootSends reports whether data flows from the root to the others.
+func (c Collective) RootSends() bool { return definitions[c].root == rootSends }
+
+// CanOrder reports whether the collective can reduce with a user's function.
+func (c Collective) CanOrder() bool { return definitions[c].reducers == anyReducer }
+
+// IsLarge gives Spec.Large for an element-wise reduction of so many bytes.
+func (c Collective) IsLarge(bytes int) bool {
+	from := definitions[c].largeFrom
+	return from > 0 && bytes >= from
+}
+
+// Piggybacks reports whether a lone element-wise reduction of so many bytes is its own wave.
+func (c Collective) Piggybacks(bytes int) bool { return bytes < definitions[c].piggybackBelow }
 
 // A Group is what plans depend on besides the call. Every member has the same.
 type Group struct {
 	Topology *topology.Topology
-	// Crowding is the most members that share a core on any host.
-	Crowding int
+	// MembersPerCore is the most members that share a core on any host.
+	MembersPerCore int
 }
 
-// Crowded reports whether some host has more members than cores.
-func (g Group) Crowded() bool { return g.Crowding > 1 }
+func (g Group) oversubscribed() bool { return g.MembersPerCore > 1 }
 
 // A Spec is all that a plan depends on in a call. It is comparable, so that
 // plans can be cached by it.
@@ -47,95 +90,21 @@ type Spec struct {
 	RootApart bool
 	// Ordered says that a reduction uses a user's function.
 	Ordered bool
-	// Large says that an element-wise AllReduce is bound by bandwidth.
+	// Large says that an element-wise reduction is bound by bandwidth.
 	Large bool
 	Root  int
 }
 
-const (
-	// window is small enough that what a pass touches stays in cache, and large
-	// enough to pay for its system calls.
-	window = 512 << 10
-	// maxWindow bounds the windows of plans that cut theirs into parts.
-	maxWindow = 8 << 20
-	// largeFrom is the size from which fewer bytes pay for twice the hops.
-	largeFrom = 32 << 10
-	// directUpTo is the size of the largest group whose root scatters and
-	// gathers by itself. A tree saves links but no bytes, and copies each once
-	// per level.
-	directUpTo = 16
-)
-
-// IsLarge gives Spec.Large for an AllReduce of so many bytes.
-func IsLarge(bytes int) bool { return bytes >= largeFrom }
+// window is small enough that what a pass touches stays in cache, and large
+// enough to pay for its system calls.
+const window = 512 << 10
 
 // Build returns the given rank's part in a call.
 func Build(g Group, spec Spec, rank int) *Plan {
-	size := len(g.Topology.Members)
-	b := newBuilder(rank, window)
-	if spec.Ordered {
-		b.plan.Window = 0
+	b := &builder{me: rank, size: len(g.Topology.Members), peers: map[int]bool{}, accesses: map[storage][]access{}}
+	if !spec.Ordered {
+		b.plan.Window = window
 	}
-	switch spec.Collective {
-	case Broadcast:
-		b.broadcast(g.hubTree(spec.Root))
-	case ReduceToRoot:
-		b.reduceToRoot(g, spec)
-	case Scatter:
-		b.scatter(g.relayTree(spec.Root), spec.RootApart)
-	case Gather:
-		b.gather(g.relayTree(spec.Root), spec.RootApart)
-	case AllReduce:
-		b.allReduce(g, spec)
-	case AllGather:
-		b.allGather(g.hosts(rank))
-	case ReduceScatter:
-		b.reduceScatter(slices.Concat(g.Topology.Hosts()...))
-	case AllToAll:
-		b.allToAll(size)
-	}
+	definitions[spec.Collective].algorithm(b, g, spec)
 	return &b.plan
-}
-
-func (b *builder) reduceToRoot(g Group, spec Spec) {
-	size := len(g.Topology.Members)
-	switch {
-	case !spec.Ordered:
-		b.treeReduce(g.hubTree(spec.Root), spec.RootApart)
-	case g.Topology.Shape.Flat:
-		b.ordered(size, spec.Root, spec.RootApart).flat()
-	default:
-		b.ordered(size, spec.Root, spec.RootApart).tree()
-	}
-}
-
-func (b *builder) allReduce(g Group, spec Spec) {
-	all, hosts := span{0, len(g.Topology.Members)}, g.hosts(b.me)
-	switch {
-	case spec.Ordered:
-		o := b.ordered(all.size(), 0, false)
-		o.tree()
-		o.down(all)
-	case len(hosts.all) > 1:
-		b.allReduceByHost(hosts, spec.Large, g.Crowded())
-	case all.size() > 2 && spec.Large:
-		b.plan.Window = windowFor(all)
-		b.halving(all, input)
-		b.unhalving(all)
-	case all.size() > 2 && g.Crowded():
-		b.star(all)
-	default:
-		// The spare goes by the input's size, since the output may have none yet.
-		b.copy(output, b.doubling(all, input, output, input.held(1)))
-	}
-}
-
-// windowFor returns the window of a plan that cuts it into a part for each rank.
-func windowFor(s span) int { return min(window<<s.halvings(), maxWindow) }
-
-// relayTree returns the tree that a scatter or gather follows.
-func (g Group) relayTree(root int) topology.Tree {
-	t := *g.Topology
-	t.Shape.Flat = t.Shape.Flat || len(t.Members) <= directUpTo
-	return t.Tree(root)
 }

@@ -2,48 +2,50 @@ package plan
 
 import "slices"
 
-// hosts is a group as one member sees it divided. A host's first rank is its hub,
-// and the only one to deal with other hosts.
+// hosts holds a group's ranks by host. A host's first rank is its gateway, the only
+// one that has links to other hosts.
 type hosts struct {
-	all        [][]int
-	mine, hubs []int
+	all            [][]int
+	mine, gateways []int
 }
 
 func (g Group) hosts(me int) hosts {
 	h := hosts{all: g.Topology.Hosts()}
 	for _, ranks := range h.all {
-		if h.hubs = append(h.hubs, ranks[0]); slices.Contains(ranks, me) {
+		h.gateways = append(h.gateways, ranks[0])
+		if slices.Contains(ranks, me) {
 			h.mine = ranks
 		}
 	}
 	return h
 }
 
-// ringUpTo is where a ring's 2(h-1) hops begin to cost more than its evenness gains.
+// ringUpTo is where a ring's 2(h-1) hops begin to cost more than its even load saves.
 const ringUpTo = 32
 
-// allReduceByHost sums within each host, then between the hubs, and hands the
+// allReduceByHost sums within each host, then between the gateways, and hands the
 // result back.
-func (b *builder) allReduceByHost(h hosts, large, crowded bool) {
+func (b *builder) allReduceByHost(h hosts, large, oversubscribed bool) {
 	levels := starLevels
 	if large {
-		if b.plan.Window = windowFor(span{0, len(h.hubs)}); !crowded {
+		b.plan.Window = windowFor(span{0, len(h.gateways)})
+		if !oversubscribed {
 			levels = 1 // so that all the cores add
 		}
 	}
 	var own Ref
 	b.among(h.mine, func(s span) { own = b.starUp(s, levels) })
-	b.among(h.hubs, func(s span) {
+	b.among(h.gateways, func(s span) {
 		switch {
 		case !large:
-			if own == output { // which doubling will write while it still sends this
-				own = input.held(2)
+			if own == output { // doubling would overwrite it while it is being sent
+				own = input.inScratch(2)
 				b.copy(own, output)
 			}
-			b.copy(output, b.doubling(s, own, output, input.held(1)))
+			b.copy(output, b.doubling(s, own, output, input.inScratch(1)))
 		case s.size() == 1<<s.halvings() || s.size() > ringUpTo:
 			b.halving(s, own)
-			b.unhalving(s)
+			b.redistribute(s)
 		default:
 			b.ring(s.size(), own)
 		}

@@ -1,5 +1,7 @@
 package plan
 
+import "slices"
+
 // A user's reduce function need only be associative, so these plans merge
 // adjacent ranges of ranks, left before right. Its values are encoded and of
 // any length, so they move whole, and each partial result is a value of its own.
@@ -11,35 +13,27 @@ type orderedReduce struct {
 	ranks     []int // those that contribute; spans index this
 	place     int   // this member's index in ranks, or -1
 	rootPlace int
-	temps     int
 }
 
-func (b *builder) ordered(size, root int, rootApart bool) *orderedReduce {
-	o := &orderedReduce{builder: b, root: root, place: -1, rootPlace: -1}
+func (b *builder) ordered(root int, rootApart bool) *orderedReduce {
+	ranks := participants(b.size, root, rootApart)
+	return &orderedReduce{b, root, ranks, slices.Index(ranks, b.me), slices.Index(ranks, root)}
+}
+
+// participants returns all ranks but that of a root which only coordinates.
+func participants(size, root int, rootApart bool) (ranks []int) {
 	for rank := range size {
-		if rank == root && rootApart {
-			continue
+		if rank != root || !rootApart {
+			ranks = append(ranks, rank)
 		}
-		if rank == b.me {
-			o.place = len(o.ranks)
-		}
-		if rank == root {
-			o.rootPlace = len(o.ranks)
-		}
-		o.ranks = append(o.ranks, rank)
 	}
-	return o
+	return ranks
 }
 
 func (o *orderedReduce) all() span { return span{0, len(o.ranks)} }
 
-func (o *orderedReduce) temp() Ref {
-	o.temps++
-	return in(o.temps)
-}
-
-// holder returns the rank that ends up with the result for a span.
-func (o *orderedReduce) holder(s span) int {
+// owner returns the rank that ends up with the result for a span.
+func (o *orderedReduce) owner(s span) int {
 	if s.has(o.rootPlace) {
 		return o.root
 	}
@@ -51,7 +45,7 @@ func (o *orderedReduce) fetch(rank int, own Ref) Ref {
 	if rank == o.me {
 		return own
 	}
-	value := o.temp()
+	value := o.temporary()
 	o.receive(rank, value)
 	return value
 }
@@ -62,10 +56,10 @@ func (o *orderedReduce) tree() {
 	if o.place >= 0 {
 		result = o.up(o.all())
 	}
-	switch holder := o.holder(o.all()); o.me {
+	switch owner := o.owner(o.all()); o.me {
 	case o.root:
-		o.copy(output, o.fetch(holder, result))
-	case holder:
+		o.copy(output, o.fetch(owner, result))
+	case owner:
 		o.send(o.root, result)
 	}
 }
@@ -76,16 +70,14 @@ func (o *orderedReduce) up(s span) Ref {
 	}
 	mine, _ := s.around(o.place)
 	own := o.up(mine)
-	if o.me != o.holder(s) {
-		if o.me == o.holder(mine) {
-			o.send(o.holder(s), own)
+	if o.me != o.owner(s) {
+		if o.me == o.owner(mine) {
+			o.send(o.owner(s), own)
 		}
 		return own
 	}
 	left, right := s.halves()
-	result := o.temp()
-	o.merge(result, o.fetch(o.holder(left), own), o.fetch(o.holder(right), own))
-	return result
+	return o.fold(o.fetch(o.owner(left), own), o.fetch(o.owner(right), own))
 }
 
 // down hands the root's output back along the links that up used.
@@ -94,10 +86,10 @@ func (o *orderedReduce) down(s span) {
 		return
 	}
 	mine, theirs := s.around(o.place)
-	if o.me == o.holder(s) {
-		o.send(o.holder(theirs), output)
-	} else if o.me == o.holder(mine) {
-		o.receive(o.holder(s), output)
+	if o.me == o.owner(s) {
+		o.send(o.owner(theirs), output)
+	} else if o.me == o.owner(mine) {
+		o.receive(o.owner(s), output)
 	}
 	o.down(mine)
 }
@@ -110,9 +102,7 @@ func (o *orderedReduce) flat() {
 	}
 	result := o.fetch(o.ranks[0], input)
 	for _, rank := range o.ranks[1:] {
-		left := result
-		result = o.temp()
-		o.merge(result, left, o.fetch(rank, input))
+		result = o.fold(result, o.fetch(rank, input))
 	}
 	o.copy(output, result)
 }

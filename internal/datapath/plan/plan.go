@@ -52,7 +52,7 @@ const (
 	Receive             // Dst = what Peer sends
 	Reduce              // Dst = Src ⊕ what Peer sends
 	Copy                // Dst = Src
-	Merge               // Dst = Src ⊕ Other
+	Merge               // Dst = Src ⊕ Other; with a user's function, it frees Src and Other
 )
 
 // A Ref names bytes within the current window.
@@ -77,8 +77,8 @@ var input, output = in(0), out(0)
 func in(i int) Ref  { return Ref{Value: In(i)} }
 func out(i int) Ref { return Ref{Value: Out(i)} }
 
-// held returns r as it stands in a scratch window.
-func (r Ref) held(scratch int) Ref {
+// inScratch returns r as it stands in a scratch window.
+func (r Ref) inScratch(scratch int) Ref {
 	r.Scratch = scratch
 	return r
 }

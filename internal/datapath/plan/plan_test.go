@@ -18,18 +18,18 @@ import (
 type layout struct {
 	topology.Shape
 	hosts, run int
-	crowding   int
+	perCore    int
 }
 
 var layouts = []layout{
 	{hosts: 1, run: 1},
-	{hosts: 1, run: 1, crowding: 2},
-	{hosts: 1, run: 1, crowding: 4},
-	{hosts: 1, run: 1, crowding: 9, Shape: topology.Shape{FanOut: 1}},
+	{hosts: 1, run: 1, perCore: 2},
+	{hosts: 1, run: 1, perCore: 4},
+	{hosts: 1, run: 1, perCore: 9, Shape: topology.Shape{FanOut: 1}},
 	{hosts: 1, run: 1, Shape: topology.Shape{Flat: true}},
 	{hosts: 3, run: 1, Shape: topology.Shape{FanOut: 3}},
-	{hosts: 2, run: 5, crowding: 9, Shape: topology.Shape{Flat: true}},
-	{hosts: 99, run: 4, crowding: 9},
+	{hosts: 2, run: 5, perCore: 9, Shape: topology.Shape{Flat: true}},
+	{hosts: 99, run: 4, perCore: 9},
 }
 
 func (l layout) group(size int) plan.Group {
@@ -37,34 +37,7 @@ func (l layout) group(size int) plan.Group {
 	for rank := range t.Members {
 		t.Members[rank].Host = strconv.Itoa(rank / l.run % l.hosts)
 	}
-	return plan.Group{Topology: t, Crowding: l.crowding}
-}
-
-// specs lists every kind of call that a group of this size can make.
-func specs(size int) (all []plan.Spec) {
-	for c := plan.Broadcast; c <= plan.AllToAll; c++ {
-		variants := []plan.Spec{{Collective: c}}
-		if c == plan.ReduceToRoot || c == plan.AllReduce {
-			variants = append(variants, plan.Spec{Collective: c, Ordered: true})
-		}
-		if c == plan.AllReduce {
-			variants = append(variants, plan.Spec{Collective: c, Large: true})
-		}
-		if !c.Rooted() {
-			all = append(all, variants...)
-			continue
-		}
-		for _, spec := range variants {
-			for _, spec.Root = range slices.Compact([]int{0, size / 2, size - 1}) {
-				apart := spec
-				apart.RootApart = true
-				if all = append(all, spec); size > 1 || c != plan.ReduceToRoot {
-					all = append(all, apart)
-				}
-			}
-		}
-	}
-	return all
+	return plan.Group{Topology: t, MembersPerCore: l.perCore}
 }
 
 func buildAll(g plan.Group, spec plan.Spec) []*plan.Plan {
@@ -89,7 +62,7 @@ func TestEveryPlan(t *testing.T) {
 		t.Run(strconv.Itoa(size), func(t *testing.T) {
 			t.Parallel()
 			sums := map[string]bool{}
-			for _, spec := range specs(size) {
+			for _, spec := range plan.Specs(size) {
 				var last []*plan.Plan
 				for i, l := range layouts {
 					if size > 33 && i != 0 && i != len(layouts)-1 {
@@ -121,21 +94,22 @@ func TestEveryPlan(t *testing.T) {
 	}
 }
 
-func TestCrowdingChangesHopsAndNoBits(t *testing.T) {
+func TestOversubscriptionChangesHopsAndNoBits(t *testing.T) {
 	for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 3, run: 9}} {
-		for _, spec := range specs(40) {
+		for _, spec := range plan.Specs(40) {
 			if spec.Collective != plan.ReduceToRoot || spec.Ordered {
 				continue
 			}
 			sums, fanIn := map[string]bool{}, 0
-			for _, l.crowding = range []int{1, 2, 4} {
+			for _, l.perCore = range []int{1, 2, 4} {
 				plans := buildAll(l.group(40), spec)
 				results, err := check(spec, plans)
-				if maps.Copy(sums, results); err != nil || len(sums) != 1 {
+				maps.Copy(sums, results)
+				if err != nil || len(sums) != 1 {
 					t.Fatalf("%+v in %+v: %v, with the sums %v", spec, l, err, sums)
 				}
 				if len(plans[spec.Root].Peers) <= fanIn {
-					t.Errorf("%+v in %+v: the root has no more peers than with less crowding", spec, l)
+					t.Errorf("%+v in %+v: the root has no more peers than with fewer members on a core", spec, l)
 				}
 				fanIn = len(plans[spec.Root].Peers)
 			}
@@ -160,7 +134,7 @@ func crossings(g plan.Group, spec plan.Spec) (out, in map[string]float64) {
 func TestDataEntersEachHostOnce(t *testing.T) {
 	const each = 3
 	for hosts := 2; hosts <= 9; hosts++ {
-		for _, l := range []layout{{hosts: hosts, run: 1}, {hosts: hosts, run: each, crowding: 4}} {
+		for _, l := range []layout{{hosts: hosts, run: 1}, {hosts: hosts, run: each, perCore: 4}} {
 			g, h := l.group(hosts*each), float64(hosts)
 			_, broadcast := crossings(g, plan.Spec{Collective: plan.Broadcast})
 			allReduce, _ := crossings(g, plan.Spec{Collective: plan.AllReduce, Large: true})
@@ -178,13 +152,13 @@ func TestDataEntersEachHostOnce(t *testing.T) {
 	}
 }
 
-func TestCrowdingChangesNoBitsBetweenHosts(t *testing.T) {
+func TestOversubscriptionChangesNoBitsBetweenHosts(t *testing.T) {
 	for _, large := range []bool{false, true} {
 		spec := plan.Spec{Collective: plan.AllReduce, Large: large}
-		roomy, err := check(spec, buildAll(layout{hosts: 3, run: 11}.group(33), spec))
-		crowded, _ := check(spec, buildAll(layout{hosts: 3, run: 11, crowding: 4}.group(33), spec))
-		if err != nil || !maps.Equal(roomy, crowded) {
-			t.Errorf("%+v: %v, and the sums are %v and %v", spec, err, roomy, crowded)
+		spread, err := check(spec, buildAll(layout{hosts: 3, run: 11}.group(33), spec))
+		packed, _ := check(spec, buildAll(layout{hosts: 3, run: 11, perCore: 4}.group(33), spec))
+		if err != nil || !maps.Equal(spread, packed) {
+			t.Errorf("%+v: %v, and the sums are %v and %v", spec, err, spread, packed)
 		}
 	}
 }
@@ -192,7 +166,7 @@ func TestCrowdingChangesNoBitsBetweenHosts(t *testing.T) {
 func TestFlatTreesRelayNothing(t *testing.T) {
 	const size = 20
 	g := layout{hosts: 3, run: 2, Shape: topology.Shape{Flat: true}}.group(size)
-	for _, spec := range specs(size) {
+	for _, spec := range plan.Specs(size) {
 		for rank, p := range buildAll(g, spec) {
 			if spec.Collective.Rooted() && rank != spec.Root && !slices.Equal(p.Peers, []int{spec.Root}) {
 				t.Errorf("%+v: rank %d talks to %v", spec, rank, p.Peers)
@@ -205,10 +179,10 @@ func TestPeersGrowAsLogN(t *testing.T) {
 	// Small groups may go direct, so the bound is for large ones.
 	for _, size := range []int{33, 130} {
 		limit := 3 * bits.Len(uint(size))
-		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, crowding: 9}} {
+		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, perCore: 9}} {
 			g := l.group(size)
-			for _, spec := range specs(size) {
-				if spec.Collective == plan.AllToAll || spec.Collective.Rooted() && spec.Root != size/2 {
+			for _, spec := range plan.Specs(size) {
+				if spec.Collective.LinksAllPairs() || spec.Collective.Rooted() && spec.Root != size/2 {
 					continue
 				}
 				for rank, p := range buildAll(g, spec) {
@@ -282,6 +256,10 @@ func TestCheckRejectsBrokenPlans(t *testing.T) {
 		{"reads what nobody wrote", reduce, func(p []*plan.Plan) { p[0].Receives[0].Src = output }, "holds nothing"},
 		{"adds unlike shares", ring, func(p []*plan.Plan) { p[0].Receives[0].Src = input }, "differ in size"},
 		{"merges right to left", ordered, func(p []*plan.Plan) { op := &p[0].Receives[1]; op.Src, op.Other = op.Other, op.Src }, "neighbours"},
+		{"frees what it is sending", ordered, func(p []*plan.Plan) {
+			p[0].Sends = append(p[0].Sends, plan.Op{Kind: plan.Send, Peer: 1, Src: input})
+		}, "frees"},
+		{"folds into its output", ordered, func(p []*plan.Plan) { p[0].Receives[3].Dst = output }, "temporary"},
 		{"holds back its last send", doubling, func(p []*plan.Plan) { p[0].Sends[1].More = true }, "held back"},
 		{"hides a peer", doubling, func(p []*plan.Plan) { p[0].Peers = p[0].Peers[1:] }, "peers"},
 		{"hides its scratch", doubling, func(p []*plan.Plan) { p[0].Scratch = 0 }, "not reserved"},

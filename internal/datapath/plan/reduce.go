@@ -1,23 +1,32 @@
 package plan
 
-import "github.com/copse/copse/topology"
+// ReduceToRoot gives the root the reduction of the members' inputs.
+var ReduceToRoot = define(definition{
+	name: "reduce", root: rootReceives, reducers: anyReducer, algorithm: (*builder).reduceToRoot, digest: "8396388fae18",
+	contract: func(c *Contract) {
+		if c.takesPart {
+			c.gives(0)
+		}
+		if c.isRoot {
+			c.gets(0, 0, c.ranks...)
+		}
+	},
+})
 
-// broadcast passes the root's input down the tree. A window takes one hop per
-// level of hubs, and a hub sends the value once to each of its spokes.
-func (b *builder) broadcast(tree hubTree) {
-	value := input
-	if b.me != tree.Root {
-		value = output
-		b.receive(tree.hubAbove(b.me), value)
-	}
-	for _, spoke := range tree.spokes(b.me) {
-		b.send(spoke, value)
+func (b *builder) reduceToRoot(g Group, spec Spec) {
+	switch {
+	case !spec.Ordered:
+		b.treeReduce(g.relayTree(spec.Root), spec.RootApart)
+	case g.Topology.Shape.Flat:
+		b.ordered(spec.Root, spec.RootApart).flat()
+	default:
+		b.ordered(spec.Root, spec.RootApart).tree()
 	}
 }
 
 // treeReduce is broadcast in reverse. The sum of a subtree is its top's input plus
-// its children's sums, in the tree's order, whichever hub works that out.
-func (b *builder) treeReduce(tree hubTree, rootApart bool) {
+// its children's sums, in the tree's order, whichever relay adds them.
+func (b *builder) treeReduce(tree relayTree, rootApart bool) {
 	children := tree.Children[b.me]
 	switch {
 	case b.me == tree.Root && rootApart:
@@ -25,21 +34,21 @@ func (b *builder) treeReduce(tree hubTree, rootApart bool) {
 		b.addSums(tree, children[1:], output, output)
 	case b.me == tree.Root:
 		b.copy(output, b.addSums(tree, children, output, input))
-	case tree.isHub[b.me]:
-		b.send(tree.hubAbove(b.me), b.addSums(tree, children, input.held(1), input))
+	case tree.isRelay[b.me]:
+		b.send(tree.relayAbove(b.me), b.addSums(tree, children, input.inScratch(1), input))
 	default:
-		b.send(tree.hubAbove(b.me), input)
+		b.send(tree.relayAbove(b.me), input)
 	}
 }
 
 // addSums adds the sums of some subtrees to sum, in dst, and returns where the
 // result is.
-func (b *builder) addSums(tree hubTree, tops []int, dst, sum Ref) Ref {
+func (b *builder) addSums(tree relayTree, tops []int, dst, sum Ref) Ref {
 	for _, top := range tops {
 		if tree.sendsWholeSum(top) {
 			b.reduce(top, dst, sum)
 		} else {
-			spare := sum.held(dst.Scratch + 1) // dst may not know its size yet
+			spare := sum.inScratch(dst.Scratch + 1) // dst may not know its size yet
 			b.fetchSum(tree, top, spare)
 			b.merge(dst, sum, spare)
 		}
@@ -49,54 +58,9 @@ func (b *builder) addSums(tree hubTree, tops []int, dst, sum Ref) Ref {
 }
 
 // fetchSum puts the sum of a subtree in dst.
-func (b *builder) fetchSum(tree hubTree, top int, dst Ref) {
-	if b.receive(top, dst); !tree.sendsWholeSum(top) {
+func (b *builder) fetchSum(tree relayTree, top int, dst Ref) {
+	b.receive(top, dst)
+	if !tree.sendsWholeSum(top) {
 		b.addSums(tree, tree.Children[top], dst, dst)
-	}
-}
-
-// scatter takes the root's i-th input to rank i's output. A member passes on
-// what is for the ranks below it, through two scratch windows in turn.
-func (b *builder) scatter(tree topology.Tree, rootApart bool) {
-	parent := tree.Parent[b.me]
-	if b.me != tree.Root {
-		b.receive(parent, output)
-	}
-	turn := 0
-	for _, child := range tree.Children[b.me] {
-		for _, rank := range tree.Subtree(child) {
-			share := in(rank)
-			if b.me != tree.Root {
-				share, turn = share.held(1+turn), 1-turn
-				b.receive(parent, share)
-			}
-			b.send(child, share)
-		}
-	}
-	if b.me == tree.Root && !rootApart {
-		b.copy(output, in(b.me))
-	}
-}
-
-// gather is scatter in reverse: rank i's input becomes the root's i-th output.
-func (b *builder) gather(tree topology.Tree, rootApart bool) {
-	parent := tree.Parent[b.me]
-	if b.me != tree.Root {
-		b.send(parent, input)
-	} else if !rootApart {
-		b.copy(out(b.me), input)
-	}
-	turn := 0
-	for _, child := range tree.Children[b.me] {
-		for _, rank := range tree.Subtree(child) {
-			if b.me == tree.Root {
-				b.receive(child, out(rank))
-				continue
-			}
-			part := out(rank).held(1 + turn)
-			turn = 1 - turn
-			b.receive(child, part)
-			b.send(parent, part)
-		}
 	}
 }

@@ -6,57 +6,57 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// A hubTree is a tree in which only some members, the hubs, pass data on. A hub
-// deals directly with everyone below it, down to the next hubs.
+// A relayTree is a tree in which only some members, the relays, pass data on. A
+// relay serves everyone below it directly, down to the next relays.
 //
 // Members that take turns on a core gain nothing from working in parallel, and
-// every hop costs them a turn. So the more crowded a host, the fewer its hubs.
-type hubTree struct {
+// every hop costs them a turn. So the more members share a core, the fewer the relays.
+type relayTree struct {
 	topology.Tree
-	isHub []bool
+	isRelay []bool
 }
 
-// maxHubLevels bounds the links of a hub.
-const maxHubLevels = 3
+// maxRelayLevels bounds the links of a relay.
+const maxRelayLevels = 3
 
-func (g Group) hubTree(root int) hubTree {
+func (g Group) relayTree(root int) relayTree {
 	t := g.Topology
-	tree := hubTree{t.Tree(root), make([]bool, len(t.Members))}
-	// A hub has half the work of its spokes' links, so it can serve twice as many
-	// as share a core before the other cores run idle. A chosen shape is obeyed.
+	tree := relayTree{t.Tree(root), make([]bool, len(t.Members))}
+	// A relay does half of the work on each of its links, so it can serve twice as many members
+	// as share a core before the other cores run idle. A shape that the user chose is kept.
 	levels := 1
-	if t.Shape == (topology.Shape{}) && g.Crowded() {
-		levels = min(bits.Len(uint(g.Crowding-1))+1, maxHubLevels)
+	if t.Shape == (topology.Shape{}) && g.oversubscribed() {
+		levels = min(bits.Len(uint(g.MembersPerCore-1))+1, maxRelayLevels)
 	}
-	depths := make([]int, len(t.Members)) // below the nearest hub
+	depths := make([]int, len(t.Members)) // below the nearest relay
 	for _, rank := range tree.Subtree(root) {
 		if parent := tree.Parent[rank]; rank != root && t.Members[parent].Host == t.Members[rank].Host {
 			depths[rank] = (depths[parent] + 1) % levels
 		}
-		tree.isHub[rank] = depths[rank] == 0
+		tree.isRelay[rank] = depths[rank] == 0
 	}
 	return tree
 }
 
-func (t hubTree) hubAbove(rank int) int {
-	for rank = t.Parent[rank]; !t.isHub[rank]; {
+func (t relayTree) relayAbove(rank int) int {
+	for rank = t.Parent[rank]; !t.isRelay[rank]; {
 		rank = t.Parent[rank]
 	}
 	return rank
 }
 
-// spokes returns the members whose hub a rank is, nearest first.
-func (t hubTree) spokes(rank int) (spokes []int) {
-	if t.isHub[rank] {
-		spokes = append(spokes, t.Children[rank]...)
+// served returns the members whose relay a rank is, nearest first.
+func (t relayTree) served(rank int) (served []int) {
+	if t.isRelay[rank] {
+		served = append(served, t.Children[rank]...)
 	}
-	for i := 0; i < len(spokes); i++ {
-		if !t.isHub[spokes[i]] {
-			spokes = append(spokes, t.Children[spokes[i]]...)
+	for i := 0; i < len(served); i++ {
+		if !t.isRelay[served[i]] {
+			served = append(served, t.Children[served[i]]...)
 		}
 	}
-	return spokes
+	return served
 }
 
-// sendsWholeSum reports whether what a rank sends up stands for its subtree.
-func (t hubTree) sendsWholeSum(rank int) bool { return t.isHub[rank] || len(t.Children[rank]) == 0 }
+// sendsWholeSum reports whether what a rank sends up is the sum of its whole subtree.
+func (t relayTree) sendsWholeSum(rank int) bool { return t.isRelay[rank] || len(t.Children[rank]) == 0 }

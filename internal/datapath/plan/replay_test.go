@@ -1,6 +1,7 @@
 package plan_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -117,10 +118,14 @@ func (r *replay) apply(m *member, op plan.Op) error {
 					return err
 				}
 			}
-			if result[j] = t; r.ordered && op.Kind == plan.Merge {
+			result[j] = t
+			if r.ordered && op.Kind == plan.Merge {
 				delete(o.memory, c) // the executor lets go of it
 			}
 		}
+	}
+	if _, isOutput := m.outputs[op.Dst.Value]; r.ordered && op.Kind == plan.Merge && (isOutput || op.Dst.Scratch > 0) {
+		return errors.New("a user's function returns new memory, so its result must be a temporary")
 	}
 	return m.store(op.Dst, dst, result, r.ordered)
 }

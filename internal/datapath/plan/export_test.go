@@ -1,0 +1,7 @@
+package plan
+
+func (c Collective) LinksAllPairs() bool { return definitions[c].linksAllPairs }
+func (c Collective) Digest() string      { return definitions[c].digest }
+func (c Collective) Thresholds() [2]int {
+	return [2]int{definitions[c].largeFrom, definitions[c].piggybackBelow}
+}
