@@ -24,33 +24,30 @@ func (b *Broadcast[T]) Root() string { return b.op.RootID() }
 
 // Send is the root's side of a call in which the others Receive.
 func (b *Broadcast[T]) Send(ctx context.Context, v T) error {
-	return b.op.Call(ctx, member.AtRoot, func() error { return b.send(v) })
+	return b.op.Run(ctx, member.Request{Role: member.AtRoot, Inputs: b.op.from(v)})
 }
 
 // Receive sets *dst to what the root sends.
 func (b *Broadcast[T]) Receive(ctx context.Context, dst *T) error {
-	return b.op.Call(ctx, member.AwayFromRoot, func() error { return b.op.receive(dst) })
+	return b.op.Run(ctx, member.Request{Role: member.AwayFromRoot, Outputs: b.op.into(dst)})
 }
 
 // Do sets *v on every other member to *v on the root.
 func (b *Broadcast[T]) Do(ctx context.Context, v *T) error {
-	return b.op.Call(ctx, member.Alike, func() error {
-		if !b.op.IsRoot() || v == nil {
-			return b.op.receive(v)
-		}
-		// The root only reads it, but a program that would fail on the other
-		// members should fail in a group of one too.
-		if err := b.op.CheckDestination(footprint.At(v), footprint.Span{}); err != nil {
-			return err
-		}
-		return b.send(*v)
+	return b.op.Run(ctx, member.Request{
+		Inputs: func(in *member.Inputs) error {
+			if !in.IsRoot() || v == nil {
+				return nil
+			}
+			return b.op.give(in, 0, *v)
+		},
+		Outputs: func(out *member.Outputs) error {
+			if !out.IsRoot() || v == nil {
+				return b.op.expect(out, v, member.UnknownSize)
+			}
+			// The root only reads it, but a program that would fail on the other
+			// members should fail in a group of one too.
+			return out.CheckReplace(footprint.At(v), footprint.Span{})
+		},
 	})
-}
-
-func (b *Broadcast[T]) send(v T) error {
-	b.op.Plan(member.AnyLength)
-	if err := b.op.give(0, v); err != nil {
-		return err
-	}
-	return b.op.run()
 }

@@ -16,7 +16,7 @@ type format[T any] struct {
 	codec  codec.Codec[T]
 	// numericSlice: the memory is behind the variable, and not the variable itself.
 	numericSlice bool
-	flaw         error
+	initErr      error
 }
 
 // memory gives access to the bytes of numeric values. codec.Slice has it.
@@ -38,7 +38,7 @@ func (f *format[T]) referent(v *T) footprint.Span {
 
 func formatOf[T any](c codec.Codec[T]) format[T] {
 	if c == nil {
-		return format[T]{flaw: errors.New("its codec is nil")}
+		return format[T]{initErr: errors.New("its codec is nil")}
 	}
 	f := format[T]{description: member.Describe(c), codec: c}
 	f.memory, _ = c.(memory[T])

@@ -3,11 +3,20 @@ package groupcomm
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/member/footprint"
 )
+
+// A Part is one member's value in a gather.
+type Part[T any] struct {
+	// From is the member's task id.
+	From  string
+	Value T
+}
 
 // A Gather collects the members' values at the root, in rank order. Their
 // lengths may differ.
@@ -25,24 +34,23 @@ func (g *Gather[T]) Root() string { return g.op.RootID() }
 
 // Send contributes v to a call in which the root will Receive.
 func (g *Gather[T]) Send(ctx context.Context, v T) error {
-	return g.op.Call(ctx, member.AwayFromRoot, func() error { return g.op.gather(nil, v, false) })
+	return g.op.Run(ctx, member.Request{Role: member.AwayFromRoot, Inputs: g.op.from(v)})
 }
 
 // Receive sets *dst, on the root, to what the others send.
 func (g *Gather[T]) Receive(ctx context.Context, dst *[]Part[T]) error {
-	return g.op.Call(ctx, member.AtRoot, func() error {
-		g.op.Plan(member.AnyLength)
-		if err := g.op.expectParts(dst, g.op.RootRank); err != nil {
-			return err
-		}
-		return g.op.run()
-	})
+	return g.op.Run(ctx, member.Request{Role: member.AtRoot, Outputs: g.op.intoParts(dst)})
 }
 
 // Do sets *dst, on the root, to every member's v. Elsewhere dst is not used, and
 // may be nil.
 func (g *Gather[T]) Do(ctx context.Context, dst *[]Part[T], v T) error {
-	return g.op.Call(ctx, member.Alike, func() error { return g.op.gather(dst, v, g.op.IsRoot()) })
+	return g.op.Run(ctx, member.Request{Inputs: g.op.from(v), Outputs: func(out *member.Outputs) error {
+		if !out.IsRoot() {
+			return nil
+		}
+		return g.op.expectParts(out, dst)
+	}})
 }
 
 // An AllGather gives every member all members' values, in rank order. Their
@@ -58,7 +66,7 @@ func NewAllGather[T any](g *Group, name string, c codec.Codec[T], o ...Option) *
 
 // Do sets *dst to every member's v.
 func (a *AllGather[T]) Do(ctx context.Context, dst *[]Part[T], v T) error {
-	return a.op.Call(ctx, member.Alike, func() error { return a.op.gather(dst, v, true) })
+	return a.op.Run(ctx, member.Request{Inputs: a.op.from(v), Outputs: a.op.intoParts(dst)})
 }
 
 // An AllToAll takes a value from each member to each member. It is the one
@@ -75,19 +83,59 @@ func NewAllToAll[T any](g *Group, name string, c codec.Codec[T], o ...Option) *A
 // Do sends byRank[i] to rank i, and sets *dst to what was sent to this member,
 // in rank order.
 func (a *AllToAll[T]) Do(ctx context.Context, dst *[]Part[T], byRank []T) error {
-	return a.op.Call(ctx, member.Alike, func() error {
-		if len(byRank) != a.op.Size() {
-			return fmt.Errorf("there are %d values for %d members", len(byRank), a.op.Size())
+	return a.op.Run(ctx, member.Request{Outputs: a.op.intoParts(dst), Inputs: func(in *member.Inputs) error {
+		if len(byRank) != in.Size() {
+			return fmt.Errorf("there are %d values for %d members", len(byRank), in.Size())
 		}
-		a.op.Plan(member.AnyLength)
 		for rank, v := range byRank {
-			if err := a.op.give(rank, v); err != nil {
+			if err := a.op.give(in, rank, v); err != nil {
 				return err
 			}
 		}
-		if err := a.op.expectParts(dst, nobody); err != nil {
-			return err
+		return nil
+	}})
+}
+
+// intoParts returns the Outputs of a request that has a result from each rank.
+func (o *operator[T]) intoParts(dst *[]Part[T]) func(*member.Outputs) error {
+	return func(out *member.Outputs) error { return o.expectParts(out, dst) }
+}
+
+// expectParts makes dst the place for a result from each rank but a root that only coordinates.
+func (o *operator[T]) expectParts(out *member.Outputs, dst *[]Part[T]) error {
+	if dst == nil {
+		return errNilDestination
+	}
+	members := out.Topology.Members
+	count := len(members)
+	if out.RootApart() {
+		count--
+	}
+	parts := slices.Grow((*dst)[:0], count)[:count]
+	err := out.CheckReplace(footprint.At(dst), footprint.Span{})
+	for i := 0; err == nil && i < count; i++ {
+		err = out.CheckReplace(footprint.At(&parts[i]), o.format.referent(&parts[i].Value))
+	}
+	if err != nil {
+		return err
+	}
+	if o.savesVariables(out) {
+		o.oldLists.Save(out.Undo(), dst)
+		for i := range parts {
+			o.oldParts.Save(out.Undo(), &parts[i])
 		}
-		return a.op.run()
-	})
+	}
+	*dst = parts
+	out.SetDestination(dst)
+	for i := range parts {
+		parts[i].From = members[rankOfPart(out, i)].ID
+	}
+	return nil
+}
+
+func rankOfPart(out *member.Outputs, part int) int {
+	if out.RootApart() && part >= out.RootRank {
+		return part + 1
+	}
+	return part
 }

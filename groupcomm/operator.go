@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/bits"
-	"slices"
 	"unsafe"
 
 	"github.com/copse/copse/internal/datapath/plan"
@@ -21,36 +19,27 @@ type Option struct{ root string }
 // task is not a member, calls fail with [ErrRootLost].
 func Root(taskID string) Option { return Option{root: taskID} }
 
-// A Part is one member's value in a gather.
-type Part[T any] struct {
-	// From is the member's task id.
-	From  string
-	Value T
-}
-
-// An operator carries values of one type between the caller's variables and a
-// call's bytes. All the public operators are thin layers on it.
+// An operator turns the caller's variables into a member.Request's bytes, and back.
+// All the public operators are thin layers on it.
 type operator[T any] struct {
 	member.Operator
 	format format[T]
-	fold   func(left, right []byte) ([]byte, error)
 	// These hold the old values of destinations until the step ends.
 	oldValues undo.Variables[T]
 	oldLists  undo.Variables[[]Part[T]]
 	oldParts  undo.Variables[Part[T]]
-
-	// The rest is set only during a call.
-	// input lets the address of an input be taken without its escaping.
+	// input gives an input an address without allocating. It holds a scalar while that is sent.
 	input T
-	// The results go to dst, or else to parts, in which the rank apart has none.
-	dst   *T
-	parts []Part[T]
-	apart int
 }
 
 func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f format[T], options []Option) {
 	o.format = f
-	o.Operator = member.Operator{Group: g.member(), Collective: collective, Name: name, Type: f.description, Store: o, Flaw: f.flaw}
+	o.Operator = member.Operator{Group: g.member(), Collective: collective, Name: name, Type: f.description, InitErr: f.initErr}
+	if f.memory != nil {
+		o.Room = o.room
+	} else {
+		o.Decode = o.decodeResults
+	}
 	for _, option := range options {
 		o.Root = cmp.Or(option.root, o.Root)
 	}
@@ -58,161 +47,86 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 
 func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
 	o.init(g, collective, name, r.format, options)
-	o.fold, o.Reducer, o.Kernel = r.fold, r.name, r.kernel
-	if r.kernel != nil {
+	o.Reducer, o.Kernel, o.Fold = r.name, r.kernel, r.fold
+	switch {
+	case r.name == "":
+		o.InitErr = errors.New("its reducer is the zero Reducer")
+	case r.kernel != nil:
 		o.Unit = r.format.memory.Unit()
-	}
-	if r.name == "" {
-		o.Flaw = errors.New("its reducer is the zero Reducer")
+	case !collective.CanOrder():
+		o.InitErr = errors.New("it needs a reducer that works element by element, such as Sum")
 	}
 }
 
-// Forget lets go of the caller's variables when a call ends.
-func (o *operator[T]) Forget() {
-	var none T
-	o.input, o.dst, o.parts = none, nil, nil
+// from returns the Inputs of a request whose one input is v.
+func (o *operator[T]) from(v T) func(*member.Inputs) error {
+	return func(in *member.Inputs) error { return o.give(in, 0, v) }
 }
 
-// encode returns the bytes of v. Those of a scalar last until the next encode.
-func (o *operator[T]) encode(v T) ([]byte, error) {
-	o.input = v
-	if o.format.memory == nil {
-		o.Protect(footprint.Referent(&o.input))
-		return o.format.codec.Append(nil, v)
-	}
-	return o.format.memory.Bytes(&o.input), nil
+// into returns the Outputs of a request whose one result goes to dst.
+func (o *operator[T]) into(dst *T) func(*member.Outputs) error {
+	return func(out *member.Outputs) error { return o.expect(out, dst, out.ReducedSize()) }
 }
 
 // give makes v the call's i-th input.
-func (o *operator[T]) give(i int, v T) error {
-	data, err := o.encode(v)
+func (o *operator[T]) give(in *member.Inputs, i int, v T) error {
+	var zero T
+	o.input = v
+	if o.format.memory != nil {
+		data := o.format.memory.Bytes(&o.input)
+		if o.format.numericSlice {
+			o.input = zero
+		}
+		return in.Set(i, data)
+	}
+	in.Protect(footprint.Referent(&o.input))
+	o.input = zero
+	data, err := o.format.codec.Append(nil, v)
 	if err != nil {
 		return err
 	}
-	return o.Input(i, data)
-}
-
-// reduce is the whole of a reduction to which this member contributes v.
-func (o *operator[T]) reduce(dst *T, v T, getsResult bool) error {
-	data, err := o.encode(v)
-	if err != nil {
-		return err
-	}
-	length := member.AnyLength
-	if o.Kernel != nil {
-		length = len(data) >> bits.TrailingZeros(uint(o.Unit)) // cheaper than dividing
-	}
-	o.Plan(length)
-	switch err = o.Input(0, data); {
-	case err != nil || !getsResult:
-	case length == member.AnyLength:
-		err = o.expect(dst)
-	default:
-		err = o.expectSize(dst, len(data))
-	}
-	if err != nil {
-		return err
-	}
-	return o.run()
-}
-
-// gather is the whole of a call in which this member gives v, and may get parts.
-func (o *operator[T]) gather(dst *[]Part[T], v T, getsParts bool) error {
-	o.Plan(member.AnyLength)
-	err := o.give(0, v)
-	if err == nil && getsParts {
-		err = o.expectParts(dst, nobody)
-	}
-	if err != nil {
-		return err
-	}
-	return o.run()
+	return in.Set(i, data)
 }
 
 var errNilDestination = errors.New("the destination is nil")
 
-// expect makes dst the place for the call's one result.
-func (o *operator[T]) expect(dst *T) error {
+// expect makes dst the place for the call's one result, whose size may be member.UnknownSize.
+func (o *operator[T]) expect(out *member.Outputs, dst *T, size int) error {
 	if dst == nil {
 		return errNilDestination
 	}
-	o.dst = dst
-	if err := o.CheckDestination(footprint.At(dst), o.format.referent(dst)); err != nil {
+	if err := out.CheckReplace(footprint.At(dst), o.format.referent(dst)); err != nil {
 		return err
 	}
-	if !o.format.numericSlice && o.savesVariables() {
-		o.oldValues.Save(o.Undo(), dst)
+	if !o.format.numericSlice && o.savesVariables(out) {
+		o.oldValues.Save(out.Undo(), dst)
 	}
-	return nil
-}
-
-// savesVariables reports whether a failed step gets its destinations' variables
-// back. Beside an encoding that costs nothing, so then it always does.
-func (o *operator[T]) savesVariables() bool { return o.format.memory == nil || o.MayRepeat() }
-
-// expectSize is expect for a numeric result whose size is known.
-func (o *operator[T]) expectSize(dst *T, size int) error {
-	if err := o.expect(dst); err != nil {
-		return err
+	if size == member.UnknownSize {
+		out.SetDestination(dst)
+		return nil
 	}
-	room, err := o.resize(dst, size)
-	o.Output(0, room)
+	room, err := o.resize(out, dst, size)
+	out.Set(0, room)
 	return err
 }
 
-// expectParts makes dst the place for a result from every rank but one.
-func (o *operator[T]) expectParts(dst *[]Part[T], apart int) error {
-	if dst == nil {
-		return errNilDestination
-	}
-	members := o.Topology.Members
-	count := len(members)
-	if apart < count {
-		count--
-	}
-	parts := slices.Grow((*dst)[:0], count)[:count]
-	err := o.CheckDestination(footprint.At(dst), footprint.Span{})
-	for i := 0; err == nil && i < count; i++ {
-		err = o.CheckDestination(footprint.At(&parts[i]), o.format.referent(&parts[i].Value))
-	}
-	if err != nil {
-		return err
-	}
-	if o.savesVariables() {
-		o.oldLists.Save(o.Undo(), dst)
-		for i := range parts {
-			o.oldParts.Save(o.Undo(), &parts[i])
-		}
-	}
-	*dst, o.parts, o.apart = parts, parts, apart
-	for i := range parts {
-		parts[i].From = members[o.rankOf(i)].ID
-	}
-	return nil
+// savesVariables reports whether a failed step gets its destinations' variables back.
+// Saving costs nothing next to encoding, so encoded values are always saved.
+func (o *operator[T]) savesVariables(out *member.Outputs) bool {
+	return o.format.memory == nil || out.MayRepeat()
 }
 
-// nobody is the rank apart when every rank has a part.
-const nobody = 1 << 30
-
-func (o *operator[T]) rankOf(part int) int {
-	if part >= o.apart {
-		return part + 1
-	}
-	return part
-}
-
-// run exchanges the values, and decodes the results that are not numeric.
-func (o *operator[T]) run() error {
-	if err := o.Run(); err != nil || o.format.memory != nil {
-		return err
-	}
-	if o.dst != nil {
-		return o.decode(o.Result(0), o.dst)
-	}
-	for i := range o.parts {
-		part := &o.parts[i]
-		if err := o.decode(o.Result(o.rankOf(i)), &part.Value); err != nil {
-			return fmt.Errorf("the value from %s: %w", part.From, err)
+// decodeResults follows the exchange of values that are not numeric.
+func (o *operator[T]) decodeResults(out *member.Outputs) error {
+	switch dst := out.Destination().(type) {
+	case *T:
+		return o.decode(out.Bytes(0), dst)
+	case *[]Part[T]:
+		for i := range *dst {
+			part := &(*dst)[i]
+			if err := o.decode(out.Bytes(rankOfPart(out, i)), &part.Value); err != nil {
+				return fmt.Errorf("the value from %s: %w", part.From, err)
+			}
 		}
 	}
 	return nil
@@ -226,42 +140,28 @@ func (o *operator[T]) decode(data []byte, dst *T) error {
 	return o.format.codec.Decode(data, dst)
 }
 
-// receive is the whole of a call in which this member gives nothing.
-func (o *operator[T]) receive(dst *T) error {
-	o.Plan(member.AnyLength)
-	if err := o.expect(dst); err != nil {
-		return err
+// room lets a numeric result arrive straight in the caller's memory.
+func (o *operator[T]) room(out *member.Outputs, i, size int) ([]byte, error) {
+	if dst, ok := out.Destination().(*T); ok {
+		return o.resize(out, dst, size)
 	}
-	return o.run()
-}
-
-// Room lets a numeric result arrive straight in the caller's memory.
-func (o *operator[T]) Room(value, size int) ([]byte, error) {
-	rank := value / 2
-	if o.format.memory == nil || value != plan.Out(rank) {
-		return make([]byte, size), nil
+	if out.RootApart() && i > out.RootRank {
+		i--
 	}
-	dst := o.dst
-	if dst == nil {
-		if rank > o.apart {
-			rank--
-		}
-		dst = &o.parts[rank].Value
-	}
-	return o.resize(dst, size)
+	return o.resize(out, &(*out.Destination().(*[]Part[T]))[i].Value, size)
 }
 
 // resize gives a numeric destination its size, and returns its memory.
-func (o *operator[T]) resize(dst *T, size int) ([]byte, error) {
+func (o *operator[T]) resize(out *member.Outputs, dst *T, size int) ([]byte, error) {
 	old := o.format.memory.Bytes(dst)
 	room, err := old, error(nil)
 	switch {
 	case !o.format.numericSlice:
-		err = o.Claim(footprint.Of(room))
+		err = out.Claim(footprint.Of(room))
 	case len(old) == size:
-		err = o.Overwrite(room, size)
+		err = out.Overwrite(room, size)
 	default:
-		room, err = o.changeLength(dst, old, size)
+		room, err = o.changeLength(out, dst, old, size)
 	}
 	if err != nil {
 		return nil, err
@@ -273,20 +173,17 @@ func (o *operator[T]) resize(dst *T, size int) ([]byte, error) {
 }
 
 // changeLength is resize for a slice of another length. old is its memory.
-func (o *operator[T]) changeLength(dst *T, old []byte, size int) (room []byte, err error) {
-	if o.MayRepeat() {
-		o.oldValues.Save(o.Undo(), dst)
+func (o *operator[T]) changeLength(out *member.Outputs, dst *T, old []byte, size int) (room []byte, err error) {
+	if out.MayRepeat() {
+		o.oldValues.Save(out.Undo(), dst)
 	}
 	before := *dst
 	room = o.format.memory.Resize(dst, size)
 	if unsafe.SliceData(room) == unsafe.SliceData(old) {
-		err = o.Overwrite(room, len(old))
+		err = out.Overwrite(room, len(old))
 	}
 	if err != nil {
 		*dst = before
 	}
 	return room, err
 }
-
-// Fold applies a user's reduce function.
-func (o *operator[T]) Fold(left, right []byte) ([]byte, error) { return o.fold(left, right) }

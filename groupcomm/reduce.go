@@ -24,24 +24,29 @@ func (r *Reduce[T]) Root() string { return r.op.RootID() }
 
 // Send contributes v to a call in which the root will Receive.
 func (r *Reduce[T]) Send(ctx context.Context, v T) error {
-	return r.op.Call(ctx, member.AwayFromRoot, func() error { return r.op.reduce(nil, v, false) })
+	return r.op.Run(ctx, member.Request{Role: member.AwayFromRoot, Inputs: r.op.from(v)})
 }
 
 // Receive sets *dst, on the root, to the reduction of what the others send. It
 // fails if there are no others.
 func (r *Reduce[T]) Receive(ctx context.Context, dst *T) error {
-	return r.op.Call(ctx, member.AtRoot, func() error {
-		if r.op.Size() == 1 {
+	return r.op.Run(ctx, member.Request{Role: member.AtRoot, Outputs: r.op.into(dst), Inputs: func(in *member.Inputs) error {
+		if in.Size() == 1 {
 			return errors.New("the root is the only member, so there is nothing to reduce")
 		}
-		return r.op.receive(dst)
-	})
+		return nil
+	}})
 }
 
 // Do sets *dst, on the root, to the reduction of every member's v. Elsewhere dst
 // is not used, and may be nil.
 func (r *Reduce[T]) Do(ctx context.Context, dst *T, v T) error {
-	return r.op.Call(ctx, member.Alike, func() error { return r.op.reduce(dst, v, r.op.IsRoot()) })
+	return r.op.Run(ctx, member.Request{Inputs: r.op.from(v), Outputs: func(out *member.Outputs) error {
+		if !out.IsRoot() {
+			return nil
+		}
+		return r.op.expect(out, dst, out.ReducedSize())
+	}})
 }
 
 // An AllReduce combines the members' values into one, which every member gets.
@@ -56,7 +61,7 @@ func NewAllReduce[T any](g *Group, name string, r Reducer[T], o ...Option) *AllR
 
 // Do sets *dst to the reduction of every member's v. All get the same bits.
 func (a *AllReduce[T]) Do(ctx context.Context, dst *T, v T) error {
-	return a.op.Call(ctx, member.Alike, func() error { return a.op.reduce(dst, v, true) })
+	return a.op.Run(ctx, member.Request{Inputs: a.op.from(v), Outputs: a.op.into(dst)})
 }
 
 // A ReduceScatter combines the members' slices element by element, and shares
@@ -68,27 +73,25 @@ type ReduceScatter[E any] struct{ op operator[[]E] }
 func NewReduceScatter[E any](g *Group, name string, r Reducer[[]E], o ...Option) *ReduceScatter[E] {
 	rs := &ReduceScatter[E]{}
 	rs.op.initReduction(g, plan.ReduceScatter, name, r, o)
-	if r.fold != nil {
-		rs.op.Flaw = errors.New("it needs a reducer that works element by element, such as Sum")
-	}
 	return rs
 }
 
 // Do sets *dst to this member's share of the reduction of every member's v: the
 // elements that [Group.Shard] gives for len(v).
 func (r *ReduceScatter[E]) Do(ctx context.Context, dst *[]E, v []E) error {
-	return r.op.Call(ctx, member.Alike, func() error {
-		r.op.Plan(len(v))
-		for rank := range r.op.Size() {
-			lo, hi := topology.Share(len(v), r.op.Size(), rank)
-			if err := r.op.give(rank, v[lo:hi]); err != nil {
-				return err
+	return r.op.Run(ctx, member.Request{
+		Inputs: func(in *member.Inputs) error {
+			for rank := range in.Size() {
+				lo, hi := topology.Share(len(v), in.Size(), rank)
+				if err := r.op.give(in, rank, v[lo:hi]); err != nil {
+					return err
+				}
 			}
-		}
-		lo, hi := topology.Share(len(v), r.op.Size(), r.op.Rank)
-		if err := r.op.expectSize(dst, (hi-lo)*r.op.Unit); err != nil {
-			return err
-		}
-		return r.op.run()
+			return nil
+		},
+		Outputs: func(out *member.Outputs) error {
+			lo, hi := topology.Share(len(v), out.Size(), out.Rank)
+			return r.op.expect(out, dst, (hi-lo)*r.op.Unit)
+		},
 	})
 }

@@ -57,7 +57,7 @@ func elementWise[E codec.Number](op kernel.Op) Reducer[[]E] {
 func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[T] {
 	r := Reducer[T]{name: strconv.Quote(name), format: formatOf(c)}
 	if f == nil {
-		r.format.flaw = errors.New("its reduce function is nil")
+		r.format.initErr = errors.New("its reduce function is nil")
 	}
 	r.fold = func(left, right []byte) ([]byte, error) {
 		var a, b T
@@ -71,7 +71,7 @@ func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[
 
 // Scalar applies a reducer of slices to single values, as in Scalar(Sum[int]()).
 func Scalar[E any](r Reducer[[]E]) Reducer[E] {
-	f := format[E]{description: "one element of " + r.format.description, codec: scalarCodec[E]{r.format.codec}, flaw: r.format.flaw}
+	f := format[E]{description: "one element of " + r.format.description, codec: scalarCodec[E]{r.format.codec}, initErr: r.format.initErr}
 	if r.kernel != nil {
 		f.memory = scalarMemory[E]{}
 	}

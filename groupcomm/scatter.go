@@ -48,38 +48,25 @@ func (s *Scatter[E]) Root() string { return s.op.RootID() }
 // Send is the root's side of a call in which the others Receive. The root keeps
 // no share.
 func (s *Scatter[E]) Send(ctx context.Context, items []E, o ...ScatterOption) error {
-	return s.op.Call(ctx, member.AtRoot, func() error {
-		if err := s.share(items, s.op.RootRank, o); err != nil {
-			return err
-		}
-		return s.op.run()
-	})
+	return s.op.Run(ctx, member.Request{Role: member.AtRoot, Inputs: func(in *member.Inputs) error { return s.share(in, items, o) }})
 }
 
 // Receive sets *dst to this member's share of what the root sends.
 func (s *Scatter[E]) Receive(ctx context.Context, dst *[]E) error {
-	return s.op.Call(ctx, member.AwayFromRoot, func() error { return s.op.receive(dst) })
+	return s.op.Run(ctx, member.Request{Role: member.AwayFromRoot, Outputs: s.op.into(dst)})
 }
 
 // Do sets *dst on every member, the root too, to its share of the root's items.
 // Only the root's items and options are used.
 func (s *Scatter[E]) Do(ctx context.Context, dst *[]E, items []E, o ...ScatterOption) error {
-	return s.op.Call(ctx, member.Alike, func() error {
-		if !s.op.IsRoot() {
-			return s.op.receive(dst)
-		}
-		if err := s.share(items, nobody, o); err != nil {
-			return err
-		}
-		if err := s.op.expect(dst); err != nil {
-			return err
-		}
-		return s.op.run()
-	})
+	return s.op.Run(ctx, member.Request{Outputs: s.op.into(dst), Inputs: func(in *member.Inputs) error { return s.share(in, items, o) }})
 }
 
-// share plans the call, and gives it an input for every rank but one.
-func (s *Scatter[E]) share(items []E, apart int, options []ScatterOption) error {
+// share gives the root's call an input for each receiver.
+func (s *Scatter[E]) share(in *member.Inputs, items []E, options []ScatterOption) error {
+	if !in.IsRoot() {
+		return nil
+	}
 	var counts, order ScatterOption
 	for _, o := range options {
 		if o.hasCounts {
@@ -88,13 +75,12 @@ func (s *Scatter[E]) share(items []E, apart int, options []ScatterOption) error 
 			order = o
 		}
 	}
-	if err := s.lineUp(s.op.Topology, apart, order); err != nil {
+	if err := s.orderReceivers(in, order); err != nil {
 		return err
 	}
 	if err := checkCounts(counts, len(s.ranks), len(items)); err != nil {
 		return err
 	}
-	s.op.Plan(member.AnyLength)
 	lo, hi := 0, 0
 	for i, rank := range s.ranks {
 		if counts.hasCounts {
@@ -102,21 +88,22 @@ func (s *Scatter[E]) share(items []E, apart int, options []ScatterOption) error 
 		} else {
 			lo, hi = topology.Share(len(items), len(s.ranks), i)
 		}
-		if err := s.op.give(rank, items[lo:hi]); err != nil {
+		if err := s.op.give(in, rank, items[lo:hi]); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// lineUp sets s.ranks.
-func (s *Scatter[E]) lineUp(t *topology.Topology, apart int, o ScatterOption) error {
+// orderReceivers sets s.ranks.
+func (s *Scatter[E]) orderReceivers(in *member.Inputs, o ScatterOption) error {
+	t := in.Topology
 	s.ranks = s.ranks[:0]
 	for _, id := range o.order {
 		switch rank, ok := t.Rank(id); {
 		case !ok:
 			return fmt.Errorf("the order lists %q, which is not a member", id)
-		case rank == apart:
+		case in.RootApart() && rank == in.RootRank:
 			return fmt.Errorf("the order lists the root, %s, which keeps no share in Send", id)
 		case slices.Contains(s.ranks, rank):
 			return fmt.Errorf("the order lists %s twice", id)
@@ -126,7 +113,7 @@ func (s *Scatter[E]) lineUp(t *topology.Topology, apart int, o ScatterOption) er
 	}
 	for rank, m := range t.Members {
 		switch {
-		case rank == apart:
+		case in.RootApart() && rank == in.RootRank:
 		case !o.hasOrder:
 			s.ranks = append(s.ranks, rank)
 		case !slices.Contains(s.ranks, rank):

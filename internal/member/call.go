@@ -3,163 +3,173 @@ package member
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/copse/copse/internal/datapath/executor"
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member/footprint"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 )
 
-// AnyLength is the length of a call whose members need not agree on one.
-const AnyLength = commit.AnyLength
-
-// call is the state of an operator's call in progress. Between calls it refers
-// to none of the caller's memory, and every value's size is unknown.
-type call struct {
-	ctx    context.Context
-	values executor.Call
-	// inputs and claims are the caller's memory that is read and written.
-	inputs, claims []footprint.Span
-	// rides: the call is its own commit, and its result is due in landing.
-	rides   bool
-	landing []byte
+// A Request is one call of an operator. Its memory is given by functions, because
+// it depends on the rank and size, which are fixed only once the call has its turn.
+// Either may be nil. An error or a panic in one aborts the step.
+//
+// The operator is not a field, since the functions would then escape to the heap with it.
+type Request struct {
+	Role Role
+	// Inputs gives the bytes to send.
+	Inputs func(*Inputs) error
+	// Outputs says where the results go.
+	Outputs func(*Outputs) error
 }
 
-// Call makes a call, and outside a Step commits it. The work is to Plan, to give
-// the inputs and any outputs of known size, to Run, and to decode the results.
-func (o *Operator) Call(ctx context.Context, role Role, work func() error) error {
+// A call is the request in progress. A group has one, which the holder of the turn uses.
+// Between calls it refers to none of the caller's memory.
+type call struct {
+	*Binding
+	op   *Operator
+	exec executor.Call
+	// used counts the entries of exec.Values that the call may have set. The others are of unknown size.
+	used int
+	// read and written are the caller's memory.
+	read, written []footprint.Span
+	// length counts the elements of the inputs, if members must agree on that.
+	length int
+	// destination is for the operator's Room and Decode.
+	destination any
+	// piggybacked: the call is its own wave, and its value goes to result after the commit.
+	piggybacked bool
+	result      []byte
+}
+
+// Run makes a call, and outside a Step commits it. It keeps nothing of the request.
+func (o *Operator) Run(ctx context.Context, r Request) error {
 	g := o.Group
 	if !g.turn.TryLock() {
 		return g.refuseOverlap()
 	}
 	defer g.turn.Unlock()
-	return o.makeCall(ctx, role, work)
+	return o.run(ctx, &r)
 }
 
-func (o *Operator) makeCall(ctx context.Context, role Role, work func() error) error {
-	g := o.Group
+// run is Run for the holder of the turn.
+func (o *Operator) run(ctx context.Context, r *Request) error {
+	g, c := o.Group, &o.Group.call
 	if g.failure != nil {
 		return g.failure
 	}
-	o.ctx = ctx
-	err := o.perform(role, work)
-	if err == nil && !o.rides {
-		err = g.follow(ctx)
+	err := c.perform(ctx, o, r)
+	if err == nil && !c.piggybacked {
+		err = g.afterCall(ctx)
 	}
 	if err != nil {
 		g.stop(ctx, o.where(), err)
-		err = g.resolve(ctx, o.landing)
+		err = g.resolve(ctx, c.result)
 	}
 	if err != nil && !g.step.open {
 		g.state.failed()
 	}
-
-	values := o.values.Values
-	for i := range values {
-		values[i] = executor.Value{Size: executor.Unknown}
-	}
-	footprint.Truncate(&o.inputs, 0)
-	footprint.Truncate(&o.claims, 0)
-	o.ctx, o.rides, o.landing = nil, false, nil
-	o.Store.Forget()
+	c.release()
 	return err
 }
 
-func (o *Operator) perform(role Role, work func() error) (err error) {
+func (c *call) perform(ctx context.Context, o *Operator, r *Request) (err error) {
 	returned := false
 	defer func() {
-		if !returned { // to ask costs more than a small call can spare
+		if !returned { // calling recover every time would slow a small call
 			err = fault.Panic(recover())
 		}
 	}()
-	if err = o.ctx.Err(); err == nil && (o.View != o.Group.view || o.role != role) {
-		err = o.bind(o.Group.view, role)
+	if err = ctx.Err(); err == nil {
+		err = c.prepare(o, r)
 	}
 	if err == nil {
-		err = work()
+		err = c.exchange(ctx)
+	}
+	if err == nil && o.Decode != nil {
+		err = o.Decode((*Outputs)(c))
 	}
 	returned = true
 	return err
 }
 
-// Plan starts a call on the given number of elements.
-func (o *Operator) Plan(length int) {
-	if o.plan == nil || o.length != length {
-		o.choosePlan(length)
+// prepare takes the inputs, chooses the plan for their length, and takes the outputs.
+func (c *call) prepare(o *Operator, r *Request) error {
+	b := &o.binding
+	if b.View != o.Group.view || b.role != r.Role {
+		if err := o.bind(o.Group.view, r.Role); err != nil {
+			return err
+		}
 	}
-}
-
-// Input gives the call its i-th input.
-func (o *Operator) Input(i int, data []byte) error {
-	if len(data) > link.MaxSize {
-		return fmt.Errorf("a value has %d bytes, and the limit is %d", len(data), link.MaxSize)
+	if c.op != o {
+		c.op, c.Binding = o, b
+		c.exec.Kernel, c.exec.Unit, c.exec.Store = o.Kernel, o.Unit, c
 	}
-	o.values.Values[plan.In(i)].Set(data)
-	o.Protect(footprint.Of(data))
-	return nil
-}
-
-// Protect makes memory part of the input, which no destination may overlap.
-func (o *Operator) Protect(memory footprint.Span) {
-	o.inputs = append(o.inputs, memory)
-	if g := o.Group; g.step.open && o.MayRepeat() {
-		g.state.read.Add(memory)
+	c.length = commit.AnyLength
+	if r.Inputs != nil {
+		if err := r.Inputs((*Inputs)(c)); err != nil {
+			return err
+		}
 	}
-}
-
-// Output gives the call the memory for its i-th output.
-func (o *Operator) Output(i int, memory []byte) { o.values.Values[plan.Out(i)].Set(memory) }
-
-// Result returns the i-th output, after Run.
-func (o *Operator) Result(i int) []byte { return o.values.Values[plan.Out(i)].Data }
-
-// A retry needs the input and the shared state as they were.
-var (
-	errOverwritesInput = errors.New("the destination overlaps the input, which a retry would need unchanged; use another variable")
-	errOverwritesState = errors.New("the destination is part of the shared state, which may change only after a commit; use another variable")
-	errPartsOverlap    = errors.New("two parts of the destination share memory")
-)
-
-// CheckDestination checks that the call may replace a variable, which loses what
-// it refers to even if none of that is written. It follows the inputs.
-func (o *Operator) CheckDestination(variable, referent footprint.Span) error {
-	switch {
-	case variable.Overlaps(o.Group.state.spans...):
-		return errOverwritesState
-	case referent.Overlaps(o.inputs...):
-		return errOverwritesInput
+	if b.plan == nil || b.planLength != c.length {
+		o.choosePlan(c.length)
 	}
-	return nil
+	c.used = max(c.used, b.plan.Values, plan.Out(0)+1)
+	if c.used > len(c.exec.Values) {
+		c.growValues()
+	}
+	c.piggybacked = b.piggybacks && !o.Group.step.open
+	if r.Outputs == nil {
+		return nil
+	}
+	return r.Outputs((*Outputs)(c))
 }
 
-// Claim checks that the call may write to the caller's memory.
-func (o *Operator) Claim(memory footprint.Span) error {
-	o.claims = append(o.claims, memory)
-	return o.CheckDestination(memory, memory)
-}
+var errPartsOverlap = errors.New("two parts of the destination share memory")
 
-// Run exchanges the values.
-func (o *Operator) Run() error {
-	g := o.Group
-	entry := commit.Call{Signature: o.signature, Length: o.length, InStep: g.step.open}
-	if o.mayRide && !g.step.open {
-		o.rides, o.landing = true, o.Result(0)
-		kept := g.wave.nextKept(len(o.landing))
-		o.Output(0, kept)
-		err := g.vote(o.ctx, entry, o.plan, &o.values, kept)
-		if err == nil {
-			copy(o.landing, kept)
+func (c *call) exchange(ctx context.Context) error {
+	g := c.op.Group
+	entry := commit.Call{Signature: c.signature, Length: c.length, InStep: g.step.open}
+	if !c.piggybacked {
+		err := g.exchange(ctx, entry, c.plan, &c.exec, false)
+		if err == nil && len(c.written) > 1 && footprint.Collide(c.written) {
+			return errPartsOverlap
 		}
 		return err
 	}
-	if err := g.exchange(o.ctx, entry, o.plan, &o.values, false); err != nil {
-		return err
+	output := &c.exec.Values[plan.Out(0)]
+	if output.Size != c.length*c.exec.Unit {
+		return errors.New("the output of an allreduce must have the size of its input")
 	}
-	if len(o.claims) > 1 && footprint.Collide(o.claims) {
-		return errPartsOverlap
+	c.result, output.Data = output.Data, g.wave.nextBuffer(output.Size)
+	err := g.vote(ctx, entry, c.plan, &c.exec, output.Data)
+	if err == nil {
+		copy(c.result, output.Data)
 	}
-	return nil
+	return err
 }
+
+func (c *call) growValues() {
+	c.exec.Values = append(c.exec.Values, executor.Unknowns(c.used-len(c.exec.Values))...)
+}
+
+func (c *call) release() {
+	values := c.exec.Values[:c.used]
+	for i := range values {
+		values[i] = executor.Value{Size: executor.Unknown}
+	}
+	footprint.Truncate(&c.read, 0)
+	footprint.Truncate(&c.written, 0)
+	c.used, c.destination, c.piggybacked, c.result = 0, nil, false, nil
+}
+
+// Room and Fold make a call an executor.Store.
+func (c *call) Room(value, size int) ([]byte, error) {
+	if i := value / 2; value == plan.Out(i) && c.op.Room != nil {
+		return c.op.Room((*Outputs)(c), i, size)
+	}
+	return make([]byte, size), nil
+}
+
+func (c *call) Fold(left, right []byte) ([]byte, error) { return c.op.Fold(left, right) }

@@ -58,6 +58,7 @@ type Group struct {
 	// Nothing queues for it: calls that overlap have no order, and are refused.
 	turn  sync.Mutex
 	view  *View
+	call  call
 	wave  wave
 	step  step
 	state state

@@ -120,7 +120,7 @@ func (g *Group) handOver(ctx context.Context, links Links, pair *wire.Version, r
 		return nil, errBadVersion
 	}
 	p := view.planFor(plan.Spec{Collective: plan.Broadcast, Root: standbyRank})
-	call := &executor.Call{Values: slices.Repeat([]executor.Value{{Size: executor.Unknown}}, max(p.Values, plan.Out(0)+1)), Store: freshMemory{}}
+	call := &executor.Call{Values: executor.Unknowns(plan.Out(0) + 1), Store: freshMemory{}}
 	if rank == standbyRank {
 		call.Values[plan.In(0)].Set(data)
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/kernel"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/protocol/commit"
@@ -24,59 +23,58 @@ type Operator struct {
 	Root string
 	// Type and Reducer describe the values and how they combine.
 	Type, Reducer string
-	// Kernel reduces elements of Unit bytes. It is nil unless the reducer is a
-	// built-in one.
+	// Kernel reduces elements of Unit bytes, for a built-in reducer. For any other,
+	// Fold reduces two encoded values.
 	Kernel kernel.Func
 	Unit   int
-	Store  Store
-	// Flaw, if set, is why the operator cannot be called.
-	Flaw error
+	Fold   func(left, right []byte) ([]byte, error)
+	// Room returns memory for the i-th output when its size arrives. If Room is nil, that is new memory.
+	Room func(out *Outputs, i, size int) ([]byte, error)
+	// Decode, unless it is nil, uses the outputs. It runs before the vote, so it may still fail the step.
+	Decode func(out *Outputs) error
+	// InitErr, if set, is why the operator cannot be called.
+	InitErr error
 
-	// builtIn: the library's own, which a driver need not declare.
-	builtIn bool
-	binding
-	call
-}
-
-// A Store is the typed side of an operator.
-type Store interface {
-	executor.Store
-	// Forget follows every call.
-	Forget()
+	// internal: the library's own, which a driver need not declare.
+	internal bool
+	binding  Binding
 }
 
 // A Role is the part that a member takes in a call.
 type Role uint8
 
-// The roles. The last two are the two sides of Send and Receive.
+// With Alike every member makes the same call. The others are the two sides of Send and Receive.
 const (
 	Alike Role = iota
 	AtRoot
 	AwayFromRoot
 )
 
-// A binding is what an operator has worked out for one version and role.
-type binding struct {
-	// View and RootRank are those of the call in progress.
+// A Binding is what an operator has worked out for one version and role.
+type Binding struct {
 	*View
 	RootRank  int
 	role      Role
 	signature *commit.Signature
-	mayRepeat bool
-	// The rest is for calls of this length.
-	length  int
-	plan    *plan.Plan
-	mayRide bool
+	// elastic: a member can go on after the loss of another.
+	elastic bool
+	// The rest is for calls with this many elements.
+	planLength int
+	plan       *plan.Plan
+	piggybacks bool
 }
 
-// IsRoot reports whether this member is the root of the call in progress.
-func (o *Operator) IsRoot() bool { return o.Rank == o.RootRank }
+// IsRoot reports whether this member is the root.
+func (b *Binding) IsRoot() bool { return b.Rank == b.RootRank }
+
+// RootApart reports whether the root only coordinates, and has no value or share of its own.
+func (b *Binding) RootApart() bool { return b.role != Alike }
 
 func (o *Operator) String() string { return fmt.Sprintf("%v %q", o.Collective, o.Name) }
 
 // where names the operator in an error, if the program knows of it.
 func (o *Operator) where() any {
-	if o.builtIn {
+	if o.internal {
 		return "the shared state"
 	}
 	return o
@@ -90,7 +88,7 @@ func (o *Operator) RootID() string {
 
 func (o *Operator) declaration(v *View) *wire.Operator {
 	declared := v.version.Rules.GetOperators()
-	if i := slices.IndexFunc(declared, func(d *wire.Operator) bool { return d.Name == o.Name }); i >= 0 && !o.builtIn {
+	if i := slices.IndexFunc(declared, func(d *wire.Operator) bool { return d.Name == o.Name }); i >= 0 && !o.internal {
 		return declared[i]
 	}
 	return nil
@@ -98,10 +96,11 @@ func (o *Operator) declaration(v *View) *wire.Operator {
 
 // bind checks that the operator can be called in this role, and finds its root.
 func (o *Operator) bind(v *View, role Role) error {
-	if err := cmp.Or(o.Flaw, text.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
+	if err := cmp.Or(o.InitErr, text.CheckName("operator's name", o.Name), o.checkDeclared(v)); err != nil {
 		return err
 	}
-	b := binding{View: v, role: role, mayRepeat: o.Group.isElastic(v)}
+	config := &o.Group.config
+	b := Binding{View: v, role: role, elastic: config.Shared != nil || config.Stateless || int(v.version.Rules.GetMin()) < v.Size()}
 	signature := commit.Signature{Kind: o.Collective.String(), Name: o.Name, Type: o.Type, Reducer: o.Reducer}
 	if named := cmp.Or(o.declaration(v).GetRoot(), o.Root); o.Collective.Rooted() {
 		var err error
@@ -125,7 +124,7 @@ func (o *Operator) bind(v *View, role Role) error {
 
 func (o *Operator) checkDeclared(v *View) error {
 	all, d := v.version.Rules.GetOperators(), o.declaration(v)
-	if d == nil && len(all) > 0 && !o.builtIn {
+	if d == nil && len(all) > 0 && !o.internal {
 		var names []string
 		for _, other := range all {
 			names = append(names, other.Name)
@@ -157,7 +156,7 @@ func (o *Operator) findRoot(v *View, named string) (int, error) {
 
 func (o *Operator) wrongRole(role Role, root string) error {
 	called, due := "Receive", "Send"
-	if rootSends := o.Collective == plan.Broadcast || o.Collective == plan.Scatter; rootSends == (role == AtRoot) {
+	if o.Collective.RootSends() == (role == AtRoot) {
 		called, due = due, called
 	}
 	id := o.Group.id
@@ -167,17 +166,13 @@ func (o *Operator) wrongRole(role Role, root string) error {
 
 // choosePlan prepares for calls with so many elements.
 func (o *Operator) choosePlan(length int) {
-	elementWise, size := o.Collective == plan.AllReduce && o.Kernel != nil, length*o.Unit
-	o.length, o.mayRide = length, elementWise && size <= maxRider
-	o.plan = o.planFor(plan.Spec{
+	b, elementWise := &o.binding, length != commit.AnyLength
+	b.planLength, b.piggybacks = length, elementWise && o.Collective.Piggybacks(length*o.Unit)
+	b.plan = b.planFor(plan.Spec{
 		Collective: o.Collective,
-		Root:       o.RootRank,
-		RootApart:  o.role != Alike,
-		Ordered:    o.Reducer != "" && o.Kernel == nil,
-		Large:      elementWise && plan.IsLarge(size),
+		Root:       b.RootRank,
+		RootApart:  b.RootApart(),
+		Ordered:    o.Fold != nil,
+		Large:      elementWise && o.Collective.IsLarge(length*o.Unit),
 	})
-	if n := max(o.plan.Values, plan.Out(0)+1); n != len(o.values.Values) {
-		values := slices.Repeat([]executor.Value{{Size: executor.Unknown}}, n)
-		o.values = executor.Call{Values: values, Kernel: o.Kernel, Unit: o.Unit, Store: o.Store}
-	}
 }

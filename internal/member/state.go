@@ -34,6 +34,7 @@ type state struct {
 	read footprint.Ranges
 }
 
+// survey finds the memory of the shared state, which no call may write to.
 func (s *state) survey(shared *Shared) {
 	if shared != nil {
 		s.spans, s.whole = footprint.Walk(s.spans[:0], shared.Pointer)
@@ -60,42 +61,42 @@ func (g *Group) shareState(ctx context.Context) error {
 	if shared == nil {
 		return g.conclude(ctx, entryCall)
 	}
+	var (
+		data    []byte
+		install func()
+	)
+	adopt := true
 	broadcast := &Operator{
-		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader,
-		Type: shared.Type, Store: freshMemory{}, builtIn: true,
+		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader, Type: shared.Type, internal: true,
+		Decode: func(out *Outputs) (err error) {
+			if !out.IsRoot() {
+				data = out.Bytes(0)
+			}
+			if adopt {
+				install, err = shared.Prepare(data, g.View() == nil)
+			}
+			return err
+		},
 	}
-	var install func()
-	err := broadcast.makeCall(ctx, Alike, func() error {
-		broadcast.Plan(AnyLength)
-		var data []byte
-		adopt := true
-		if broadcast.IsRoot() {
-			var err error
-			if data, adopt, err = g.leadersState(); err != nil {
-				return err
-			}
-			if err := broadcast.Input(0, data); err != nil {
-				return err
-			}
+	err := broadcast.run(ctx, &Request{Inputs: func(in *Inputs) (err error) {
+		if !in.IsRoot() {
+			return nil
 		}
-		err := broadcast.Run()
-		if !broadcast.IsRoot() {
-			data = broadcast.Result(0)
+		if data, adopt, err = g.leadersState(); err != nil {
+			return err
 		}
-		if err == nil && adopt {
-			install, err = shared.Prepare(data, g.View() == nil)
-		}
-		return err
-	})
+		return in.Set(0, data)
+	}})
+	// The group's call still points to the operator, which must not keep the encoded state alive.
+	broadcast.Decode = nil
 	if err == nil && install != nil {
 		install()
 	}
 	return err
 }
 
-// freshMemory is the Store of a call on plain bytes.
+// freshMemory is the executor.Store of a plan that runs outside any call.
 type freshMemory struct{}
 
-func (freshMemory) Forget()                          {}
 func (freshMemory) Room(_, size int) ([]byte, error) { return make([]byte, size), nil }
 func (freshMemory) Fold(_, _ []byte) ([]byte, error) { return nil, errors.ErrUnsupported }

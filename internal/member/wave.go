@@ -2,17 +2,12 @@ package member
 
 import (
 	"context"
-	"slices"
 
 	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/protocol/commit"
 )
-
-// maxRider is the size in bytes of the largest value that rides in a wave.
-// Every member's report on a cut carries a copy to the driver.
-const maxRider = 8 << 10
 
 // The calls that are waves and nothing more.
 var (
@@ -25,25 +20,28 @@ var (
 
 // A wave is an allreduce: when a member has its result, all have taken part.
 type wave struct {
-	plan    *plan.Plan
-	nothing executor.Call
-	// kept holds riding values in turn: the last committed one must stay whole
-	// while the next is summed.
-	kept [2][]byte
-	next int
+	plan  *plan.Plan
+	empty executor.Call
+	// buffers hold piggybacked values in turn: the last committed one must stay
+	// intact while the next is summed.
+	buffers [2][]byte
+	next    int
 }
 
 func (w *wave) init() {
-	w.nothing = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
+	w.empty = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
 }
 
-func (w *wave) nextKept(size int) []byte {
+func (w *wave) nextBuffer(size int) []byte {
 	w.next = 1 - w.next
-	w.kept[w.next] = slices.Grow(w.kept[w.next][:0], size)[:size]
-	return w.kept[w.next]
+	if len(w.buffers[w.next]) < size {
+		w.buffers[w.next] = make([]byte, size)
+	}
+	return w.buffers[w.next][:size]
 }
 
-// exchange records a call and runs its plan. A vote that succeeds has yet to leave the call.
+// exchange records a call and runs its plan. After a vote that succeeds, the caller must
+// call leaveCall, which saves taking the mutex once more.
 func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, voting bool) error {
 	g.joined = false
 	var notice uint32
@@ -70,14 +68,14 @@ func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, v
 	return err
 }
 
-// vote runs a step's wave, and commits the step with the value that rode in it.
-func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, rider []byte) error {
+// vote runs a step's wave, and commits the step with the value that was piggybacked on it.
+func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, value []byte) error {
 	if err := g.exchange(ctx, entry, p, values, true); err != nil {
 		return err
 	}
 	g.mu.Lock()
 	g.leaveCall()
-	ok := g.core.Commit(rider, values.Header.Notice)
+	ok := g.core.Commit(value, values.Header.Notice)
 	first := g.core.Work().Steps == 1
 	g.publish()
 	g.mu.Unlock()
@@ -102,23 +100,25 @@ func (g *Group) commit(ctx context.Context, as *commit.Signature) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return g.vote(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.nothing, nil)
+	return g.vote(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.empty, nil)
 }
 
-// meet is a wave that commits nothing.
-func (g *Group) meet(ctx context.Context, as *commit.Signature) error {
-	return g.exchange(ctx, commit.Call{Signature: as, InStep: true}, g.wave.plan, &g.wave.nothing, false)
+// synchronize is a wave that commits nothing.
+func (g *Group) synchronize(ctx context.Context, as *commit.Signature) error {
+	return g.exchange(ctx, commit.Call{Signature: as, InStep: true}, g.wave.plan, &g.wave.empty, false)
 }
 
-// follow comes after every call that is not its own commit.
-func (g *Group) follow(ctx context.Context) error {
+// afterCall follows every call that is not its own wave. It commits a lone call. In a long
+// step it now and then checks the calls so far, which bounds the record that a member keeps.
+func (g *Group) afterCall(ctx context.Context) error {
 	if !g.step.open {
 		return g.commit(ctx, endOfStep)
 	}
-	if g.step.unconfirmed++; g.step.unconfirmed < commit.MaxTrace-1 {
+	g.step.unconfirmed++
+	if g.step.unconfirmed < commit.MaxTrace-1 {
 		return nil
 	}
-	if err := g.meet(ctx, confirmCall); err != nil {
+	if err := g.synchronize(ctx, confirmCall); err != nil {
 		return err
 	}
 	g.step.unconfirmed = 0
@@ -142,10 +142,10 @@ func (g *Group) Barrier(ctx context.Context) error {
 	}
 	err := ctx.Err()
 	if err == nil {
-		err = g.meet(ctx, barrierCall)
+		err = g.synchronize(ctx, barrierCall)
 	}
 	if err == nil {
-		err = g.follow(ctx)
+		err = g.afterCall(ctx)
 	}
 	if err == nil {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 	"time"
 
 	"github.com/copse/copse/internal/datapath/kernel"
@@ -23,6 +24,9 @@ type Value struct {
 	Data []byte
 	Size int
 }
+
+// Unknowns returns n values of unknown size.
+func Unknowns(n int) []Value { return slices.Repeat([]Value{{Size: Unknown}}, n) }
 
 // Set makes data the value.
 func (v *Value) Set(data []byte) { v.Data, v.Size = data, len(data) }

@@ -1,0 +1,136 @@
+package member
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+
+	"github.com/copse/copse/internal/datapath/executor"
+	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/member/undo"
+	"github.com/copse/copse/internal/protocol/commit"
+)
+
+// A step that fails is undone, so that it starts from the same values when it is
+// repeated. This file takes a request's memory, and decides what to refuse or save for that.
+
+// Inputs takes the bytes that a call sends. It is valid only in Request.Inputs.
+type Inputs call
+
+// Set makes data the i-th input. It must not change until the call returns.
+func (in *Inputs) Set(i int, data []byte) error {
+	if len(data) > link.MaxSize {
+		return fmt.Errorf("a value has %d bytes, and the limit is %d", len(data), link.MaxSize)
+	}
+	in.used = max(in.used, plan.In(i)+1)
+	if in.used > len(in.exec.Values) {
+		(*call)(in).growValues()
+	}
+	in.exec.Values[plan.In(i)].Set(data)
+	if in.exec.Kernel != nil {
+		// Unit is a power of two, and shifting is cheaper than dividing.
+		in.length = max(in.length, 0) + len(data)>>bits.TrailingZeros(uint(in.exec.Unit))
+	}
+	in.Protect(footprint.Of(data))
+	return nil
+}
+
+// Protect adds memory that an input was encoded from to what no output may overlap.
+func (in *Inputs) Protect(memory footprint.Span) {
+	in.read = append(in.read, memory)
+	if g := in.op.Group; g.step.open && (*Outputs)(in).MayRepeat() {
+		g.state.read.Add(memory)
+	}
+}
+
+// Outputs takes the memory for a call's results. It is valid only in Request.Outputs,
+// and in the operator's Room and Decode.
+type Outputs call
+
+// Set gives the i-th output its memory, and so its size. An element-wise allreduce needs
+// that. Any other output can wait for the operator's Room until its size has arrived.
+func (out *Outputs) Set(i int, memory []byte) { out.exec.Values[:out.used][plan.Out(i)].Set(memory) }
+
+// Bytes returns the i-th output.
+func (out *Outputs) Bytes(i int) []byte { return out.exec.Values[plan.Out(i)].Data }
+
+// SetDestination leaves the caller's variable for the operator's Room and Decode.
+func (out *Outputs) SetDestination(pointer any) { out.destination = pointer }
+
+// Destination returns that variable, or nil.
+func (out *Outputs) Destination() any { return out.destination }
+
+// ReducedSize returns the size of the inputs of an element-wise reduction, and
+// otherwise [UnknownSize].
+func (out *Outputs) ReducedSize() int {
+	if out.length == commit.AnyLength {
+		return UnknownSize
+	}
+	return out.length * out.exec.Unit
+}
+
+// UnknownSize is the size of a result that has yet to arrive.
+const UnknownSize = executor.Unknown
+
+var (
+	errOverwritesInput = errors.New("the destination overlaps the input, which a retry would need unchanged; use another variable")
+	errOverwritesState = errors.New("the destination is part of the shared state, which may change only after a commit; use another variable")
+)
+
+// CheckReplace checks that the call may replace a variable. That loses what the
+// variable refers to, even if none of that memory is written.
+func (out *Outputs) CheckReplace(variable, referent footprint.Span) error {
+	switch {
+	case variable.Overlaps(out.op.Group.state.spans...):
+		return errOverwritesState
+	case referent.Overlaps(out.read...):
+		return errOverwritesInput
+	}
+	return nil
+}
+
+// Claim checks that the call may write to the caller's memory.
+func (out *Outputs) Claim(memory footprint.Span) error {
+	out.written = append(out.written, memory)
+	return out.CheckReplace(memory, memory)
+}
+
+// Undo returns the log in which the call must save a variable before changing it.
+func (out *Outputs) Undo() *undo.Log { return &out.op.Group.state.overwritten }
+
+// MayRepeat reports whether the program is one that repeats a step, and so whether
+// the call saves numeric destinations. A fixed group's Steps and lone calls do not.
+func (out *Outputs) MayRepeat() bool { return out.elastic || out.op.Group.step.inRound }
+
+// maxAlwaysSaved is the size in bytes up to which saving a destination costs too
+// little to look for reasons not to.
+const maxAlwaysSaved = 64 << 10
+
+// Overwrite is Claim, and also saves what may be needed again. The first inUse bytes
+// are the destination's old value, and the others its spare capacity.
+func (out *Outputs) Overwrite(memory []byte, inUse int) error {
+	span := footprint.Of(memory)
+	if err := out.Claim(span); err != nil {
+		return err
+	}
+	g := out.op.Group
+	switch {
+	case !out.MayRepeat(), out.piggybacked: // a piggybacked result is written only after the commit
+		return nil
+	case len(memory) <= maxAlwaysSaved, g.mayHideState():
+	case !g.step.open:
+		return nil // no body has read it, and it is apart from the input
+	case !g.state.read.Overlap(span):
+		memory = memory[:min(inUse, len(memory))]
+	}
+	out.Undo().SaveBytes(memory)
+	return nil
+}
+
+// mayHideState reports whether a destination could be part of the shared state although
+// Claim accepts it. Only in a Round is the survey of the state sure to be fresh.
+func (g *Group) mayHideState() bool {
+	return g.config.Shared != nil && (!g.state.whole || !g.step.inRound)
+}
