@@ -35,7 +35,7 @@ var errFinished = errors.New("the task has finished")
 
 func (t *Task) newMember(group string, options []JoinOption) (*member.Group, error) {
 	c := member.Config{
-		Name: group, Control: t.control, Network: member.NetworkAt(t.endpoint), Clock: member.SystemClock{},
+		Name: group, Control: t.control, Network: t.endpoint, Clock: member.SystemClock{},
 		Patience: t.config.Patience, Observer: t.observer, Log: t.config.Log,
 		Contributed: t.reporter.wake,
 	}

@@ -32,7 +32,7 @@ import (
 // A Task is one incarnation of a task id. Its methods are safe for concurrent use.
 type Task struct {
 	config   Config
-	endpoint *link.Endpoint
+	endpoint *member.Endpoint
 	gossip   *gossip.Node // nil without a driver
 	control  *control.Client
 	observer *injector
@@ -86,10 +86,10 @@ func connect(ctx context.Context, c Config, stopWork context.CancelCauseFunc) (*
 		config: c, observer: &injector{Observer: member.ObserverIn(ctx)}, logQueue: logQueue, stopWork: stopWork, reporter: newReporter(),
 		groups: map[string]*member.Group{}, checkpoints: map[string]*checkpoint.File{}, leftIn: map[string]uint64{}, usage: newUsage(),
 	}
-	links := link.Config{ID: c.ID, Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
+	links := link.Config{Incarnation: mathrand.Uint64(), Kind: kind, Plaintext: c.Plaintext, Site: site, Key: keys.Link, Log: c.Log}
 	if c.Driver == "" {
 		links.Site = network.Loopback
-		if t.endpoint, err = link.Listen(links); err == nil {
+		if t.endpoint, err = member.Listen(c.ID, links); err == nil {
 			t.control = control.Local(links.Incarnation, commit.Solo(t.endpoint.Peer()), c.Log)
 		}
 	} else {
@@ -108,7 +108,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 	c := t.config
 	introduce := func(local netip.Addr) (hello *wire.Peer, err error) {
 		links.Site = links.Site.Or(local)
-		if t.endpoint, err = link.Listen(links); err != nil {
+		if t.endpoint, err = member.Listen(c.ID, links); err != nil {
 			return nil, err
 		}
 		t.gossip, err = gossip.Start(gossip.Config{Job: c.Job, Key: keys.Gossip, Incarnation: links.Incarnation, Site: links.Site, Log: c.Log})

@@ -8,8 +8,10 @@ import (
 	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/control"
+	"github.com/copse/copse/topology"
 )
 
 // A member does all its I/O through these interfaces, so that the simulator can run it.
@@ -46,7 +48,7 @@ type Links interface {
 	// Seat returns the number by which other members reach these links.
 	Seat() uint64
 	// Begin frees the links of earlier versions, and turns to this one.
-	Begin(version *wire.Version, rank int, place executor.Place)
+	Begin(version *wire.Version, rank int, place wait.Place)
 	// Run carries out a plan, and Totals says what all runs have done.
 	Run(ctx context.Context, p *plan.Plan, call *executor.Call) error
 	Totals() executor.Totals
@@ -73,15 +75,34 @@ func (SystemClock) WithDeadline(parent context.Context, deadline time.Time) (con
 	return context.WithDeadline(parent, deadline)
 }
 
-// NetworkAt returns the Network of a real task.
-func NetworkAt(e *link.Endpoint) Network { return endpoint{e} }
+// An Endpoint is the Network of a real task.
+type Endpoint struct {
+	*link.Endpoint
+	peer *wire.Peer
+}
 
-type endpoint struct{ *link.Endpoint }
+// Listen opens the endpoint of the task with that id.
+func Listen(id string, c link.Config) (*Endpoint, error) {
+	c.MaxRanks = topology.MaxMembers
+	e, err := link.Listen(c)
+	if err != nil {
+		return nil, err
+	}
+	a := e.Address()
+	return &Endpoint{e, &wire.Peer{
+		Id: id, Incarnation: c.Incarnation, Cores: uint32(wait.Cores()), FirstCore: uint32(wait.FirstCore()),
+		Host: a.Host, Address: a.TCP, LocalAddress: a.Local, Plaintext: a.Plaintext, AlwaysEncrypted: a.AlwaysEncrypted,
+	}}, nil
+}
 
-func (e endpoint) NewLinks(reportWait func(ranks []int)) Links {
+// Peer says who the task is, and how to reach it.
+func (e *Endpoint) Peer() *wire.Peer { return e.peer }
+
+// NewLinks starts to accept links for a new seat.
+func (e *Endpoint) NewLinks(reportWait func(ranks []int)) Links {
 	seat := rand.Uint64()
 	mesh := e.NewMesh(seat)
-	return &meshLinks{executor.New(mesh, reportWait), mesh, seat}
+	return &meshLinks{executor.New(mesh, wait.New(mesh, reportWait)), mesh, seat}
 }
 
 type meshLinks struct {
@@ -94,8 +115,15 @@ func (l *meshLinks) Seat() uint64        { return l.seat }
 func (l *meshLinks) Shut(version uint64) { l.mesh.Shut(version) }
 func (l *meshLinks) Close()              { l.mesh.Close() }
 
-func (l *meshLinks) Begin(version *wire.Version, rank int, place executor.Place) {
-	l.mesh.Begin(version, rank)
+func (l *meshLinks) Begin(version *wire.Version, rank int, place wait.Place) {
+	seats := make([]link.Seat, len(version.Seats))
+	for i, s := range version.Seats {
+		p := s.GetPeer()
+		seats[i] = link.Seat{Number: s.Number, Address: link.Address{
+			Host: p.GetHost(), TCP: p.GetAddress(), Local: p.GetLocalAddress(), Plaintext: p.GetPlaintext(), AlwaysEncrypted: p.GetAlwaysEncrypted(),
+		}}
+	}
+	l.mesh.Begin(version.Number, seats, rank)
 	l.Executor.Begin(place)
 }
 

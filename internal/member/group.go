@@ -12,8 +12,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
+	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -229,7 +229,7 @@ func (g *Group) reportWait(ranks []int) {
 		g.core.Wait(ids)
 		g.activity.waitingSince = time.Time{}
 		if len(ids) > 0 {
-			g.activity.waitingSince = time.Now().Add(-executor.LongWait)
+			g.activity.waitingSince = time.Now().Add(-wait.Long)
 		}
 	})
 }

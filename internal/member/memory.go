@@ -51,7 +51,7 @@ type Outputs call
 
 // Set gives the i-th output its memory, and so its size. An element-wise allreduce needs
 // that. Any other output can wait for the operator's Room until its size has arrived.
-func (out *Outputs) Set(i int, memory []byte) { out.exec.Values[:out.used][plan.Out(i)].Set(memory) }
+func (out *Outputs) Set(i int, memory []byte) { out.exec.Values[plan.Out(i)].Set(memory) }
 
 // Bytes returns the i-th output.
 func (out *Outputs) Bytes(i int) []byte { return out.exec.Values[plan.Out(i)].Data }

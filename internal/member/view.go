@@ -3,8 +3,8 @@ package member
 import (
 	"slices"
 
-	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
@@ -16,7 +16,7 @@ type View struct {
 
 	version *wire.Version
 	group   plan.Group
-	place   executor.Place
+	place   wait.Place
 	plans   map[plan.Spec]*plan.Plan // for the holder of the turn
 }
 
@@ -41,7 +41,7 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 	for rank, s := range version.Seats {
 		count := max(int(s.Peer.GetCores()), 1)
 		if rank == v.Rank {
-			v.place = executor.Place{Index: sharing[coresOf(rank)], Cores: count}
+			v.place = wait.Place{Index: sharing[coresOf(rank)], Cores: count}
 		}
 		sharing[coresOf(rank)]++
 		v.group.MembersPerCore = max(v.group.MembersPerCore, (sharing[coresOf(rank)]+count-1)/count)

@@ -10,6 +10,7 @@ import (
 	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/protocol/wire"
 )
@@ -79,7 +80,7 @@ func (l *links) Seat() uint64            { return l.seat }
 func (l *links) Totals() executor.Totals { return executor.Totals{} }
 func (l *links) Close()                  { l.Shut(link.AllVersions) }
 
-func (l *links) Begin(version *wire.Version, rank int, _ executor.Place) {
+func (l *links) Begin(version *wire.Version, rank int, _ wait.Place) {
 	l.version, l.rank = version, rank
 	if l.isHandover() {
 		return
@@ -209,7 +210,7 @@ func (l *links) receive(ctx context.Context, rank int, want link.Header, peers [
 	// A substitute dials, and so learns of a standby's death.
 	gone := func() bool { return p.closed || l.isBroken(rank) || l.isHandover() && l.peerAt(rank).dead }
 	ready := func() bool { return len(p.frames) > 0 || gone() || l.isShut() || ctx.Err() != nil }
-	if !l.wait(executor.LongWait, ready) {
+	if !l.wait(wait.Long, ready) {
 		l.reportTo([]int{rank})
 		for !l.wait(time.Minute, ready) {
 			continue

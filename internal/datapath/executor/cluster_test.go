@@ -14,7 +14,7 @@ import (
 	"github.com/copse/copse/internal/datapath/kernel"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
-	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/transport/network"
 	"github.com/copse/copse/topology"
 )
@@ -30,14 +30,25 @@ func eachKind(t *testing.T, test func(*testing.T, network.LinkKind)) {
 
 type member struct {
 	*executor.Executor
-	mesh *link.Mesh
-	held chan []int
+	mesh    *link.Mesh
+	links   *links
+	reports chan []int
 }
+
+// links can have a member wait as if it had a process to itself, which is how tasks run outside tests.
+type links struct {
+	*link.Mesh
+	alone bool
+}
+
+func (l *links) SharesProcess() bool { return !l.alone }
 
 // A cluster is a group whose members are all in this process.
 type cluster struct {
 	group   plan.Group
-	version *wire.Version
+	version uint64
+	seats   []link.Seat
+	cores   int
 	members []member
 }
 
@@ -48,7 +59,7 @@ func newCluster(t *testing.T, kind network.LinkKind, size int) *cluster {
 func listen(t *testing.T, kind network.LinkKind, size int) (endpoints []*link.Endpoint) {
 	for range size {
 		// The incarnation names a socket, which other processes can see.
-		e, err := link.Listen(link.Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback})
+		e, err := link.Listen(link.Config{Incarnation: rand.Uint64(), MaxRanks: size, Kind: kind, Site: network.Loopback})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -59,24 +70,25 @@ func listen(t *testing.T, kind network.LinkKind, size int) (endpoints []*link.En
 }
 
 func join(t *testing.T, endpoints []*link.Endpoint) *cluster {
-	c := &cluster{version: &wire.Version{}}
+	c := &cluster{cores: 2}
 	c.group.Topology = &topology.Topology{Members: make([]topology.Member, len(endpoints))}
 	for _, e := range endpoints {
-		m := member{mesh: e.NewMesh(1), held: make(chan []int, 1024)}
+		m := member{mesh: e.NewMesh(1), reports: make(chan []int, 1024)}
+		m.links = &links{Mesh: m.mesh}
 		t.Cleanup(m.mesh.Close)
-		m.Executor = executor.New(m.mesh, func(peers []int) { m.held <- slices.Clone(peers) })
+		m.Executor = executor.New(m.mesh, wait.New(m.links, func(peers []int) { m.reports <- slices.Clone(peers) }))
 		c.members = append(c.members, m)
-		c.version.Seats = append(c.version.Seats, &wire.Seat{Number: 1, Peer: e.Peer()})
+		c.seats = append(c.seats, link.Seat{Number: 1, Address: e.Address()})
 	}
 	c.nextVersion()
 	return c
 }
 
 func (c *cluster) nextVersion() {
-	c.version = &wire.Version{Number: c.version.Number + 1, Seats: c.version.Seats}
+	c.version++
 	for rank, m := range c.members {
-		m.mesh.Begin(c.version, rank)
-		m.Begin(executor.Place{Index: rank, Members: len(c.members), Cores: 2})
+		m.mesh.Begin(c.version, c.seats, rank)
+		m.Begin(wait.Place{Index: rank, Members: len(c.members), Cores: c.cores})
 	}
 }
 
@@ -155,8 +167,4 @@ func (s *store) Room(value, size int) ([]byte, error) {
 
 func (s *store) Fold(left, right []byte) ([]byte, error) {
 	return slices.Concat(left, right), s.foldErr
-}
-
-func unknowns(n int) []executor.Value {
-	return slices.Repeat([]executor.Value{{Size: executor.Unknown}}, n)
 }

@@ -5,23 +5,24 @@ import (
 
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 )
 
 const (
-	// promptly is less than a packet costs.
+	// promptly is a delay that is shorter than the time to send a packet.
 	promptly = 3 * time.Microsecond
 	// harmless is a delay that an interrupt or another task's turn may cause.
 	harmless = 200 * time.Microsecond
-	// A wrong guess can cost as much as thousands of right ones save, so each makes
-	// the streak that it takes this many times longer.
-	caution = 8
+	// A wrong guess can cost as much as thousands of right ones save, so each one
+	// multiplies the streak that corking needs by this.
+	streakFactor = 8
 )
 
 // A cork lets a call's last frame share a packet with the step's next, which is
 // most often the vote. Nobody can tell whether a body will end or compute first,
 // so it goes by what has followed the same call so far.
 type cork struct {
-	habits [16]habit
+	histories [16]history
 
 	// The last call ended with a frame on this link, unless it is nil.
 	link   link.Corker
@@ -31,38 +32,39 @@ type cork struct {
 	corked bool
 }
 
-// A habit is what is known of one call.
-type habit struct {
+// A history is what has followed one call so far.
+type history struct {
 	signature uint64
 	// streak counts the times in a row that another frame followed at once.
 	streak, needed int
 }
 
-func (c *cork) habit() *habit {
-	h := &c.habits[c.header.Signature%uint64(len(c.habits))]
+func (c *cork) history() *history {
+	h := &c.histories[c.header.Signature%uint64(len(c.histories))]
 	if h.signature != c.header.Signature || h.needed == 0 {
-		*h = habit{signature: c.header.Signature, needed: max(h.needed, caution)}
+		*h = history{signature: c.header.Signature, needed: max(h.needed, streakFactor)}
 	}
 	return h
 }
 
-// before precedes each attempt to send a call's last frame.
+// before must precede each attempt to send a call's last frame.
 func (c *cork) before(l link.Corker, peer int, header *link.Header) {
 	c.link, c.peer, c.header = l, peer, *header
-	h := c.habit()
-	if c.corked = h.streak >= h.needed; c.corked {
+	h := c.history()
+	c.corked = h.streak >= h.needed
+	if c.corked {
 		l.Cork()
 	}
 }
 
-// next learns from the call that follows, and frees a frame that it leaves waiting.
+// next learns from the call that follows, and flushes a corked frame that no other will follow.
 func (c *cork) next(p *plan.Plan, header *link.Header) {
 	joins := len(p.Sends) > 0 && p.Sends[0].Peer == c.peer && p.Sends[0].After == 0
-	switch h, delay := c.habit(), now()-c.sent; {
+	switch h, delay := c.history(), wait.Now()-c.sent; {
 	case joins && header.Step == c.header.Step && delay < promptly:
 		h.streak++
 	case c.corked && delay > harmless:
-		h.streak, h.needed = 0, caution*h.needed
+		h.streak, h.needed = 0, streakFactor*h.needed
 	default:
 		h.streak = 0
 	}

@@ -6,12 +6,13 @@ import (
 
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 )
 
-type bottle struct{ log string }
+type corkLog struct{ log string }
 
-func (b *bottle) Cork()   { b.log += "cork " }
-func (b *bottle) Uncork() { b.log += "uncork " }
+func (b *corkLog) Cork()   { b.log += "cork " }
+func (b *corkLog) Uncork() { b.log += "uncork " }
 
 func TestCorkGoesByWhatHasFollowed(t *testing.T) {
 	const peer = 3
@@ -26,19 +27,19 @@ func TestCorkGoesByWhatHasFollowed(t *testing.T) {
 	}{
 		{times: 100, next: vote, nextStep: 1}, // a vote must never wait for the next step
 		{times: 100, next: vote, late: true},
-		{times: caution, next: vote},
+		{times: streakFactor, next: vote},
 		{times: 3, next: vote, want: "cork "},
 		{times: 1, next: other, want: "cork uncork "},
-		{times: caution, next: vote},
+		{times: streakFactor, next: vote},
 		{times: 1, next: vote, late: true, want: "cork "},
-		{times: caution * caution, next: vote},
+		{times: streakFactor * streakFactor, next: vote},
 		{times: 1, next: vote, want: "cork "},
 	} {
 		for range turn.times {
-			var b bottle
+			var b corkLog
 			c.before(&b, peer, &link.Header{})
-			if c.sent = now() + time.Hour; turn.late {
-				c.sent = now() - time.Hour
+			if c.sent = wait.Now() + time.Hour; turn.late {
+				c.sent = wait.Now() - time.Hour
 			}
 			if c.next(turn.next, &link.Header{Step: turn.nextStep}); b.log != turn.want {
 				t.Fatalf("turn %d: got %q, want %q", i, b.log, turn.want)

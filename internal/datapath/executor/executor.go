@@ -13,6 +13,7 @@ import (
 	"github.com/copse/copse/internal/datapath/kernel"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 )
 
 // Unknown is the size of a value that has yet to arrive.
@@ -31,7 +32,7 @@ func Unknowns(n int) []Value { return slices.Repeat([]Value{{Size: Unknown}}, n)
 // Set makes data the value.
 func (v *Value) Set(data []byte) { v.Data, v.Size = data, len(data) }
 
-// A Store is the typed side of a call.
+// A Store supplies what a plan cannot: memory for results, and the user's function.
 type Store interface {
 	// Room returns memory for a value whose size has just become known.
 	Room(value, size int) ([]byte, error)
@@ -84,7 +85,8 @@ func (e *MismatchError) Error() string { return fmt.Sprintf("rank %d made anothe
 // are in mid-frame, and good for nothing until the next version.
 type Executor struct {
 	mesh    *link.Mesh
-	waiter  waiter
+	waiter  *wait.Waiter
+	totals  Totals
 	cork    cork
 	scratch [][]byte
 
@@ -98,21 +100,27 @@ type Executor struct {
 	dst, src []byte // what is left of its op
 }
 
-// New returns an executor for the mesh's links. It calls held with the ranks
-// that it has waited on for a second, and with nil when that wait is over.
-func New(mesh *link.Mesh, held func(peers []int)) *Executor {
-	return &Executor{mesh: mesh, waiter: waiter{mesh: mesh, held: held}}
+// New returns an executor for the mesh's links, and a waiter on them.
+func New(mesh *link.Mesh, waiter *wait.Waiter) *Executor {
+	return &Executor{mesh: mesh, waiter: waiter}
 }
 
 // Begin turns to a new version's links.
-func (e *Executor) Begin(p Place) { e.waiter.place, e.cork.link = p, nil }
+func (e *Executor) Begin(p wait.Place) { e.waiter.Place, e.cork.link = p, nil }
+
+// Totals say what an executor has done.
+type Totals struct {
+	// Sent and Received count the bytes of payloads.
+	Sent, Received uint64
+	Time           time.Duration
+}
 
 // Totals returns what the executor has done in the calls that are over.
-func (e *Executor) Totals() Totals { return e.waiter.meter.Totals }
+func (e *Executor) Totals() Totals { return e.totals }
 
 // Run carries out the plan. It keeps no reference to the call's memory.
 func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) (err error) {
-	e.waiter.meter.begin()
+	e.waiter.BeginCall()
 	if e.cork.link != nil {
 		e.cork.next(p, &c.Header)
 	}
@@ -128,15 +136,27 @@ func (e *Executor) Run(ctx context.Context, p *plan.Plan, c *Call) (err error) {
 	e.call, e.window, e.inFrame = c, cmp.Or(p.Window, link.MaxSize), false
 	for e.offset = 0; err == nil; e.offset += e.window {
 		e.unfinished = false
-		if err = e.pass(ctx, p); err != nil || !e.unfinished {
+		err = e.pass(ctx, p)
+		if err != nil || !e.unfinished {
 			break
 		}
-		err = e.waiter.interrupted(ctx)
+		err = e.interrupted(ctx)
 	}
 	e.call, e.dst, e.src = nil, nil, nil
-	e.waiter.progress()
-	e.waiter.meter.end()
+	e.waiter.Progress()
+	e.totals.Time += e.waiter.EndCall()
 	return err
+}
+
+// interrupted returns why a wait for some ranks must end, if it must.
+func (e *Executor) interrupted(ctx context.Context, ranks ...int) error {
+	if e.mesh.Stopped() {
+		return ErrStopped
+	}
+	if err := ctx.Err(); err != nil {
+		return &WaitError{wait.Ranks(ranks...), err}
+	}
+	return nil
 }
 
 // open waits until there is a link to each of the peers.
@@ -152,24 +172,29 @@ func (e *Executor) open(ctx context.Context, peers []int) error {
 				missing = append(missing, peer)
 			}
 		}
-		if peers = missing; len(peers) == 0 {
-			e.waiter.progress()
+		peers = missing
+		if len(peers) == 0 {
+			e.waiter.Progress()
 			return nil
 		}
-		if err := e.waiter.awaitLinks(ctx, peers); err != nil {
+		// The signal of a shut may have gone to an earlier call, so this looks first too.
+		if e.interrupted(ctx) == nil {
+			e.waiter.AwaitLinks(ctx, peers)
+		}
+		if err := e.interrupted(ctx, peers...); err != nil {
 			return err
 		}
 	}
 }
 
-// siblingTime is for the other links of a call to fail, once one has.
-const siblingTime = 20 * time.Millisecond
+// otherFailuresTime is how long the other links of a call get to fail, once one has.
+const otherFailuresTime = 20 * time.Millisecond
 
 // failedToOpen explains a link that did not open. If those to other peers fail as
 // well, that tells the driver which end is at fault.
 func (e *Executor) failedToOpen(peer int, cause error, peers []int) error {
 	if len(peers) > 1 && !link.IsExhausted(cause) {
-		time.Sleep(siblingTime)
+		time.Sleep(otherFailuresTime)
 	}
 	failure := &LinkError{Peer: peer, Err: cause}
 	for _, other := range peers {
@@ -187,7 +212,7 @@ func (e *Executor) failedToOpen(peer int, cause error, peers []int) error {
 func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
 	sent, received := 0, 0
 	for sent < len(p.Sends) || received < len(p.Receives) {
-		from, to := nobody, nobody
+		from, to := wait.NoRank, wait.NoRank
 		if sent < len(p.Sends) && p.Sends[sent].After <= received {
 			op := &p.Sends[sent]
 			done, err := e.send(op, sent+1 == len(p.Sends) && received == len(p.Receives))
@@ -196,7 +221,7 @@ func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
 			}
 			if done {
 				sent++
-				e.waiter.progress()
+				e.waiter.Progress()
 				continue
 			}
 			to = op.Peer
@@ -209,14 +234,18 @@ func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
 			}
 			if done {
 				received++
-				e.waiter.progress()
+				e.waiter.Progress()
 				continue
 			}
 			from = op.Peer
 		}
-		if err := e.waiter.idle(ctx, from, to); err != nil {
+		if again := e.waiter.Spin(); again {
+			continue
+		}
+		if err := e.interrupted(ctx, from, to); err != nil {
 			return err
 		}
+		e.waiter.Pause(ctx, from, to)
 	}
 	return nil
 }
@@ -234,7 +263,7 @@ func (e *Executor) bytes(ref plan.Ref) []byte {
 	if n > e.window {
 		n, e.unfinished = e.window, true
 	}
-	e.waiter.meter.move(value.Size)
+	e.waiter.NoteValue(value.Size)
 	var window []byte
 	if ref.Scratch == 0 {
 		window = value.Data[e.offset : e.offset+n]

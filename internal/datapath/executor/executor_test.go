@@ -25,103 +25,40 @@ var noise = func() []byte {
 // input returns a rank's i-th input. Callers must not change it.
 func input(rank, i, size int) []byte { return noise[rank*1009+i*13:][:size] }
 
-// naive returns a rank's inputs and the outputs due to it, by value number.
-// size gives the size of the i-th value wherever sizes may differ.
+// naive returns a rank's inputs and the outputs that its contract is due, by value
+// number. size gives the i-th of the sizes that values may have.
 func naive(spec plan.Spec, members, me int, size func(i int) int) (ins, outs map[int][]byte) {
 	ins, outs = map[int][]byte{}, map[int][]byte{}
-	apart := func(rank int) bool { return spec.RootApart && rank == spec.Root }
-	reduced := func(i int) []byte {
-		var joined []byte
-		total := make([]byte, size(i))
-		for rank := range members {
-			switch {
-			case apart(rank):
-			case spec.Ordered:
-				joined = append(joined, input(rank, 0, size(rank))...)
-			default:
-				for at, v := 0, input(rank, i, size(i)); at < len(v); at += unit {
-					order := binary.NativeEndian
-					order.PutUint32(total[at:], order.Uint32(total[at:])+order.Uint32(v[at:]))
-				}
-			}
+	contract := plan.ContractOf(spec, members, me)
+	inputOf := func(rank, i int) []byte {
+		if contract.ElementWise {
+			return input(rank, i, size(i))
 		}
-		if spec.Ordered {
-			return joined
-		}
-		return total
+		return input(rank, i, size(rank+2*i))
 	}
-	isRoot := me == spec.Root || !spec.Collective.Rooted()
-	switch spec.Collective {
-	case plan.Broadcast:
-		if v := input(spec.Root, 0, size(0)); isRoot {
-			ins[plan.In(0)] = v
-		} else {
-			outs[plan.Out(0)] = v
-		}
-	case plan.ReduceToRoot, plan.AllReduce:
-		if spec.Ordered && !apart(me) {
-			ins[plan.In(0)] = input(me, 0, size(me))
-		} else if !apart(me) {
-			ins[plan.In(0)] = input(me, 0, size(0))
-		}
-		if isRoot {
-			outs[plan.Out(0)] = reduced(0)
-		}
-	case plan.Scatter:
-		for rank := range members {
-			if isRoot && !apart(rank) {
-				ins[plan.In(rank)] = input(me, rank, size(rank))
+	for _, i := range contract.Inputs {
+		ins[plan.In(i)] = inputOf(me, i)
+	}
+	for i, sources := range contract.Outputs {
+		result := slices.Clone(inputOf(sources[0].Rank, sources[0].Input))
+		for _, s := range sources[1:] {
+			v := inputOf(s.Rank, s.Input)
+			if spec.Ordered {
+				result = append(result, v...)
+				continue
+			}
+			for at, order := 0, binary.NativeEndian; at < len(v); at += unit {
+				order.PutUint32(result[at:], order.Uint32(result[at:])+order.Uint32(v[at:]))
 			}
 		}
-		if !apart(me) {
-			outs[plan.Out(0)] = input(spec.Root, me, size(me))
-		}
-	case plan.Gather, plan.AllGather:
-		if !apart(me) {
-			ins[plan.In(0)] = input(me, 0, size(me))
-		}
-		for rank := range members {
-			if isRoot && !apart(rank) {
-				outs[plan.Out(rank)] = input(rank, 0, size(rank))
-			}
-		}
-	case plan.ReduceScatter:
-		for rank := range members {
-			ins[plan.In(rank)] = input(me, rank, size(rank))
-		}
-		outs[plan.Out(0)] = reduced(me)
-	case plan.AllToAll:
-		for rank := range members {
-			ins[plan.In(rank)] = input(me, rank, size(2*me+rank))
-			outs[plan.Out(rank)] = input(rank, me, size(2*rank+me))
-		}
+		outs[plan.Out(i)] = result
 	}
 	return ins, outs
 }
 
+// specs lists every form of every collective, with one root.
 func specs(members int) []plan.Spec {
-	all := []plan.Spec{
-		{Collective: plan.AllReduce},
-		{Collective: plan.AllReduce, Large: true},
-		{Collective: plan.AllReduce, Ordered: true},
-		{Collective: plan.AllGather},
-		{Collective: plan.ReduceScatter},
-		{Collective: plan.AllToAll},
-	}
-	for _, spec := range []plan.Spec{
-		{Collective: plan.Broadcast},
-		{Collective: plan.ReduceToRoot},
-		{Collective: plan.ReduceToRoot, Ordered: true},
-		{Collective: plan.Scatter},
-		{Collective: plan.Gather},
-	} {
-		spec.Root = members / 2
-		all = append(all, spec)
-		if spec.RootApart = true; members > 1 {
-			all = append(all, spec)
-		}
-	}
-	return all
+	return slices.DeleteFunc(plan.Specs(members), func(s plan.Spec) bool { return s.Collective.Rooted() && s.Root != members/2 })
 }
 
 // A trial is one call on every member, compared with the naive result.
@@ -144,7 +81,7 @@ func (tr trial) run(t *testing.T, c *cluster) {
 			p.Window = tr.window
 		}
 		s := newStore()
-		call := &executor.Call{Values: unknowns(max(p.Values, 2*len(c.members))), Store: s}
+		call := &executor.Call{Values: executor.Unknowns(max(p.Values, 2*len(c.members))), Store: s}
 		if !tr.spec.Ordered {
 			call.Kernel, call.Unit = sum, unit
 		}
@@ -186,7 +123,7 @@ func TestCollectivesMatchNaive(t *testing.T) {
 		{4*testWindow - unit, testWindow, 0},
 	}
 	eachKind(t, func(t *testing.T, kind network.LinkKind) {
-		// At 19, scatter and gather relay, and a star has hubs of hubs.
+		// At 19, scatter and gather relay, and a star has two levels.
 		for _, members := range []int{1, 2, 3, 4, 7, 19} {
 			t.Run(fmt.Sprint(members), func(t *testing.T) {
 				c := newCluster(t, kind, members)
@@ -216,6 +153,23 @@ func TestValuesLargerThanLinksHold(t *testing.T) {
 	})
 }
 
+func TestCollectivesOnTheWaitsOfSeparateProcesses(t *testing.T) {
+	const members = 4
+	eachKind(t, func(t *testing.T, kind network.LinkKind) {
+		c := newCluster(t, kind, members)
+		for _, m := range c.members {
+			m.links.alone = true
+		}
+		// With a core each they spin first. With fewer they yield at once, and move between cores.
+		for _, c.cores = range []int{members, 1} {
+			c.nextVersion()
+			for _, spec := range specs(members) {
+				trial{spec: spec, sizes: []int{600<<10 + unit, 40}}.run(t, c)
+			}
+		}
+	})
+}
+
 func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 	const members = 11
 	c := newCluster(t, network.Auto, members)
@@ -229,7 +183,7 @@ func TestEveryMemberLearnsTheLowestNotice(t *testing.T) {
 			c.runAll(t, allReduce, calls)
 			for rank, call := range calls {
 				if call.Header.Notice != 5 {
-					t.Fatalf("crowding %d: rank %d has notice %d, and rank %d had 5", c.group.MembersPerCore, rank, call.Header.Notice, lowest)
+					t.Fatalf("%d on a core: rank %d has notice %d, and rank %d had 5", c.group.MembersPerCore, rank, call.Header.Notice, lowest)
 				}
 			}
 		}
@@ -240,6 +194,7 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	const members, runs = 3, 20
 	eachKind(t, func(t *testing.T, kind network.LinkKind) {
 		c := newCluster(t, kind, members)
+		c.members[0].links.alone = true
 		for _, size := range []int{0, 64, 300 << 10} {
 			for _, spec := range []plan.Spec{allReduce, {Collective: plan.AllReduce, Large: true}} {
 				start, done := make([]chan bool, members), make(chan error)

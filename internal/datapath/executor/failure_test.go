@@ -45,10 +45,10 @@ func TestMismatchIsFoundBeforeAnyOutput(t *testing.T) {
 		"shorter":   func(c *executor.Call) { *c = *sumOf(input(0, 0, 32)) },
 		"longer":    func(c *executor.Call) { *c = *sumOf(input(0, 0, 128)) },
 		"shorter, into an unknown size": func(c *executor.Call) {
-			c.Values, c.Store = append([]executor.Value{known(make([]byte, 32))}, unknowns(1)...), newStore()
+			c.Values, c.Store = append([]executor.Value{known(make([]byte, 32))}, executor.Unknowns(1)...), newStore()
 		},
 		"longer, into an unknown size": func(c *executor.Call) {
-			c.Values, c.Store = append([]executor.Value{known(make([]byte, 128))}, unknowns(1)...), newStore()
+			c.Values, c.Store = append([]executor.Value{known(make([]byte, 128))}, executor.Unknowns(1)...), newStore()
 		},
 	}
 	eachKind(t, func(t *testing.T, kind network.LinkKind) {
@@ -110,7 +110,7 @@ func TestStoreErrorsEndTheCall(t *testing.T) {
 		c.nextVersion()
 		c.connect(t)
 		c.mustRun(t, spec, 1, sumOf(make([]byte, 8)))
-		call := &executor.Call{Values: unknowns(plan.Build(c.group, spec, 0).Values), Store: s}
+		call := &executor.Call{Values: executor.Unknowns(plan.Build(c.group, spec, 0).Values), Store: s}
 		call.Values[plan.In(0)] = known(make([]byte, 8))
 		if err := c.run(t.Context(), spec, 0, call); !errors.Is(err, failure) {
 			t.Errorf("%+v: got %v", s, err)
@@ -125,16 +125,17 @@ func TestShutIsNoLinkError(t *testing.T) {
 		c := newCluster(t, kind, 2)
 		c.connect(t)
 		m := c.members[0]
+		m.links.alone = true
 		done := c.start(t.Context(), toRoot, 0, sumOf(nil))
-		if peers := <-m.held; !slices.Equal(peers, []int{1}) {
-			t.Errorf("held by %v; want rank 1", peers)
+		if peers := <-m.reports; !slices.Equal(peers, []int{1}) {
+			t.Errorf("waiting for %v; want rank 1", peers)
 		}
 		m.mesh.Shut(1)
 		if err := <-done; !errors.Is(err, executor.ErrStopped) {
 			t.Errorf("got %v; want ErrStopped", err)
 		}
-		if peers := <-m.held; peers != nil {
-			t.Errorf("held by %v after the call", peers)
+		if peers := <-m.reports; peers != nil {
+			t.Errorf("waiting for %v after the call", peers)
 		}
 	})
 }
@@ -168,8 +169,8 @@ func TestWaitForALink(t *testing.T) {
 		m := c.members[1]
 		ctx, cancel := context.WithCancel(t.Context())
 		done := c.start(ctx, toRoot, 1, sumOf(nil))
-		if peers := <-m.held; !slices.Equal(peers, []int{0}) {
-			t.Errorf("held by %v; want rank 0", peers)
+		if peers := <-m.reports; !slices.Equal(peers, []int{0}) {
+			t.Errorf("waiting for %v; want rank 0", peers)
 		}
 		began := time.Now()
 		cancel()

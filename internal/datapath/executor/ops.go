@@ -5,6 +5,7 @@ import (
 
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
+	"github.com/copse/copse/internal/datapath/wait"
 )
 
 // send moves a Send op on as far as it can without waiting. last says that no
@@ -18,19 +19,20 @@ func (e *Executor) send(op *plan.Op, last bool) (done bool, err error) {
 	l := e.mesh.Link(op.Peer)
 	var corker link.Corker
 	if last && !e.unfinished {
-		if corker, _ = l.(link.Corker); corker != nil {
-			e.cork.before(corker, op.Peer, h)
-		}
+		corker, _ = l.(link.Corker)
+	}
+	if corker != nil {
+		e.cork.before(corker, op.Peer, h)
 	}
 	// After the first window, the send that would follow may be used up.
 	if done, err = l.Send(h, payload, op.More && e.offset == 0); err != nil {
 		return false, e.broken(op.Peer, err)
 	}
 	if done {
-		e.waiter.meter.Sent += uint64(len(payload))
+		e.totals.Sent += uint64(len(payload))
 	}
 	if corker != nil {
-		e.cork.sent = now()
+		e.cork.sent = wait.Now()
 	}
 	return done, nil
 }
@@ -47,7 +49,8 @@ func (e *Executor) receive(op *plan.Op) (done bool, err error) {
 	}
 	l := e.mesh.Link(op.Peer)
 	if !e.inFrame {
-		if e.inFrame, err = e.startFrame(l, op); !e.inFrame {
+		e.inFrame, err = e.startFrame(l, op)
+		if !e.inFrame {
 			return false, err
 		}
 	}
@@ -60,8 +63,8 @@ func (e *Executor) receive(op *plan.Op) (done bool, err error) {
 			return false, nil
 		}
 		e.dst = e.dst[n:]
-		e.waiter.meter.Received += uint64(n)
-		e.waiter.progress()
+		e.totals.Received += uint64(n)
+		e.waiter.Progress()
 	}
 	e.inFrame = false
 	return true, nil
@@ -85,10 +88,11 @@ func (e *Executor) startFrame(l link.Link, op *plan.Op) (ok bool, err error) {
 		return false, &MismatchError{op.Peer}
 	}
 	want.Notice = min(want.Notice, got.Notice)
-	if err := e.size(op.Dst, got.Size); err != nil {
+	if err := e.setSize(op.Dst, got.Size); err != nil {
 		return false, err
 	}
-	if e.dst = e.bytes(op.Dst); len(e.dst) != got.Length {
+	e.dst = e.bytes(op.Dst)
+	if len(e.dst) != got.Length {
 		return false, &LinkError{Peer: op.Peer, Err: fmt.Errorf("a frame has %d bytes where %d are due", got.Length, len(e.dst))}
 	}
 	if op.Kind == plan.Reduce {
@@ -121,8 +125,8 @@ func (e *Executor) broken(peer int, err error) error {
 	return &LinkError{Peer: peer, Err: err}
 }
 
-// size gives a value its size, and its memory, if it has none yet.
-func (e *Executor) size(ref plan.Ref, size int) (err error) {
+// setSize gives a value its size, and its memory, if it has none yet.
+func (e *Executor) setSize(ref plan.Ref, size int) (err error) {
 	value := &e.call.Values[ref.Value]
 	if value.Size != Unknown {
 		return nil
@@ -135,7 +139,7 @@ func (e *Executor) size(ref plan.Ref, size int) (err error) {
 }
 
 func (e *Executor) copy(op *plan.Op) error {
-	if err := e.size(op.Dst, e.call.Values[op.Src.Value].Size); err != nil {
+	if err := e.setSize(op.Dst, e.call.Values[op.Src.Value].Size); err != nil {
 		return err
 	}
 	copy(e.bytes(op.Dst), e.bytes(op.Src))
@@ -145,16 +149,16 @@ func (e *Executor) copy(op *plan.Op) error {
 func (e *Executor) merge(op *plan.Op) error {
 	left, right := e.bytes(op.Src), e.bytes(op.Other)
 	if e.call.Kernel != nil {
-		err := e.size(op.Dst, e.call.Values[op.Src.Value].Size)
+		err := e.setSize(op.Dst, e.call.Values[op.Src.Value].Size)
 		if err == nil {
 			e.call.Kernel(e.bytes(op.Dst), left, right)
 		}
 		return err
 	}
-	e.waiter.meter.slow()
+	e.waiter.MustTime()
 	folded, err := e.call.Store.Fold(left, right)
 	values := e.call.Values
-	// Each partial result is merged once, so its memory can go.
+	// A plan uses neither operand again, and has finished sending them, so their memory can go.
 	values[op.Src.Value].Data, values[op.Other.Value].Data = nil, nil
 	values[op.Dst.Value].Set(folded)
 	return err

@@ -2,35 +2,30 @@ package link
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
 	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 
 	"github.com/rs/zerolog"
-	"google.golang.org/protobuf/proto"
 
-	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/handshake"
 	"github.com/copse/copse/internal/transport/network"
-	"github.com/copse/copse/topology"
 )
 
 // endpoints counts the open endpoints of this process.
 var endpoints atomic.Int32
 
-// SharesProcess reports whether several tasks run in this process, as in
-// tests, so that a task which waits should let other goroutines run.
-func SharesProcess() bool { return endpoints.Load() > 1 }
-
 // Config describes an Endpoint.
 type Config struct {
-	ID          string
+	// Incarnation names the socket for shared memory.
 	Incarnation uint64
-	Kind        network.LinkKind
+	// MaxRanks bounds the ranks that may dial, and so the links that wait to be claimed.
+	MaxRanks int
+	Kind     network.LinkKind
 	// Plaintext lets data between hosts go unencrypted, if the other end agrees.
 	Plaintext bool
 	Site      network.Site
@@ -38,10 +33,20 @@ type Config struct {
 	Log       zerolog.Logger
 }
 
+// An Address says how to reach an endpoint.
+type Address struct {
+	// Host is equal for endpoints that can share memory.
+	Host string
+	// TCP and Local are where it accepts links. Local is empty if it offers no shared memory.
+	TCP, Local string
+	// Plaintext and AlwaysEncrypted are its wishes for TCP links.
+	Plaintext, AlwaysEncrypted bool
+}
+
 // An Endpoint is where a task accepts links, for all its groups.
 type Endpoint struct {
 	config  Config
-	peer    *wire.Peer
+	address Address
 	servers []*handshake.Server
 
 	mu     sync.Mutex
@@ -59,9 +64,8 @@ func Listen(c Config) (*Endpoint, error) {
 		return nil, err
 	}
 	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}}
-	e.peer = &wire.Peer{
-		Id: c.ID, Incarnation: c.Incarnation, Host: host, Cores: uint32(cores()), FirstCore: uint32(firstCore()),
-		Address:   c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
+	e.address = Address{
+		Host: host, TCP: c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
 		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == network.TLS,
 	}
 	e.servers = append(e.servers, handshake.Serve(watchedListener{remote, e}, c.Key, c.Log, e.acceptor(adoptTCP)))
@@ -71,7 +75,7 @@ func Listen(c Config) (*Endpoint, error) {
 	}
 	local, err := listenLocal(c.Incarnation)
 	if err == nil {
-		e.peer.LocalAddress = local.Addr().String()
+		e.address.Local = local.Addr().String()
 		e.servers = append(e.servers, handshake.Serve(watchedListener{local, e}, c.Key, c.Log, e.acceptor(acceptMemory)))
 	} else if c.Kind == network.SHM {
 		e.Close()
@@ -91,17 +95,8 @@ func hostOf(site network.Site) (string, error) {
 	return name, err
 }
 
-// cores returns how many the host's tasks can keep busy. Go lowers GOMAXPROCS to a
-// CPU quota, which they share, unless the user has set it for each process.
-func cores() int {
-	if os.Getenv("GOMAXPROCS") != "" {
-		return runtime.NumCPU()
-	}
-	return min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
-}
-
-// Peer says who the task is and how to reach it.
-func (e *Endpoint) Peer() *wire.Peer { return e.peer }
+// Address says how to reach the endpoint.
+func (e *Endpoint) Address() Address { return e.address }
 
 // Close stops accepting links. Those that are open belong to their meshes.
 func (e *Endpoint) Close() {
@@ -122,7 +117,7 @@ func adoptTCP(conn net.Conn) (Link, error) {
 		return nil, err
 	}
 	if withinHost {
-		unpace(s)
+		disablePacing(s)
 	}
 	l := newTCPLink(s)
 	if isEncrypted {
@@ -131,16 +126,25 @@ func adoptTCP(conn net.Conn) (Link, error) {
 	return l, nil
 }
 
+// A request introduces a link to the endpoint that accepts it.
+type request struct {
+	// Seat is the one that is dialled, which also stands for its group. Rank is the one that dials.
+	Seat, Version uint64
+	Rank          uint32
+}
+
+func (r request) encode() ([]byte, error) { return binary.Append(nil, binary.LittleEndian, r) }
+
 func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handler {
 	return func(_ context.Context, conn net.Conn, intro []byte) error {
-		var request wire.LinkRequest
-		if err := proto.Unmarshal(intro, &request); err != nil {
+		var request request
+		if _, err := binary.Decode(intro, binary.LittleEndian, &request); err != nil {
 			return err
 		}
 		e.mu.Lock()
 		mesh := e.meshes[request.Seat]
 		e.mu.Unlock()
-		if mesh == nil || request.Rank >= topology.MaxMembers {
+		if mesh == nil || int64(request.Rank) >= int64(e.config.MaxRanks) {
 			return errors.New("a link for no known seat")
 		}
 		l, err := adopt(conn)
@@ -155,15 +159,15 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 }
 
 // dial opens the best link that both ends allow.
-func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.LinkRequest, members int) (Link, error) {
-	intro, err := proto.Marshal(request)
+func (e *Endpoint) dial(ctx context.Context, peer Address, request request, members int) (Link, error) {
+	intro, err := request.encode()
 	if err != nil {
 		return nil, err
 	}
 	privacy := handshake.BetweenHosts
-	if e.peer.AlwaysEncrypted || peer.AlwaysEncrypted {
+	if e.address.AlwaysEncrypted || peer.AlwaysEncrypted {
 		privacy = handshake.Always
-	} else if e.peer.Plaintext && peer.Plaintext {
+	} else if e.address.Plaintext && peer.Plaintext {
 		privacy = handshake.Never
 	}
 	try := func(network, address string, adopt func(net.Conn) (Link, error)) (Link, error) {
@@ -177,8 +181,8 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 		}
 		return l, err
 	}
-	if e.peer.LocalAddress != "" && peer.LocalAddress != "" && peer.Host == e.peer.Host {
-		l, err := try("unix", peer.LocalAddress, func(conn net.Conn) (Link, error) {
+	if e.address.Local != "" && peer.Local != "" && peer.Host == e.address.Host {
+		l, err := try("unix", peer.Local, func(conn net.Conn) (Link, error) {
 			return offerMemory(conn, bulkSize(members))
 		})
 		if err == nil || e.config.Kind == network.SHM {
@@ -187,10 +191,10 @@ func (e *Endpoint) dial(ctx context.Context, peer *wire.Peer, request *wire.Link
 	} else if e.config.Kind == network.SHM {
 		return nil, errors.New("shm links were asked for, and the two tasks share no memory")
 	}
-	l, err := try("tcp", peer.Address, adoptTCP)
-	if err != nil && peer.Host != e.peer.Host {
+	l, err := try("tcp", peer.TCP, adoptTCP)
+	if err != nil && peer.Host != e.address.Host {
 		err = fmt.Errorf("from %s to %s: %w (if both are alive: choose a network that they share with --network, "+
-			"ports that a firewall lets through with --ports, or the address outside a NAT with --advertise)", e.peer.Host, peer.Host, err)
+			"ports that a firewall lets through with --ports, or the address outside a NAT with --advertise)", e.address.Host, peer.Host, err)
 	}
 	return l, err
 }

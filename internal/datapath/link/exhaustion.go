@@ -39,7 +39,7 @@ func (m *Mesh) failAccepts(err error) {
 	defer m.mu.Unlock()
 	for rank := range m.wanted {
 		if _, arrived := m.arrivals[rank]; rank < m.rank && !arrived {
-			m.arrivals[rank] = arrival{version: m.version.Number, err: err}
+			m.arrivals[rank] = arrival{version: m.version, err: err}
 			m.signal()
 		}
 	}

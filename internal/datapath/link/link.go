@@ -1,7 +1,7 @@
 // Package link carries frames between two members of one version of a group,
 // through shared memory or TCP.
 //
-// Nothing here blocks but Sleep, and no goroutine stands between a caller and
+// Nothing here blocks but Mesh.Sleep, and no goroutine stands between a caller and
 // its link: the goroutine that makes a call polls, copies and reduces.
 package link
 
@@ -55,9 +55,9 @@ func (h *Header) decode(b *[headerSize]byte) error {
 	return nil
 }
 
-// grain divides every piece of a payload but its last, so that no element is
-// ever split.
-const grain = 8
+// maxElement is the size of the largest element. It divides every piece of a payload
+// but the last, so that no element is ever split.
+const maxElement = 8
 
 // A Link is one end of an ordered, two-way stream of frames. One goroutine uses
 // it at a time. It keeps no reference to a caller's buffer between calls.
@@ -116,23 +116,23 @@ type watch struct {
 
 var errClosed = errors.New("closed by the other end")
 
-// Sleep blocks until in has data, out has room, either breaks, or the time is
+// sleep blocks until in has data, out has room, either breaks, or the time is
 // up. One of the links may be nil.
-func Sleep(in, out Link, timeout time.Duration) {
+func sleep(in, out Link, timeout time.Duration) {
 	var (
 		watches [2]watch
 		links   [2]Link
 		n       int
 	)
-	sleep := true
+	mustWait := true
 	for i, l := range [...]Link{in, out} {
 		if l != nil {
 			var ok bool
 			watches[n], ok = l.arm([...]need{needData, needRoom}[i])
-			links[n], n, sleep = l, n+1, sleep && ok
+			links[n], n, mustWait = l, n+1, mustWait && ok
 		}
 	}
-	if sleep {
+	if mustWait {
 		poll(watches[:n], timeout)
 	}
 	for i, l := range links[:n] {

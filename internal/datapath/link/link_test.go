@@ -63,7 +63,7 @@ func sendFrame(l Link, i, size int, more bool) error {
 		if done, err := l.Send(&h, payload, more); done || err != nil {
 			return err
 		}
-		Sleep(nil, l, forever)
+		sleep(nil, l, forever)
 	}
 }
 
@@ -79,7 +79,7 @@ func expectFrame(l Link, i, size int) error {
 		if ok {
 			break
 		}
-		Sleep(l, nil, forever)
+		sleep(l, nil, forever)
 	}
 	if h != want {
 		return fmt.Errorf("frame %d: got %+v; want %+v", i, h, want)
@@ -91,7 +91,7 @@ func expectFrame(l Link, i, size int) error {
 			return err
 		}
 		if rest = rest[n:]; n == 0 {
-			Sleep(l, nil, forever)
+			sleep(l, nil, forever)
 		}
 	}
 	if !bytes.Equal(got, payload) {
@@ -105,7 +105,7 @@ func take(l Link, dst []byte, peek bool) (int, error) {
 		return l.Read(dst)
 	}
 	piece, err := l.Peek(len(dst))
-	if len(piece) > len(dst) || len(piece) < len(dst) && len(piece)%grain != 0 {
+	if len(piece) > len(dst) || len(piece) < len(dst) && len(piece)%maxElement != 0 {
 		return 0, fmt.Errorf("a piece has %d of the %d bytes left", len(piece), len(dst))
 	}
 	if len(piece) > 0 {
@@ -178,7 +178,7 @@ func TestSizesAroundEveryBoundary(t *testing.T) {
 		sizes = append(sizes, size, size)
 	}
 	for power := 512; power <= 1<<20; power *= 2 {
-		for _, d := range []int{-headerSize - 1, -headerSize, -headerSize + 1, -grain, -1, 0, 1, grain, 100} {
+		for _, d := range []int{-headerSize - 1, -headerSize, -headerSize + 1, -maxElement, -1, 0, 1, maxElement, 100} {
 			sizes = append(sizes, power+d, power+d)
 		}
 	}
@@ -265,7 +265,7 @@ func TestExchange(t *testing.T) {
 				if done {
 					out = nil
 				} else if n == 0 {
-					Sleep(in, out, forever)
+					sleep(in, out, forever)
 				}
 			}
 			if !bytes.Equal(got, want) {
@@ -325,12 +325,12 @@ func TestDataWakesASleeperOnce(t *testing.T) {
 		must(t, <-done)
 
 		// The first sleep may meet a wake-up that came too late to be needed.
-		Sleep(b, nil, time.Microsecond)
+		sleep(b, nil, time.Microsecond)
 		if ok, err := b.Next(new(Header)); ok || err != nil {
 			t.Fatalf("an idle link has a frame: %v", err)
 		}
 		w := newWatched(b)
-		Sleep(w, nil, time.Microsecond)
+		sleep(w, nil, time.Microsecond)
 		if !<-w.armed || w.woken {
 			t.Error("an idle link does not let its reader sleep")
 		}
@@ -340,7 +340,7 @@ func TestDataWakesASleeperOnce(t *testing.T) {
 func TestNoSleepWhenDataCameFirst(t *testing.T) {
 	eachLink(t, func(t *testing.T, a, b end) {
 		must(t, sendFrame(a, 0, 8, false))
-		Sleep(b, nil, forever)
+		sleep(b, nil, forever)
 		must(t, awaitFrame(b))
 	})
 }
@@ -351,7 +351,7 @@ func TestNoSleepWhenRoomCameFirst(t *testing.T) {
 		for i := range fill(t, a, size) {
 			must(t, expectFrame(b, i, size))
 		}
-		Sleep(nil, a, forever)
+		sleep(nil, a, forever)
 	})
 }
 
@@ -413,7 +413,7 @@ func TestImpossibleHeaderIsRefused(t *testing.T) {
 		eachLink(t, func(t *testing.T, a, b end) {
 			_, err := a.Send(&h, nil, false)
 			must(t, err)
-			Sleep(b, nil, forever)
+			sleep(b, nil, forever)
 			if _, err := b.Next(new(Header)); err == nil {
 				t.Errorf("%+v was accepted", h)
 			}
@@ -426,7 +426,7 @@ func TestTCPDeliversByteByByte(t *testing.T) {
 	g := newGroup(t, network.TCP, network.TCP)
 	g.begin(1, 0, 1)
 	a, b := g.connect(t, 0, 1)
-	const size = 3*grain + 3
+	const size = 3*maxElement + 3
 	for i := range 2 {
 		h, payload := frame(i, size)
 		var header [headerSize]byte

@@ -29,7 +29,7 @@ func offerMemory(conn net.Conn, bulk int) (Link, error) {
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
 		return nil, os.NewSyscallError("fcntl", err)
 	}
-	if _, _, err := conn.(*net.UnixConn).WriteMsgUnix(bell, unix.UnixRights(fd), nil); err != nil {
+	if _, _, err := conn.(*net.UnixConn).WriteMsgUnix(doorbell, unix.UnixRights(fd), nil); err != nil {
 		return nil, err
 	}
 	return mapMemory(conn, fd, true)

@@ -4,8 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
-
-	"github.com/copse/copse/internal/protocol/wire"
+	"time"
 )
 
 // A Mesh holds one member's links, for one version at a time. They open on
@@ -19,7 +18,8 @@ type Mesh struct {
 	dialers  sync.WaitGroup
 
 	mu        sync.Mutex
-	version   *wire.Version
+	version   uint64
+	seats     []Seat // by rank
 	rank      int
 	links     []Link       // by rank; only the calling goroutine changes it
 	wanted    map[int]bool // the ranks whose links a call has asked for, until they are open
@@ -31,6 +31,13 @@ type Mesh struct {
 	shutUpTo uint64
 }
 
+// A Seat says how to reach one member's mesh.
+type Seat struct {
+	Number uint64
+	Address
+}
+
+// An arrival is a link that has opened, or the reason why it has not.
 type arrival struct {
 	version uint64
 	link    Link
@@ -53,14 +60,14 @@ func (e *Endpoint) NewMesh(seat uint64) *Mesh {
 }
 
 // Begin frees the links of earlier versions, and turns to this one.
-func (m *Mesh) Begin(version *wire.Version, rank int) {
-	m.free(version.Number - 1)
+func (m *Mesh) Begin(version uint64, seats []Seat, rank int) {
+	m.free(version - 1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.version, m.rank = version, rank
-	m.links, m.wanted = make([]Link, len(version.Seats)), map[int]bool{}
+	m.version, m.seats, m.rank = version, seats, rank
+	m.links, m.wanted = make([]Link, len(seats)), map[int]bool{}
 	m.dials, m.stopDials = context.WithCancel(context.Background())
-	m.stopped.Store(version.Number <= m.shutUpTo)
+	m.stopped.Store(version <= m.shutUpTo)
 }
 
 // Link returns the open link to a rank, or nil.
@@ -74,7 +81,7 @@ func (m *Mesh) Open(rank int) (open bool, err error) {
 	if m.links[rank] != nil {
 		return true, nil
 	}
-	if a, ok := m.arrivals[rank]; ok && a.version == m.version.Number {
+	if a, ok := m.arrivals[rank]; ok && a.version == m.version {
 		if a.err != nil {
 			return false, a.err // it stays, since nobody will dial again
 		}
@@ -86,15 +93,30 @@ func (m *Mesh) Open(rank int) (open bool, err error) {
 	first := !m.wanted[rank]
 	m.wanted[rank] = true
 	if rank > m.rank && first && !m.stopped.Load() {
-		ctx, seats := m.dials, m.version.Seats
-		request := &wire.LinkRequest{Seat: seats[rank].Number, Version: m.version.Number, Rank: uint32(m.rank)}
+		ctx, seats := m.dials, m.seats
+		request := request{Seat: seats[rank].Number, Version: m.version, Rank: uint32(m.rank)}
 		m.dialers.Go(func() {
-			l, err := m.endpoint.dial(ctx, seats[rank].Peer, request, len(seats))
+			l, err := m.endpoint.dial(ctx, seats[rank].Address, request, len(seats))
 			m.deliver(rank, arrival{request.Version, l, err})
 		})
 	}
 	return false, nil
 }
+
+// Sleep blocks until there is data from one rank or room towards another, either
+// link breaks, or the time is up. A negative rank stands for none.
+func (m *Mesh) Sleep(from, to int, timeout time.Duration) {
+	var links [2]Link
+	for i, rank := range [...]int{from, to} {
+		if rank >= 0 {
+			links[i] = m.links[rank]
+		}
+	}
+	sleep(links[0], links[1], timeout)
+}
+
+// SharesProcess reports whether other tasks run in this process, as in tests.
+func (*Mesh) SharesProcess() bool { return endpoints.Load() > 1 }
 
 // Changed is signalled when a link arrives, a dial fails, or the mesh is shut.
 func (m *Mesh) Changed() <-chan struct{} { return m.changed }
@@ -137,7 +159,7 @@ func (m *Mesh) Shut(version uint64) {
 			delete(m.arrivals, rank)
 		}
 	}
-	if m.version.GetNumber() > version {
+	if m.version > version {
 		return
 	}
 	m.stopped.Store(true)

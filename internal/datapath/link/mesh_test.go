@@ -7,14 +7,13 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/handshake"
 	"github.com/copse/copse/internal/transport/network"
 )
 
 // A group is a mesh on each of several endpoints.
 type group struct {
-	seats  []*wire.Seat
+	seats  []Seat
 	meshes []*Mesh
 }
 
@@ -28,14 +27,14 @@ func newGroup(t *testing.T, kinds ...network.LinkKind) *group {
 
 func listen(t *testing.T, kind network.LinkKind, key handshake.Key) *Endpoint {
 	// The incarnation names a socket, which other processes can see.
-	e, err := Listen(Config{Incarnation: rand.Uint64(), Kind: kind, Site: network.Loopback, Key: key})
+	e, err := Listen(Config{Incarnation: rand.Uint64(), MaxRanks: 3, Kind: kind, Site: network.Loopback, Key: key})
 	must(t, err)
 	t.Cleanup(e.Close)
 	return e
 }
 
 func (g *group) add(t *testing.T, e *Endpoint) {
-	seat := &wire.Seat{Number: rand.Uint64(), Peer: e.Peer()}
+	seat := Seat{rand.Uint64(), e.Address()}
 	m := e.NewMesh(seat.Number)
 	t.Cleanup(m.Close)
 	g.seats, g.meshes = append(g.seats, seat), append(g.meshes, m)
@@ -43,7 +42,7 @@ func (g *group) add(t *testing.T, e *Endpoint) {
 
 func (g *group) begin(version uint64, ranks ...int) {
 	for _, rank := range ranks {
-		g.meshes[rank].Begin(&wire.Version{Number: version, Seats: g.seats}, rank)
+		g.meshes[rank].Begin(version, g.seats, rank)
 	}
 }
 
@@ -96,11 +95,11 @@ func TestChoiceOfLink(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("there is no choice")
 	}
-	elsewhere := func(p *wire.Peer) { p.Host += "-other" }
-	unreachable := func(p *wire.Peer) { p.LocalAddress += "-gone" }
+	elsewhere := func(p *Address) { p.Host += "-other" }
+	unreachable := func(p *Address) { p.Local += "-gone" }
 	for name, c := range map[string]struct {
 		dialer, acceptor network.LinkKind
-		change           func(acceptor *wire.Peer)
+		change           func(acceptor *Address)
 		want             network.LinkKind // empty for a failure
 	}{
 		"one host":             {network.Auto, network.Auto, nil, network.SHM},
@@ -117,7 +116,7 @@ func TestChoiceOfLink(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			g := newGroup(t, c.dialer, c.acceptor)
 			if c.change != nil {
-				c.change(g.seats[1].Peer)
+				c.change(&g.seats[1].Address)
 			}
 			g.begin(1, 0, 1)
 			l, err := g.open(0, 1)
@@ -268,7 +267,7 @@ func TestBeginEndsADialThatGetsNoAnswer(t *testing.T) {
 	defer silent.Close()
 	g := newGroup(t, network.TCP, network.TCP)
 	answering := g.seats[1]
-	g.seats[1] = &wire.Seat{Peer: &wire.Peer{Address: silent.Addr().String()}}
+	g.seats[1] = Seat{Address: Address{TCP: silent.Addr().String()}}
 	g.begin(1, 0)
 	_, err = g.meshes[0].Open(1)
 	must(t, err)
@@ -276,8 +275,14 @@ func TestBeginEndsADialThatGetsNoAnswer(t *testing.T) {
 	must(t, err)
 	defer conn.Close()
 
-	g.seats = []*wire.Seat{g.seats[0], answering}
+	g.seats = []Seat{g.seats[0], answering}
 	g.begin(2, 0, 1)
 	a, b := g.connect(t, 0, 1)
 	wantJoined(t, a, b)
+}
+
+func TestRankBeyondTheLimitGetsNoLink(t *testing.T) {
+	g := newGroup(t, network.TCP, network.TCP, network.TCP, network.TCP, network.TCP)
+	g.begin(1, 3, 4)
+	wantEnded(t, g.mustOpen(t, 3, 4))
 }

@@ -16,31 +16,31 @@ import (
 type ring struct {
 	// released counts the cells that the reader is done with.
 	released atomic.Uint32
-	_        [lines - 4]byte
+	_        [linePair - 4]byte
 	// The two ends set these before they sleep, and clear each other's to
 	// claim the duty of waking them.
 	readerAsleep, writerAsleep atomic.Bool
-	_                          [lines - 8]byte
+	_                          [linePair - 8]byte
 	cells                      [cellCount]cell
 }
 
 type cell struct {
-	// turn is the cell's number in the stream, from 1. Storing it publishes
+	// sequence is the cell's number in the stream, from 1. Storing it publishes
 	// the rest.
-	turn           atomic.Uint32
+	sequence       atomic.Uint32
 	length, offset uint32
 	_              uint32
 	header         [headerSize]byte
 	inline         [inlineSize]byte
-	// lure is always 0. Polling it too has both cache lines fetched at once.
-	lure atomic.Uint32
-	_    uint32
+	// prefetch is always 0. Polling it too has both cache lines fetched at once.
+	prefetch atomic.Uint32
+	_        uint32
 }
 
 const (
-	// lines is two cache lines, which processors fetch as a pair.
-	lines      = 128
-	inlineSize = lines - 24 - headerSize
+	// linePair is two cache lines, which processors fetch as a pair.
+	linePair   = 128
+	inlineSize = linePair - 24 - headerSize
 	cellCount  = 64
 	// ringSize is the room for a ring, in whole pages. Its bulk area follows.
 	ringSize = (int(unsafe.Sizeof(ring{})) + 4095) &^ 4095
@@ -60,7 +60,7 @@ type ringWriter struct {
 	bulk []byte
 	// written counts published cells, and freed is released as last seen.
 	written, freed uint32
-	// Positions in the bulk area count up for ever: head is where the next
+	// Positions in the bulk area never wrap: head is where the next
 	// piece goes, and starts holds what head was when each cell was taken.
 	head   int64
 	starts [cellCount]int64
@@ -85,12 +85,12 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 		copy(w.bulk[offset:], payload[:n])
 		c.offset = uint32(offset)
 		w.starts[w.written%cellCount] = at
-		w.head = at + int64(n+lines-1)&^(lines-1)
+		w.head = at + int64(n+linePair-1)&^(linePair-1)
 	}
 	c.length = uint32(n)
 	h.encode(&c.header)
 	w.written++
-	c.turn.Store(w.written)
+	c.sequence.Store(w.written)
 	// Writing to the next cell now fetches its lines while there is nothing to do.
 	if w.written-w.freed < cellCount {
 		next := &w.cells[w.written%cellCount]
@@ -129,8 +129,8 @@ type ringReader struct {
 // arrived returns the next cell, once it is published.
 func (r *ringReader) arrived() *cell {
 	c := &r.cells[r.read%cellCount]
-	c.lure.Load()
-	if c.turn.Load() != r.read+1 {
+	c.prefetch.Load()
+	if c.sequence.Load() != r.read+1 {
 		return nil
 	}
 	return c
@@ -151,7 +151,7 @@ func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
 }
 
 // release frees the cell that arrived, and reports whether the writer can tell. It
-// is told of bulk memory at once, and of mere cells in batches.
+// is told of bulk memory at once, and of cells with inline data in batches.
 func (r *ringReader) release(length int) bool {
 	r.read++
 	if length <= inlineSize && r.read%(cellCount/4) != 0 {

@@ -53,7 +53,8 @@ func (l *shmLink) Send(h *Header, payload []byte, _ bool) (bool, error) {
 			return false, l.broken
 		}
 		l.wake(&l.writer.readerAsleep)
-		if l.sent += n; l.sent == len(payload) {
+		l.sent += n
+		if l.sent == len(payload) {
 			l.sent = 0
 			return true, nil
 		}
@@ -94,13 +95,13 @@ func (l *shmLink) Discard(n int) {
 	}
 }
 
-var bell = []byte{0}
+var doorbell = []byte{0}
 
 // wake follows a store to the ring. A sleeper sets its flag and then looks at
 // the ring, so at least one of the two sees what the other did.
 func (l *shmLink) wake(asleep *atomic.Bool) {
 	if asleep.Load() && asleep.Swap(false) {
-		_, _ = l.socket.write(bell, nil, false) // a dead peer needs no waking
+		_, _ = l.socket.write(doorbell, nil, false) // a dead peer needs no waking
 	}
 }
 
@@ -117,8 +118,8 @@ func (l *shmLink) disarm(woken bool) {
 	l.reader.readerAsleep.Store(false)
 	l.writer.writerAsleep.Store(false)
 	if woken {
-		var bells [16]byte
-		if _, err := l.socket.read(bells[:]); err != nil {
+		var doorbells [16]byte
+		if _, err := l.socket.read(doorbells[:]); err != nil {
 			l.broken = errClosed
 		}
 	}

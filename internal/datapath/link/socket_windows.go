@@ -75,7 +75,7 @@ func unlessBlocked(n uint32, err error) (int, error) {
 	return 0, err
 }
 
-func unpace(socket)                   {}
+func disablePacing(socket)            {}
 func unanswered(socket) time.Duration { return 0 }
 func (s socket) push()                {}
 func (s socket) shutdown()            { _ = windows.Shutdown(s.handle, windows.SHUT_RDWR) }

@@ -39,9 +39,9 @@ func result(n uintptr, errno unix.Errno) (int, error) {
 	return int(n), nil
 }
 
-// unpace is for loopback, which has no congestion to control. Some systems default
+// disablePacing is for loopback, which has no congestion to control. Some systems default
 // to BBR, whose pacing and timers only cost time there.
-func unpace(s socket) {
+func disablePacing(s socket) {
 	_ = unix.SetsockoptString(int(s), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno")
 }
 

@@ -14,5 +14,5 @@ func send(s socket, head, rest []byte, _ bool) (int, error) {
 	return unix.SendmsgBuffers(int(s), [][]byte{head, rest}, nil, nil, 0)
 }
 
-func unpace(socket)                   {}
+func disablePacing(socket)            {}
 func unanswered(socket) time.Duration { return 0 }

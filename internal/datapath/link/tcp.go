@@ -12,7 +12,7 @@ const (
 	smallFrames = 16 << 10
 	// peekBuffer is how much of a payload is read at once for a reduction.
 	peekBuffer = 512 << 10
-	// maxUnanswered is as long as keep-alives take.
+	// maxUnanswered matches the time that keep-alives take to end an idle connection.
 	maxUnanswered = 10 * time.Second
 )
 
@@ -74,7 +74,8 @@ func (l *tcpLink) Uncork() { l.socket.push() }
 
 func (l *tcpLink) Next(h *Header) (bool, error) {
 	if l.hi-l.lo < headerSize {
-		if err := l.fill(smallFrames); l.hi-l.lo < headerSize {
+		err := l.fill(smallFrames)
+		if l.hi-l.lo < headerSize {
 			return false, err
 		}
 	}
@@ -94,18 +95,18 @@ func (l *tcpLink) Read(dst []byte) (int, error) {
 
 func (l *tcpLink) Peek(rest int) ([]byte, error) {
 	var err error
-	if l.hi-l.lo < min(rest, grain) {
+	if l.hi-l.lo < min(rest, maxElement) {
 		err = l.fill(min(rest, peekBuffer))
 	}
 	if have := l.hi - l.lo; have < rest {
-		rest = have - have%grain
+		rest = have - have%maxElement
 	}
 	return l.in[l.lo : l.lo+rest], err
 }
 
 func (l *tcpLink) Discard(n int) { l.lo += n }
 
-// fill reads until at most limit bytes are unused. Fewer than that must be.
+// fill reads until at most limit bytes are unused. There must be fewer to begin with.
 func (l *tcpLink) fill(limit int) error {
 	unused := l.in[l.lo:l.hi]
 	if len(l.in) < limit {
@@ -125,18 +126,18 @@ func (l *tcpLink) arm(n need) (watch, bool) {
 // nothing to send, and the system would go on trying for a quarter of an hour.
 func (l *tcpLink) disarm(woken bool) {
 	if !woken && unanswered(l.socket) > maxUnanswered {
-		l.stream = lost{}
+		l.stream = deadStream{}
 	}
 }
 
-// lost is the stream of such a link.
-type lost struct{}
+// deadStream is the stream of such a link.
+type deadStream struct{}
 
 var errUnanswered = fmt.Errorf("the other host has not answered for %v", maxUnanswered)
 
-func (lost) read([]byte) (int, error)               { return 0, errUnanswered }
-func (lost) write(_, _ []byte, _ bool) (int, error) { return 0, errUnanswered }
-func (lost) buffers() bool                          { return true }
+func (deadStream) read([]byte) (int, error)               { return 0, errUnanswered }
+func (deadStream) write(_, _ []byte, _ bool) (int, error) { return 0, errUnanswered }
+func (deadStream) buffers() bool                          { return true }
 
 func (l *tcpLink) shut()  { l.socket.shutdown() }
 func (l *tcpLink) close() { l.socket.close() }

@@ -9,8 +9,8 @@ import (
 	"github.com/copse/copse/internal/transport/handshake"
 )
 
-// sealAtOnce bounds the records that wait for the socket, and keeps them in cache.
-const sealAtOnce = 64 << 10
+// maxEncrypted bounds the records that wait for the socket, and keeps them in cache.
+const maxEncrypted = 64 << 10
 
 // A tlsStream runs crypto/tls on a socket that must not block. A read of that
 // package survives a timeout, which stands for "nothing yet". A write does not, so
@@ -18,8 +18,8 @@ const sealAtOnce = 64 << 10
 type tlsStream struct {
 	plain   net.Conn
 	records records
-	// sealed is how many of the caller's bytes the waiting records hold.
-	sealed int
+	// encrypted is how many of the caller's bytes the waiting records hold.
+	encrypted int
 }
 
 // records is the connection below TLS.
@@ -39,7 +39,8 @@ func newTLSStream(conn handshake.Encrypted, s socket) *tlsStream {
 
 func (r *records) Read(p []byte) (int, error) {
 	n, err := r.socket.read(p)
-	if r.drained = n == 0; r.drained && err == nil {
+	r.drained = n == 0
+	if r.drained && err == nil {
 		err = os.ErrDeadlineExceeded
 	}
 	return n, err
@@ -69,20 +70,21 @@ func (t *tlsStream) buffers() bool { return !t.records.drained }
 func (t *tlsStream) write(head, rest []byte, corked bool) (total int, err error) {
 	r := &t.records
 	for len(head)+len(rest) > 0 {
-		if t.sealed == 0 {
-			for _, piece := range [...][]byte{head, rest[:min(len(rest), sealAtOnce)]} {
+		if t.encrypted == 0 {
+			for _, piece := range [...][]byte{head, rest[:min(len(rest), maxEncrypted)]} {
 				if _, err := t.plain.Write(piece); err != nil {
 					return total, err
 				}
-				t.sealed += len(piece)
+				t.encrypted += len(piece)
 			}
 		}
 		n, err := r.socket.write(r.out[r.written:], nil, corked)
-		if r.written += n; r.written < len(r.out) {
+		r.written += n
+		if r.written < len(r.out) {
 			return total, err
 		}
-		total, head, rest = total+t.sealed, nil, rest[t.sealed-len(head):]
-		t.sealed, r.out, r.written = 0, r.out[:0], 0
+		total, head, rest = total+t.encrypted, nil, rest[t.encrypted-len(head):]
+		t.encrypted, r.out, r.written = 0, r.out[:0], 0
 	}
 	return total, nil
 }

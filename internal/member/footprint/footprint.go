@@ -43,7 +43,7 @@ func referent(v reflect.Value) Span {
 // Overlaps reports whether s shares a byte with any of the others.
 func (s Span) Overlaps(others ...Span) bool {
 	for _, t := range others {
-		if max(s.lo(), t.lo()) < min(s.hi(), t.hi()) {
+		if s.lo() < t.hi() && t.lo() < s.hi() && s.size > 0 && t.size > 0 {
 			return true
 		}
 	}

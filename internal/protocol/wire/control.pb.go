@@ -1397,69 +1397,6 @@ func (x *Standing) GetGraceMs() map[string]int64 {
 	return nil
 }
 
-// LinkRequest introduces a link to the task that accepts it.
-type LinkRequest struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The seat that is dialled, which also stands for its group.
-	Seat    uint64 `protobuf:"fixed64,1,opt,name=seat,proto3" json:"seat,omitempty"`
-	Version uint64 `protobuf:"varint,2,opt,name=version,proto3" json:"version,omitempty"`
-	// The rank that dials.
-	Rank          uint32 `protobuf:"varint,3,opt,name=rank,proto3" json:"rank,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *LinkRequest) Reset() {
-	*x = LinkRequest{}
-	mi := &file_control_proto_msgTypes[20]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *LinkRequest) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*LinkRequest) ProtoMessage() {}
-
-func (x *LinkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[20]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use LinkRequest.ProtoReflect.Descriptor instead.
-func (*LinkRequest) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{20}
-}
-
-func (x *LinkRequest) GetSeat() uint64 {
-	if x != nil {
-		return x.Seat
-	}
-	return 0
-}
-
-func (x *LinkRequest) GetVersion() uint64 {
-	if x != nil {
-		return x.Version
-	}
-	return 0
-}
-
-func (x *LinkRequest) GetRank() uint32 {
-	if x != nil {
-		return x.Rank
-	}
-	return 0
-}
-
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
@@ -1561,11 +1498,7 @@ const file_control_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\x1a:\n" +
 	"\fGraceMsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"O\n" +
-	"\vLinkRequest\x12\x12\n" +
-	"\x04seat\x18\x01 \x01(\x06R\x04seat\x12\x18\n" +
-	"\aversion\x18\x02 \x01(\x04R\aversion\x12\x12\n" +
-	"\x04rank\x18\x03 \x01(\rR\x04rank2\xb6\x02\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x012\xb6\x02\n" +
 	"\x0eControlService\x12<\n" +
 	"\x06Attach\x12\x15.copse.v1.TaskMessage\x1a\x17.copse.v1.DriverMessage(\x010\x01\x12>\n" +
 	"\aReserve\x12\x18.copse.v1.ReserveRequest\x1a\x19.copse.v1.ReserveResponse\x122\n" +
@@ -1585,7 +1518,7 @@ func file_control_proto_rawDescGZIP() []byte {
 	return file_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_control_proto_goTypes = []any{
 	(*TaskMessage)(nil),     // 0: copse.v1.TaskMessage
 	(*DriverMessage)(nil),   // 1: copse.v1.DriverMessage
@@ -1607,49 +1540,48 @@ var file_control_proto_goTypes = []any{
 	(*InjectResponse)(nil),  // 17: copse.v1.InjectResponse
 	(*Intent)(nil),          // 18: copse.v1.Intent
 	(*Standing)(nil),        // 19: copse.v1.Standing
-	(*LinkRequest)(nil),     // 20: copse.v1.LinkRequest
-	nil,                     // 21: copse.v1.Intent.RestartsEntry
-	nil,                     // 22: copse.v1.Intent.StatefulEntry
-	nil,                     // 23: copse.v1.Standing.StatefulEntry
-	nil,                     // 24: copse.v1.Standing.GraceMsEntry
-	(*Peer)(nil),            // 25: copse.v1.Peer
-	(*Status)(nil),          // 26: copse.v1.Status
-	(*Stacks)(nil),          // 27: copse.v1.Stacks
-	(*Directive)(nil),       // 28: copse.v1.Directive
-	(*Departure)(nil),       // 29: copse.v1.Departure
-	(*Cause)(nil),           // 30: copse.v1.Cause
-	(*Usage)(nil),           // 31: copse.v1.Usage
-	(*RunEvent)(nil),        // 32: copse.v1.RunEvent
-	(*RunRecord)(nil),       // 33: copse.v1.RunRecord
-	(*Entry)(nil),           // 34: copse.v1.Entry
+	nil,                     // 20: copse.v1.Intent.RestartsEntry
+	nil,                     // 21: copse.v1.Intent.StatefulEntry
+	nil,                     // 22: copse.v1.Standing.StatefulEntry
+	nil,                     // 23: copse.v1.Standing.GraceMsEntry
+	(*Peer)(nil),            // 24: copse.v1.Peer
+	(*Status)(nil),          // 25: copse.v1.Status
+	(*Stacks)(nil),          // 26: copse.v1.Stacks
+	(*Directive)(nil),       // 27: copse.v1.Directive
+	(*Departure)(nil),       // 28: copse.v1.Departure
+	(*Cause)(nil),           // 29: copse.v1.Cause
+	(*Usage)(nil),           // 30: copse.v1.Usage
+	(*RunEvent)(nil),        // 31: copse.v1.RunEvent
+	(*RunRecord)(nil),       // 32: copse.v1.RunRecord
+	(*Entry)(nil),           // 33: copse.v1.Entry
 }
 var file_control_proto_depIdxs = []int32{
-	25, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
-	26, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
+	24, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
+	25, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
 	3,  // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
 	11, // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
 	4,  // 4: copse.v1.TaskMessage.progress:type_name -> copse.v1.Progress
-	27, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
+	26, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
 	2,  // 6: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
-	28, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
+	27, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
 	9,  // 8: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
 	10, // 9: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
 	6,  // 10: copse.v1.DriverMessage.dismissal:type_name -> copse.v1.Dismissal
 	8,  // 11: copse.v1.DriverMessage.stacks_wanted:type_name -> copse.v1.StacksWanted
 	7,  // 12: copse.v1.DriverMessage.injection:type_name -> copse.v1.Injection
-	29, // 13: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
-	30, // 14: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
-	31, // 15: copse.v1.Progress.usage:type_name -> copse.v1.Usage
+	28, // 13: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
+	29, // 14: copse.v1.Outcome.echo:type_name -> copse.v1.Cause
+	30, // 15: copse.v1.Progress.usage:type_name -> copse.v1.Usage
 	5,  // 16: copse.v1.Progress.positions:type_name -> copse.v1.Position
-	32, // 17: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
-	33, // 18: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
-	29, // 19: copse.v1.Intent.exits:type_name -> copse.v1.Departure
-	21, // 20: copse.v1.Intent.restarts:type_name -> copse.v1.Intent.RestartsEntry
-	22, // 21: copse.v1.Intent.stateful:type_name -> copse.v1.Intent.StatefulEntry
-	23, // 22: copse.v1.Standing.stateful:type_name -> copse.v1.Standing.StatefulEntry
-	24, // 23: copse.v1.Standing.grace_ms:type_name -> copse.v1.Standing.GraceMsEntry
-	34, // 24: copse.v1.Intent.StatefulEntry.value:type_name -> copse.v1.Entry
-	34, // 25: copse.v1.Standing.StatefulEntry.value:type_name -> copse.v1.Entry
+	31, // 17: copse.v1.Progress.events:type_name -> copse.v1.RunEvent
+	32, // 18: copse.v1.NoteRequest.changes:type_name -> copse.v1.RunRecord
+	28, // 19: copse.v1.Intent.exits:type_name -> copse.v1.Departure
+	20, // 20: copse.v1.Intent.restarts:type_name -> copse.v1.Intent.RestartsEntry
+	21, // 21: copse.v1.Intent.stateful:type_name -> copse.v1.Intent.StatefulEntry
+	22, // 22: copse.v1.Standing.stateful:type_name -> copse.v1.Standing.StatefulEntry
+	23, // 23: copse.v1.Standing.grace_ms:type_name -> copse.v1.Standing.GraceMsEntry
+	33, // 24: copse.v1.Intent.StatefulEntry.value:type_name -> copse.v1.Entry
+	33, // 25: copse.v1.Standing.StatefulEntry.value:type_name -> copse.v1.Entry
 	0,  // 26: copse.v1.ControlService.Attach:input_type -> copse.v1.TaskMessage
 	12, // 27: copse.v1.ControlService.Reserve:input_type -> copse.v1.ReserveRequest
 	18, // 28: copse.v1.ControlService.Follow:input_type -> copse.v1.Intent
@@ -1698,7 +1630,7 @@ func file_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

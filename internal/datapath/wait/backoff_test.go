@@ -1,4 +1,4 @@
-package executor
+package wait
 
 import (
 	"slices"
@@ -6,24 +6,24 @@ import (
 	"time"
 )
 
-func TestShynessGrowsOnlyWhileTheCoreStaysBusy(t *testing.T) {
+func TestBackoffGrowsOnlyWhileTheCoreStaysBusy(t *testing.T) {
 	const ms = time.Millisecond
-	var s shyness
-	spell := func(before time.Duration) time.Duration {
-		s.note(before, before+3*ms)
+	var s yieldBackoff
+	backoff := func(before time.Duration) time.Duration {
+		s.extend(before, before+3*ms)
 		return s.until - (before + 3*ms)
 	}
-	spells := []time.Duration{spell(time.Second)}
+	backoffs := []time.Duration{backoff(time.Second)}
 	for range 5 {
-		spells = append(spells, spell(s.until+ms))
+		backoffs = append(backoffs, backoff(s.until+ms))
 	}
-	spells = append(spells, spell(s.until+time.Second))
-	if want := []time.Duration{2 * ms, 8 * ms, 32 * ms, 128 * ms, 250 * ms, 250 * ms, 2 * ms}; !slices.Equal(spells, want) {
-		t.Errorf("the spells are %v, want %v", spells, want)
+	backoffs = append(backoffs, backoff(s.until+time.Second))
+	if want := []time.Duration{2 * ms, 8 * ms, 32 * ms, 128 * ms, 250 * ms, 250 * ms, 2 * ms}; !slices.Equal(backoffs, want) {
+		t.Errorf("the backoffs are %v, want %v", backoffs, want)
 	}
 }
 
-func TestMembersTurnsAreNoReasonForShyness(t *testing.T) {
+func TestMembersTurnsAreNoReasonToBackOff(t *testing.T) {
 	const slice = 3 * time.Millisecond
 	for _, c := range []struct {
 		place     Place

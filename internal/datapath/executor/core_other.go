@@ -1,8 +1,0 @@
-//go:build !linux
-
-package executor
-
-import "runtime"
-
-func yield()         { runtime.Gosched() }
-func moveHome(Place) {}

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package link
-
-func firstCore() int { return 0 }

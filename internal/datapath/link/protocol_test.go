@@ -1,0 +1,41 @@
+package link
+
+import (
+	"fmt"
+	"testing"
+	"unsafe"
+
+	"github.com/copse/copse/internal/transport/handshake"
+)
+
+// pinnedFormat is what the two ends of a link must agree on in pinnedVersion.
+const (
+	pinnedVersion = 2
+	pinnedFormat  = `header 01000000000000000200000000000000040000000000000003000000000000000500000006000000
+request 0100000000000000020000000000000003000000
+ring [0 128 132 256 0 4 8 16 56 128 64 64 12288 32768 65536 524288]`
+)
+
+func format(t *testing.T) string {
+	var header [headerSize]byte
+	(&Header{Step: 1, Signature: 2, Size: 4, Length: 3, Call: 5, Notice: 6}).encode(&header)
+	intro, err := request{Seat: 1, Version: 2, Rank: 3}.encode()
+	must(t, err)
+	var r ring
+	c := &r.cells[0]
+	layout := []uintptr{
+		unsafe.Offsetof(r.released), unsafe.Offsetof(r.readerAsleep), unsafe.Offsetof(r.writerAsleep), unsafe.Offsetof(r.cells),
+		unsafe.Offsetof(c.sequence), unsafe.Offsetof(c.length), unsafe.Offsetof(c.offset), unsafe.Offsetof(c.header),
+		unsafe.Offsetof(c.inline), unsafe.Sizeof(*c), inlineSize, cellCount, uintptr(ringSize), maxPiece, minBulk, maxBulk,
+	}
+	return fmt.Sprintf("header %x\nrequest %x\nring %d", header, intro, layout)
+}
+
+func TestFramesChangeOnlyWithTheProtocolVersion(t *testing.T) {
+	switch got := format(t); {
+	case handshake.ProtocolVersion != pinnedVersion:
+		t.Errorf("set pinnedVersion to %d, and pinnedFormat to:\n%s", handshake.ProtocolVersion, got)
+	case got != pinnedFormat:
+		t.Error("the format of links has changed: raise handshake.ProtocolVersion, and run this test again")
+	}
+}

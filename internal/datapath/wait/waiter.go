@@ -1,0 +1,170 @@
+// Package wait passes the time while a call can make no progress, and times calls.
+//
+// A wait has three stages. Spinning catches a peer that is a few hundred
+// nanoseconds away. Yielding lets a peer that shares the core run, and saves
+// the cost of a wake-up. Sleeping costs nothing however long it lasts.
+package wait
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"time"
+)
+
+const (
+	spins  = 200
+	yields = 500
+	// oversubscribedYields is fewer, since Linux gives no other work to a core whose threads only yield.
+	oversubscribedYields = 100
+	// rebalanceEvery is how often a member that shares cores checks that it is on the one for its place.
+	rebalanceEvery = 5 * time.Millisecond
+	// A sleeper may notice this late that its context was cancelled. In a long wait,
+	// waking often would be most of what a task costs.
+	shortSleep, longSleep = 50 * time.Millisecond, 250 * time.Millisecond
+	// Long is when a wait is worth telling the driver of.
+	Long = time.Second
+)
+
+// NoRank stands for a peer that is not waited for.
+const NoRank = -1
+
+// Ranks returns a copy of ranks without NoRank, and without repeats that are adjacent.
+func Ranks(ranks ...int) []int {
+	return slices.Compact(slices.DeleteFunc(append([]int(nil), ranks...), func(rank int) bool { return rank == NoRank }))
+}
+
+// Links are what a Waiter waits on. A *link.Mesh is one.
+type Links interface {
+	// Sleep blocks until there is data from one rank or room towards another, or the time is up.
+	Sleep(from, to int, timeout time.Duration)
+	// Changed is signalled when a link may have opened or failed to.
+	Changed() <-chan struct{}
+	// SharesProcess reports whether other tasks run in this process, as in tests.
+	SharesProcess() bool
+}
+
+// A Waiter does the waiting of one member's calls.
+type Waiter struct {
+	Timer
+	// Place is the member's in the current version.
+	Place Place
+
+	links      Links
+	report     func(ranks []int)
+	system     system
+	backoff    yieldBackoff
+	rebalanced time.Duration
+
+	polls       int           // since the last progress
+	asleepSince time.Duration // zero until the wait comes to sleeping
+	reported    bool
+}
+
+// A system is what a Waiter asks of the operating system.
+type system struct {
+	yield      func()
+	moveToCore func(Place)
+}
+
+// New returns a Waiter that calls report with the ranks that it has waited on for
+// [Long], and with nil when that wait is over.
+func New(links Links, report func(ranks []int)) *Waiter {
+	return &Waiter{links: links, report: report, system: system{yield, moveToCore}}
+}
+
+// Progress ends a wait.
+func (w *Waiter) Progress() {
+	w.polls = 0
+	if w.asleepSince != 0 {
+		w.wake()
+	}
+}
+
+// wake is not inlined, so that Progress can be.
+//
+//go:noinline
+func (w *Waiter) wake() {
+	if w.reported {
+		w.report(nil)
+	}
+	w.asleepSince, w.reported = 0, false
+}
+
+// Spin counts a poll that found nothing, and reports whether to poll again at once.
+// If not, the caller checks that the call may go on, and calls Pause.
+func (w *Waiter) Spin() bool {
+	w.polls++
+	return w.polls <= spins && !w.Place.oversubscribed()
+}
+
+// Pause yields, or sleeps until there is data from one rank or room towards another.
+func (w *Waiter) Pause(ctx context.Context, from, to int) {
+	w.MustTime()
+	lastYield := spins + yields
+	if w.Place.oversubscribed() {
+		lastYield = oversubscribedYields
+	}
+	if w.polls <= lastYield {
+		if yielded := w.yield(); yielded {
+			return
+		}
+	}
+	w.beforeSleep(from, to)
+	sleep := shortSleep
+	if deadline, has := ctx.Deadline(); w.reported && (!has || time.Until(deadline) > longSleep) {
+		sleep = longSleep
+	}
+	w.links.Sleep(from, to, sleep)
+}
+
+// yield lets others run, unless that has lately cost too much.
+func (w *Waiter) yield() (yielded bool) {
+	if w.links.SharesProcess() {
+		runtime.Gosched() // giving up the core would hold up the other tasks too
+		return true
+	}
+	roughly, oversubscribed := w.roughNow(), w.Place.oversubscribed()
+	if roughly < w.backoff.until {
+		return false
+	}
+	if oversubscribed && roughly-w.rebalanced > rebalanceEvery {
+		// A call is as slow as the fullest core, and Linux can leave three tasks that
+		// yield on one core, and one on the next, for seconds.
+		w.rebalanced = Now()
+		w.system.moveToCore(w.Place)
+	}
+	limit := yieldLimit(w.Place, w.largest)
+	if oversubscribed && w.last < limit { // such calls are mostly yields, so timing each would slow them
+		w.system.yield()
+		return true
+	}
+	before := Now()
+	w.system.yield()
+	if after := Now(); after-before > limit {
+		w.backoff.extend(before, after)
+	}
+	return true
+}
+
+// AwaitLinks waits until there may be news of the links to some ranks.
+func (w *Waiter) AwaitLinks(ctx context.Context, ranks []int) {
+	w.MustTime()
+	w.beforeSleep(ranks...)
+	select {
+	case <-w.links.Changed():
+	case <-ctx.Done():
+	case <-time.After(Long):
+	}
+}
+
+// beforeSleep notes when a wait first sleeps, and reports it once it has become long.
+func (w *Waiter) beforeSleep(ranks ...int) {
+	switch {
+	case w.asleepSince == 0:
+		w.asleepSince = Now()
+	case !w.reported && Now()-w.asleepSince >= Long:
+		w.reported = true
+		w.report(Ranks(ranks...))
+	}
+}
