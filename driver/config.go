@@ -156,7 +156,8 @@ func (c *Config) jobRules() (job.Rules, error) {
 }
 
 func (c *Config) groupRules(g Group) (*wire.Rules, error) {
-	if g.Size = cmp.Or(g.Size, len(g.Members)); g.Size == 0 {
+	g.Size = cmp.Or(g.Size, len(g.Members))
+	if g.Size == 0 {
 		g.Size, g.Min, g.Max = c.Tasks, cmp.Or(g.Min, c.Min), cmp.Or(g.Max, c.Max)
 	}
 	g.Min, g.Max = cmp.Or(g.Min, g.Size), cmp.Or(g.Max, g.Size)

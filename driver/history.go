@@ -35,7 +35,8 @@ func (d *Driver) reader(ctx context.Context) record.Reader {
 				}
 			})
 			for page, err := range d.store.Reader(d.execution.Number)(q) {
-				if err = cmp.Or(ctx.Err(), context.Cause(d.life), err); !yield(page, err) || err != nil {
+				err = cmp.Or(ctx.Err(), context.Cause(d.life), err)
+				if !yield(page, err) || err != nil {
 					return
 				}
 			}

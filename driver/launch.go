@@ -55,7 +55,7 @@ type Command struct {
 	Hurry <-chan struct{}
 }
 
-// Guard is the whole life of a process that a Command's Guard starts. It waits for
+// Guard is the main function of a process that a Command's Guard starts. It waits for
 // the launching process to die, and then kills the tasks and all that they started.
 func Guard() { launch.Guard(os.Stdin) }
 

@@ -126,7 +126,7 @@ func (d *Driver) Leaders() (ids []string) { return query(d, (*job.Job).Leaders) 
 func (d *Driver) Over() bool { return query(d, (*job.Job).Over) }
 
 // A Standing is what a launcher needs to know of its job. Its fields Over and Guests
-// are the answers of those methods. Failure is the job's first cause of failure, once
+// are what the methods of those names return. Failure is the job's first cause of failure, once
 // it is certain to fail; the launcher should then stop the tasks that still run.
 // StopTimes has, by id, the time between a request to stop and a kill for each task whose
 // task.Grace needs more than 10 s.

@@ -35,7 +35,8 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 	if (!ip.IsValid() || ip.IsUnspecified()) && c.Network == "" {
 		ip = c.outward(address.Port)
 	}
-	if site = site.Or(ip); address.IP == nil && site.IP.Is6() {
+	site = site.Or(ip)
+	if address.IP == nil && site.IP.Is6() {
 		address.IP = net.IPv6unspecified // without 127.0.0.1, Go would choose IPv4 alone
 	}
 	listener, err := net.ListenTCP("tcp", address)
@@ -45,7 +46,7 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 	return listener, site, err
 }
 
-// callTime is for a node that was started together with the driver to call it.
+// callTime is how long the driver waits for a call from a node that was started together with it.
 const callTime = 3 * time.Second
 
 // outward returns this host's address on the other nodes' network. If it has

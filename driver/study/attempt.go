@@ -21,14 +21,14 @@ type Attempt struct {
 	id     string
 	leased bool // it is an outside worker's
 	// wanted ends when the work should stop.
-	wanted  context.Context
-	dismiss context.CancelFunc
+	wanted context.Context
+	cancel context.CancelFunc
 
 	// The study's mu guards the rest.
-	heard   time.Time
-	stopped bool   // early, by the Stopper
-	flaw    error  // in its reports; this fails the trial
-	hint    string // follows the news that there is no objective
+	heard     time.Time
+	stopped   bool   // early, by the Stopper
+	reportErr error  // in its reports; this fails the trial
+	hint      string // added to the message that the objective was never reported
 }
 
 // A sample is one report of a metric.
@@ -45,7 +45,7 @@ const (
 
 var errGone = errors.New("the worker no longer has its trial: its lease ran out, it has finished, or the study ended or was restarted")
 
-// Name returns that of the trial.
+// Name returns the trial's name.
 func (a *Attempt) Name() string { return Trial{Number: a.number}.Name() }
 
 // Values returns the parameters to try.
@@ -78,7 +78,7 @@ func (a *Attempt) savedModel() string {
 	return a.Name() + "/" + modelName
 }
 
-// trial needs the study's mu.
+// trial returns the attempt's trial. The caller holds the study's mu.
 func (a *Attempt) trial() *Trial { return &a.study.record.Trials[a.number-1] }
 
 // edit changes the trial, for as long as the work on it is wanted.
@@ -116,17 +116,18 @@ func (a *Attempt) report(samples []sample, live bool) (stop bool) {
 					succeeded = append(succeeded, other.Curves[objective.Metric])
 				}
 			}
-			if a.stopped = stopper.Stop(t.Curves[objective.Metric], succeeded, objective.Maximize); a.stopped {
-				a.dismiss()
+			a.stopped = stopper.Stop(t.Curves[objective.Metric], succeeded, objective.Maximize)
+			if a.stopped {
+				a.cancel()
 			}
 		}
 	})
 }
 
-// fail stops the work, and dooms the trial. It is for use within edit.
-func (a *Attempt) fail(flaw error) {
-	a.flaw = flaw
-	a.dismiss()
+// fail stops the work, and makes the trial fail. It is for use within edit.
+func (a *Attempt) fail(reportErr error) {
+	a.reportErr = reportErr
+	a.cancel()
 }
 
 func (a *Attempt) finish(o outcome) error {
@@ -136,12 +137,12 @@ func (a *Attempt) finish(o outcome) error {
 	if s.attempts[a.number] != a || s.life.Err() != nil {
 		return errGone
 	}
-	s.conclude(a, o)
+	s.judgeAttempt(a, o)
 	return s.commit()
 }
 
-// tidy makes a worker's text fit to store and to send.
-func tidy(text string) string {
+// cleanText makes a worker's text fit to store and to send.
+func cleanText(text string) string {
 	if len(text) > maxText {
 		text = text[:maxText] + "..."
 	}

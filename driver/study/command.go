@@ -99,17 +99,17 @@ func (c Command) inFile() bool { return c.Source == TextFile || c.Source == JSON
 // fill returns the command for one trial. It replaces references in one pass, so that
 // a value is never taken for one.
 func (c Command) fill(values search.Values, name, folder string) (_ Command, err error) {
-	meanings := map[string]string{NameReference: name}
-	if meanings[FolderReference], err = c.spell(folder); err != nil {
+	replacements := map[string]string{NameReference: name}
+	if replacements[FolderReference], err = c.folderArgument(folder); err != nil {
 		return c, err
 	}
 	for parameter, value := range values {
-		meanings[ParameterReference(parameter)] = value
+		replacements[ParameterReference(parameter)] = value
 	}
 	c.Args, c.Env = slices.Clone(c.Args), slices.Clone(c.Env)
 	for _, texts := range [][]string{c.Args, c.Env} {
 		for i, text := range texts {
-			texts[i] = reference.ReplaceAllStringFunc(text, func(found string) string { return meanings[found] })
+			texts[i] = reference.ReplaceAllStringFunc(text, func(found string) string { return replacements[found] })
 		}
 	}
 	return c, nil
@@ -117,9 +117,9 @@ func (c Command) fill(values search.Values, name, folder string) (_ Command, err
 
 var plainPath = regexp.MustCompile(`^[\pL\pN_./\\:@+,=-]+$`)
 
-// spell returns an absolute folder as the command is to be told it. A script that
+// folderArgument returns an absolute folder as the command is to be told it. A script that
 // names /katib/log needs no quotes, and would split "/home/My Work/log" in two.
-func (c Command) spell(folder string) (string, error) {
+func (c Command) folderArgument(folder string) (string, error) {
 	isScript := func(arg string) bool {
 		return strings.Contains(arg, FolderReference) && strings.ContainsAny(arg, " \n")
 	}

@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/driver/study/report"
+	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
 
@@ -72,7 +72,7 @@ func (l Launcher) Work(ctx context.Context, a *Attempt) error {
 	}
 
 	parser := newParser(spec.Objective.Metrics(), c.Filters)
-	out := &listener{attempt: a, labelled: l.Tasks > 1, leaders: d.Leaders, choruses: map[string]*chorus{}}
+	out := &outputScanner{attempt: a, labelled: l.Tasks > 1, leaders: d.Leaders, mergers: map[string]*metricMerger{}}
 	file := &tail{attempt: a, path: filepath.Join(folder, c.File), parse: parser.text}
 	switch c.Source {
 	case Output:
@@ -144,8 +144,7 @@ func lostTasks(ctx context.Context, d *driver.Driver) (lost map[string]bool, los
 	lost = map[string]bool{}
 	for e, err := range d.Watch(ctx, 0) {
 		if err == nil && e.Kind == driver.TaskEnded && e.Departure.Reason != topology.Finished {
-			text, _, _ := strings.Cut(e.Departure.String(), "\n")
-			lost[e.Task], losses = true, append(losses, tidy(text))
+			lost[e.Task], losses = true, append(losses, cleanText(text.FirstLine(e.Departure.String())))
 		}
 	}
 	return lost, losses

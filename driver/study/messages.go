@@ -9,8 +9,8 @@ import (
 	"github.com/copse/copse/driver/study/studypb"
 )
 
-// sketchPoints is how many points of a curve come with the whole study.
-const sketchPoints = 100
+// summaryPoints is how many points of a curve come with the whole study.
+const summaryPoints = 100
 
 func studyMessage(r *Record) *studypb.Study {
 	spec, o := r.Spec, r.Spec.Objective
@@ -28,7 +28,7 @@ func studyMessage(r *Record) *studypb.Study {
 	for _, t := range r.Trials {
 		trial := trialMessage(t)
 		if curve, ok := t.Curves[o.Metric]; ok {
-			trial.Curves[o.Metric] = curveMessage(curve, sketchPoints-1)
+			trial.Curves[o.Metric] = curveMessage(curve, summaryPoints-1)
 		}
 		m.Trials = append(m.Trials, trial)
 	}

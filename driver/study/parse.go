@@ -24,14 +24,14 @@ type parser struct {
 
 const (
 	decimal = `(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?`
-	// foreign is a numeral that only begins like a decimal: 0,25, 1_000, 0x10, 1.5D-03 or 1m30s.
-	foreign = `(?:\d+,\d+|(?:\d+(?:\.\d+)?|\.\d+)(?:[a-df-zA-DF-Z_][+-]?|[eE]−)\d+|\d+\.\d+\.\d+|1\.#[A-Z]+)`
+	// ambiguous is a numeral that only begins like a decimal: 0,25, 1_000, 0x10, 1.5D-03 or 1m30s.
+	ambiguous = `(?:\d+,\d+|(?:\d+(?:\.\d+)?|\.\d+)(?:[a-df-zA-DF-Z_][+-]?|[eE]−)\d+|\d+\.\d+\.\d+|1\.#[A-Z]+)`
 )
 
 var (
 	colour         = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
-	called         = regexp.MustCompile(report.Prefix + `("(?:[^"\\]|\\.)*")=(\S+)`)
-	isForeign      = regexp.MustCompile(`^[+-]?` + foreign + `$`)
+	reportLine     = regexp.MustCompile(report.Prefix + `("(?:[^"\\]|\\.)*")=(\S+)`)
+	isAmbiguous    = regexp.MustCompile(`^[+-]?` + ambiguous + `$`)
 	leadingDecimal = regexp.MustCompile(`^[+-]?` + decimal)
 	jsonTokens     = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
 )
@@ -45,7 +45,7 @@ func newParser(names, filters []string) parser {
 		}
 		// "loss" is not to be found in val_loss, val/loss, val.loss or --loss.
 		const before, equals = `(?:^|[^\pL\pN_/.-]|\.\.)`, `[\s\pZ]*=[\s\pZ]*["']?`
-		const number = `[+-]?(?:` + foreign + `|` + decimal + `|(?i:nan|inf(?:inity)?)\b)`
+		const number = `[+-]?(?:` + ambiguous + `|` + decimal + `|(?i:nan|inf(?:inity)?)\b)`
 		filters = []string{before + "(" + strings.Join(quoted, "|") + ")" + equals + "(" + number + ")"}
 	}
 	p := parser{names: names}
@@ -57,7 +57,8 @@ func newParser(names, filters []string) parser {
 
 // parseNumber also takes C's "-nan", and numbers too large to be finite.
 func parseNumber(text string) (float64, bool) {
-	if text = strings.TrimSpace(text); strings.EqualFold(strings.TrimLeft(text, "+-"), "nan") {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(strings.TrimLeft(text, "+-"), "nan") {
 		text = "nan"
 	}
 	x, err := strconv.ParseFloat(text, 64)
@@ -66,7 +67,7 @@ func parseNumber(text string) (float64, bool) {
 
 // parseCall returns the sample in a line that package report wrote.
 func parseCall(line string) (sample, bool) {
-	if match := called.FindStringSubmatch(line); match != nil {
+	if match := reportLine.FindStringSubmatch(line); match != nil {
 		name, err := strconv.Unquote(match[1])
 		value, ok := parseNumber(match[2])
 		return sample{name: name, value: value}, ok && err == nil
@@ -86,7 +87,7 @@ func (p parser) line(line string) (samples []sample, _ error) {
 			name, text := groups(line, bounds)
 			switch value, ok := parseNumber(text); {
 			case !slices.Contains(p.names, name):
-			case isForeign.MatchString(text):
+			case isAmbiguous.MatchString(text):
 				return nil, fmt.Errorf("%s=%.50s is ambiguous: print it as a plain number, such as 1234.5 or 3e-2", name, text)
 			case ok:
 				samples = append(samples, sample{name, value, at})

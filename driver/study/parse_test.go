@@ -118,7 +118,7 @@ func TestACurveFollowsAFileThatIsRewritten(t *testing.T) {
 }
 
 // In a script, "a1" is task a reporting 1, "*b" makes b the leader, and "-a" loses a.
-func TestAChorusMakesOneCurve(t *testing.T) {
+func TestMetricMergerMakesOneCurve(t *testing.T) {
 	for script, want := range map[string]string{
 		"b1 a1 a2 b2 c1 c2":          "12",
 		"b7 a1 b8 b9":                "1",
@@ -136,7 +136,7 @@ func TestAChorusMakesOneCurve(t *testing.T) {
 		"a1 a2 a3 b3 *b b4 b5":       "12345",
 		"a1 a2 a3 *b b4 b5":          "12345",
 	} {
-		c, leader, lost := &chorus{parts: map[string]*part{}}, "a", map[string]bool{}
+		c, leader, lost := &metricMerger{others: map[string]*heldSamples{}}, "a", map[string]bool{}
 		var samples []sample
 		for word := range strings.FieldsSeq(script) {
 			switch word[0] {
@@ -145,7 +145,7 @@ func TestAChorusMakesOneCurve(t *testing.T) {
 			case '-':
 				lost[word[1:]] = true
 			default:
-				samples = append(samples, c.hear(word[:1], leader, sample{name: word[1:], value: float64(word[1])})...)
+				samples = append(samples, c.add(word[:1], leader, sample{name: word[1:], value: float64(word[1])})...)
 			}
 		}
 		got := ""

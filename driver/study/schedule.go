@@ -14,7 +14,7 @@ import (
 	"github.com/copse/copse/driver/study/search"
 )
 
-// maxLost is how many workers a trial may lose, before it is taken for their cause.
+// maxLost is how many workers a trial may lose, before it is taken to be what kills them.
 const maxLost = 3
 
 // await returns the next trial for a worker, once there is one. It fails only if
@@ -45,17 +45,21 @@ func (s *Study) assign(ctx context.Context, worker string, leased bool) *Attempt
 	}
 	i := slices.IndexFunc(r.Trials, func(t Trial) bool { return t.State == Interrupted })
 	if i < 0 {
-		if i = len(r.Trials); i >= r.Spec.Limits.Trials || !s.suggest() {
-			return nil
+		i = len(r.Trials)
+		if i < r.Spec.Limits.Trials {
+			s.suggest()
 		}
+	}
+	if i == len(r.Trials) {
+		return nil
 	}
 	t := &r.Trials[i]
 	t.State, t.Metrics, t.Curves = Running, map[string]search.Number{}, map[string]search.Curve{}
 	t.Workers = append(t.Workers, Worker{Name: worker, State: Running, Started: time.Now()})
 	a := &Attempt{study: s, number: t.Number, values: t.Values, id: rand.Text(), leased: leased, heard: time.Now()}
-	a.wanted, a.dismiss = context.WithCancel(s.life)
+	a.wanted, a.cancel = context.WithCancel(s.life)
 	s.attempts[t.Number], s.unsaved[t.Number] = a, true
-	if s.commit() != nil {
+	if err := s.commit(); err != nil {
 		return nil
 	}
 	return a
@@ -63,7 +67,7 @@ func (s *Study) assign(ctx context.Context, worker string, leased bool) *Attempt
 
 // suggest adds a trial, if the algorithm has one. Its random numbers depend only on
 // the seed and the trial's number.
-func (s *Study) suggest() bool {
+func (s *Study) suggest() {
 	r, number := s.record, len(s.record.Trials)+1
 	var seed [32]byte
 	binary.BigEndian.PutUint64(seed[:], r.Seed)
@@ -74,7 +78,8 @@ func (s *Study) suggest() bool {
 			err = fmt.Errorf("it gave no value for %q", p.Name)
 		}
 	}
-	switch s.exhausted = errors.Is(err, search.ErrExhausted); {
+	s.exhausted = errors.Is(err, search.ErrExhausted)
+	switch {
 	case err == nil:
 		r.Trials = append(r.Trials, Trial{Number: number, Values: maps.Clone(values)})
 	case s.exhausted:
@@ -84,7 +89,6 @@ func (s *Study) suggest() bool {
 	case len(s.attempts) == 0:
 		s.end(fmt.Errorf("algorithm %s waits for a trial, and none is running", r.Spec.Algorithm.Name))
 	}
-	return err == nil
 }
 
 // release ends a running attempt, and gives its worker and trial the state. The
@@ -94,7 +98,7 @@ func (s *Study) release(a *Attempt, state State) {
 	t.State, t.Worker().State, t.Worker().Ended = state, state, time.Now()
 	s.unsaved[t.Number] = true
 	delete(s.attempts, t.Number)
-	a.dismiss()
+	a.cancel()
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -106,7 +110,7 @@ func (s *Study) expire(now time.Time) {
 			continue
 		}
 		if a.stopped { // it has done as it was told
-			s.conclude(a, outcome{})
+			s.judgeAttempt(a, outcome{})
 			continue
 		}
 		s.release(a, Lost)
@@ -116,7 +120,8 @@ func (s *Study) expire(now time.Time) {
 				lost++
 			}
 		}
-		if t.State = Interrupted; lost >= maxLost {
+		t.State = Interrupted
+		if lost >= maxLost {
 			t.State, t.Reason = Failed, fmt.Sprintf("%d workers in turn fell silent for %v", lost, s.options.Lease)
 		}
 	}
@@ -129,18 +134,18 @@ type outcome struct {
 	model       string
 }
 
-// conclude judges a running attempt. The caller holds mu, and commits.
-func (s *Study) conclude(a *Attempt, o outcome) {
+// judgeAttempt ends a running attempt, and decides the state of its trial. The caller holds mu, and commits.
+func (s *Study) judgeAttempt(a *Attempt, o outcome) {
 	t, objective, state := a.trial(), s.record.Spec.Objective.Metric, Failed
 	switch value, reported := t.Metrics[objective]; {
-	case a.flaw != nil:
-		t.Reason = tidy(a.flaw.Error())
+	case a.reportErr != nil:
+		t.Reason = cleanText(a.reportErr.Error())
 	case o.interrupted && !a.stopped:
 		state = Interrupted
 	case o.err != nil && !a.stopped:
-		t.Reason = tidy(o.err.Error())
+		t.Reason = cleanText(o.err.Error())
 	case !reported:
-		t.Reason = tidy("it never reported the objective, " + objective + a.hint)
+		t.Reason = cleanText("it never reported the objective, " + objective + a.hint)
 	case !value.Finite():
 		t.Reason = fmt.Sprintf("its objective, %s, is %v", objective, value)
 	case a.stopped:

@@ -77,7 +77,7 @@ func (v service) Suggest(ctx context.Context, request *connect.Request[studypb.S
 	if name == "" || name == Local {
 		name = request.Peer().Addr
 	}
-	a, err := v.study.await(ctx, tidy(name), true)
+	a, err := v.study.await(ctx, cleanText(name), true)
 	switch {
 	case errors.Is(err, errEnded):
 		return connect.NewResponse(&studypb.SuggestResponse{Ended: true}), nil
@@ -96,12 +96,12 @@ func (v service) Report(_ context.Context, request *connect.Request[studypb.Repo
 		samples = append(samples, sample{name: name, value: value})
 	}
 	a := v.renew(request.Msg.Attempt)
-	return connect.NewResponse(&studypb.ReportResponse{Stop: a == nil || a.report(stamped(samples), true)}), nil
+	return connect.NewResponse(&studypb.ReportResponse{Stop: a == nil || a.report(withTimes(samples), true)}), nil
 }
 
 // Finish ends a worker's trial.
 func (v service) Finish(_ context.Context, request *connect.Request[studypb.FinishRequest]) (*connect.Response[studypb.Trial], error) {
-	o, err := outcome{model: tidy(request.Msg.Model)}, errGone
+	o, err := outcome{model: cleanText(request.Msg.Model)}, errGone
 	if request.Msg.Error != "" {
 		o.err = errors.New(request.Msg.Error)
 	}

@@ -78,12 +78,13 @@ func checkName(name string) error {
 }
 
 // Check returns the error that [Open] would find in the spec, given no [Options].
-func (s Spec) Check() error { return s.settle(&Options{}) }
+func (s Spec) Check() error { return s.prepare(&Options{}) }
 
-// settle checks the spec, and fills in its defaults and the options' algorithms.
-func (s *Spec) settle(o *Options) error {
+// prepare checks the spec, and fills in its defaults and the options' algorithms.
+func (s *Spec) prepare(o *Options) error {
 	l := &s.Limits
-	if l.Parallel, l.Trials = cmp.Or(l.Parallel, 1), cmp.Or(l.Trials, defaultTrials); min(l.Parallel, l.Trials, l.Failures) < 0 {
+	l.Parallel, l.Trials = cmp.Or(l.Parallel, 1), cmp.Or(l.Trials, defaultTrials)
+	if min(l.Parallel, l.Trials, l.Failures) < 0 {
 		return errors.New("the limits on trials cannot be negative")
 	}
 	if l.Parallel > maxParallel {

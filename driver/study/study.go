@@ -61,7 +61,7 @@ type Study struct {
 	// errEnded in the first case.
 	life   context.Context
 	end    context.CancelCauseFunc
-	keeper sync.WaitGroup
+	saving sync.WaitGroup
 
 	mu     sync.Mutex
 	record *Record
@@ -79,7 +79,7 @@ var errEnded, errClosed = errors.New("the study has ended"), errors.New("the stu
 // Open begins a study in the folder dir/NAME, or resumes the one that is there.
 // Trials that were running then are run again, with the same parameters.
 func Open(dir string, spec Spec, o Options) (*Study, error) {
-	if err := spec.settle(&o); err != nil {
+	if err := spec.prepare(&o); err != nil {
 		return nil, err
 	}
 	o.Lease = cmp.Or(max(o.Lease, 0), time.Minute)
@@ -95,7 +95,7 @@ func Open(dir string, spec Spec, o Options) (*Study, error) {
 	if err := s.resume(spec); err != nil {
 		return nil, errors.Join(err, s.lock.Close())
 	}
-	s.keeper.Go(s.keep)
+	s.saving.Go(s.saveLoop)
 	return s, nil
 }
 
@@ -131,7 +131,8 @@ func (s *Study) resume(spec Spec) error {
 // commit ends the study if it is over, and stores what has changed. A study that
 // cannot be stored stops. The caller holds mu.
 func (s *Study) commit() error {
-	if s.record.judge(s.exhausted); s.record.Ended() {
+	s.record.judge(s.exhausted)
+	if s.record.Ended() {
 		s.interruptAll()
 	}
 	err := s.store.save(s.record, slices.Collect(maps.Keys(s.unsaved)))
@@ -152,8 +153,8 @@ func (s *Study) interruptAll() {
 	}
 }
 
-// keep stores the running trials' metrics, and gives up silent workers.
-func (s *Study) keep() {
+// saveLoop stores the running trials' metrics, and gives up silent workers.
+func (s *Study) saveLoop() {
 	for tick := time.Tick(max(min(time.Second, s.options.Lease/4), 1)); ; {
 		select {
 		case <-s.life.Done():
@@ -161,7 +162,8 @@ func (s *Study) keep() {
 		case <-tick:
 		}
 		s.mu.Lock()
-		if s.expire(time.Now()); len(s.unsaved) > 0 && s.life.Err() == nil {
+		s.expire(time.Now())
+		if len(s.unsaved) > 0 && s.life.Err() == nil {
 			_ = s.commit() // Wait tells of a failure
 		}
 		s.mu.Unlock()
@@ -226,11 +228,12 @@ func (s *Study) Run(ctx context.Context, work func(context.Context, *Attempt) er
 func (s *Study) Close() (err error) {
 	s.mu.Lock()
 	s.interruptAll()
-	if s.record.interrupt(); s.life.Err() == nil {
+	s.record.interrupt()
+	if s.life.Err() == nil {
 		err = s.commit()
 	}
 	s.end(errClosed)
 	s.mu.Unlock()
-	s.keeper.Wait()
+	s.saving.Wait()
 	return errors.Join(err, s.lock.Close())
 }

@@ -66,9 +66,10 @@ func (t *tail) read(live bool) error {
 		t.reported = nil
 	}
 	for _, samples := range batches[len(t.reported):] {
-		t.attempt.report(stamped(samples), live)
+		t.attempt.report(withTimes(samples), live)
 	}
-	if t.reported = batches; err != nil {
+	t.reported = batches
+	if err != nil {
 		return fmt.Errorf("its metrics file, %s, %w", filepath.Base(t.path), err)
 	}
 	return nil
@@ -80,8 +81,8 @@ func sameSamples(a, b []sample) bool {
 	})
 }
 
-// stamped gives the present time to samples that have none.
-func stamped(samples []sample) []sample {
+// withTimes gives the present time to samples that have none.
+func withTimes(samples []sample) []sample {
 	for i := range samples {
 		if samples[i].time.IsZero() {
 			samples[i].time = time.Now()

@@ -23,7 +23,7 @@ type audit struct {
 
 	mu sync.Mutex
 	// states holds the first state that a member had at each moment.
-	states    map[moment]witness
+	states    map[moment]memberState
 	lastRound map[string]int // by task
 	// finding is the first mistake with the state, and failure the first task's error.
 	finding, failure error
@@ -44,13 +44,13 @@ func (m moment) String() string {
 	return fmt.Sprint("at the start of round ", m.round)
 }
 
-type witness struct {
+type memberState struct {
 	id    string
 	state any
 }
 
 func newAudit(stop context.CancelFunc) *audit {
-	return &audit{stop: stop, states: map[moment]witness{}, lastRound: map[string]int{}}
+	return &audit{stop: stop, states: map[moment]memberState{}, lastRound: map[string]int{}}
 }
 
 // body runs a step's body, and checks the shared state on both sides of it.
@@ -59,7 +59,7 @@ func (a *audit) body(ctx context.Context, id string, g *member.Group, round int,
 		return body(ctx)
 	}
 	before := a.snapshot(g)
-	a.compareMembers(moment{g.Name(), round, false}, witness{id, before})
+	a.compareMembers(moment{g.Name(), round, false}, memberState{id, before})
 	err := body(ctx)
 	if diff := difference(before, a.snapshot(g)); diff != "" {
 		a.report(fmt.Errorf("the body of round %d changed the shared state of group %q at %s; "+
@@ -68,8 +68,8 @@ func (a *audit) body(ctx context.Context, id string, g *member.Group, round int,
 	return err
 }
 
-// finish takes in the shared states of an actor whose function has returned nil.
-func (a *audit) finish(finished *actor) {
+// finish takes in the shared states of a task whose function has returned nil.
+func (a *audit) finish(finished *testTask) {
 	if a == nil {
 		return
 	}
@@ -78,7 +78,7 @@ func (a *audit) finish(finished *actor) {
 	finished.mu.Unlock()
 	for name, g := range groups {
 		if rounds[name] > 0 {
-			a.compareMembers(moment{name, rounds[name], true}, witness{finished.id, a.snapshot(g)})
+			a.compareMembers(moment{name, rounds[name], true}, memberState{finished.id, a.snapshot(g)})
 		}
 	}
 }
@@ -100,7 +100,7 @@ func (a *audit) snapshot(g *member.Group) any {
 	return state
 }
 
-func (a *audit) compareMembers(m moment, w witness) {
+func (a *audit) compareMembers(m moment, w memberState) {
 	a.mu.Lock()
 	first, seen := a.states[m]
 	if !seen {
@@ -120,7 +120,7 @@ func (a *audit) report(finding error) {
 	a.stop()
 }
 
-// rounds returns those of the group that had most.
+// rounds returns the most rounds that any group had.
 func (a *audit) rounds() int { return slices.Max(append(slices.Collect(maps.Values(a.lastRound)), 0)) }
 
 // result returns the shared state that a group's last members ended with.
@@ -135,12 +135,12 @@ func (a *audit) result(group string) (state any) {
 }
 
 // compareResults follows the ends of both runs.
-func (a *audit) compareResults(calm *audit, options []gocmp.Option) error {
-	for m := range calm.states {
+func (a *audit) compareResults(undisturbed *audit, options []gocmp.Option) error {
+	for m := range undisturbed.states {
 		if !m.ended {
 			continue
 		}
-		if diff := difference(calm.result(m.group), a.result(m.group), options...); diff != "" {
+		if diff := difference(undisturbed.result(m.group), a.result(m.group), options...); diff != "" {
 			return fmt.Errorf("group %q ends with another shared state (-undisturbed +this run):\n%s", m.group, diff)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/copse/copse/internal/member"
 )
 
-// A Fault is something that befalls one task in one round. It strikes once, after
+// A Fault is something that happens to one task in one round. It strikes once, after
 // the round's body has run and before its commit, which is when most is at stake.
 type Fault struct {
 	verb  verb
@@ -67,13 +67,14 @@ type arrival struct {
 
 // arrive numbers the round that a member begins. No member can commit it before this
 // one has voted, and some member has counted the last, so even a newcomer is right.
-func (s *stage) arrive(g *member.Group) (round int, everyone <-chan struct{}) {
+func (s *testJob) arrive(g *member.Group) (round int, everyone <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	at := attempt{g.Name(), g.View().Topology.Version, s.rounds[g.Name()] + 1}
 	a := cmp.Or(s.arrivals[at], &arrival{complete: make(chan struct{})})
 	s.arrivals[at] = a
-	if a.members++; a.members == g.View().Size() {
+	a.members++
+	if a.members == g.View().Size() {
 		close(a.complete)
 		delete(s.arrivals, at)
 	}
@@ -84,12 +85,12 @@ func (f Fault) isDue(id string, round int) bool {
 	return f.round == round && (f.verb == add || f.id == id)
 }
 
-// strike brings about the faults that are due as an actor's body ends, and returns
+// injectFaults brings about the faults that are due as a task's body ends, and returns
 // what the body should. It first waits for everyone to be in this round: a death
 // could otherwise undo the last for those who have yet to commit it.
-func (s *stage) strike(ctx context.Context, a *actor, round int, everyone <-chan struct{}) (err error) {
+func (s *testJob) injectFaults(ctx context.Context, a *testTask, round int, everyone <-chan struct{}) (err error) {
 	s.mu.Lock()
-	due := slices.ContainsFunc(s.cues, func(f Fault) bool { return f.isDue(a.id, round) })
+	due := slices.ContainsFunc(s.pending, func(f Fault) bool { return f.isDue(a.id, round) })
 	s.mu.Unlock()
 	if !due {
 		return nil
@@ -103,14 +104,14 @@ func (s *stage) strike(ctx context.Context, a *actor, round int, everyone <-chan
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	dies := false
-	s.cues = slices.DeleteFunc(s.cues, func(f Fault) bool {
+	s.pending = slices.DeleteFunc(s.pending, func(f Fault) bool {
 		if !f.isDue(a.id, round) {
 			return false
 		}
 		if f.verb == add || f.verb == restart || f.verb == failAndRestart {
-			newcomer := s.announce(f.id)
+			newcomer := s.newTask(f.id)
 			s.newcomers = append(s.newcomers, newcomer)
-			s.running.Go(newcomer.live)
+			s.running.Go(newcomer.main)
 		}
 		if f.verb == fail || f.verb == failAndRestart {
 			err, a.injected = f.err, true
@@ -119,7 +120,7 @@ func (s *stage) strike(ctx context.Context, a *actor, round int, everyone <-chan
 		return true
 	})
 	if dies {
-		return a.die()
+		return a.kill()
 	}
 	return err
 }

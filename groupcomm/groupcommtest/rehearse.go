@@ -35,18 +35,18 @@ func Rehearse(ctx context.Context, job Job, run Func, options ...gocmp.Option) e
 		options = []gocmp.Option{cmpopts.EquateApprox(1e-6, 1e-12)}
 	}
 
-	calm, err := rehearse(ctx, job, run)
+	undisturbed, err := rehearse(ctx, job, run)
 	if err != nil {
 		return fmt.Errorf("undisturbed: %w", err)
 	}
-	if calm.rounds() == 0 {
+	if undisturbed.rounds() == 0 {
 		return errors.New("there is nothing to rehearse: the job runs no Round or Step")
 	}
-	for round := 1; round <= calm.rounds(); round++ {
-		for _, f := range faultsIn(round, job, calm) {
+	for round := 1; round <= undisturbed.rounds(); round++ {
+		for _, f := range faultsIn(round, job, undisturbed) {
 			disturbed, err := rehearse(ctx, job, run, f)
 			if err == nil {
-				err = disturbed.compareResults(calm, options)
+				err = disturbed.compareResults(undisturbed, options)
 			}
 			if err != nil {
 				return fmt.Errorf("after %v: %w", f, err)
@@ -59,7 +59,7 @@ func Rehearse(ctx context.Context, job Job, run Func, options ...gocmp.Option) e
 var errRehearsed = errors.New("an error injected by the rehearsal")
 
 // faultsIn lists the faults to try in a round.
-func faultsIn(round int, job Job, calm *audit) (faults []Fault) {
+func faultsIn(round int, job Job, undisturbed *audit) (faults []Fault) {
 	ids, killTask, failTask := job.ids(), Restart, FailAndRestart
 	if len(job.Groups) == 0 {
 		killTask, failTask = Kill, Fail
@@ -67,7 +67,7 @@ func faultsIn(round int, job Job, calm *audit) (faults []Fault) {
 	}
 	for _, id := range ids {
 		// Nothing survives the loss of its only task.
-		if round <= calm.lastRound[id] && len(ids) > 1 {
+		if round <= undisturbed.lastRound[id] && len(ids) > 1 {
 			faults = append(faults, killTask(id, round), failTask(id, round, errRehearsed))
 		}
 	}
@@ -78,6 +78,6 @@ func rehearse(ctx context.Context, job Job, run Func, faults ...Fault) (*audit, 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	a := newAudit(stop)
-	err := play(ctx, job, run, faults, a)
+	err := runJob(ctx, job, run, faults, a)
 	return a, cmp.Or(a.finding, err, a.failure)
 }

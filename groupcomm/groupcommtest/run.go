@@ -1,5 +1,5 @@
 // Package groupcommtest runs a task's function as several tasks inside one test,
-// with a real driver and real links, and with faults on cue.
+// with a real driver and real links, and with faults in chosen rounds.
 //
 // [Run] runs a job once, with the faults that the test chooses. [Rehearse] tries
 // a kill, an error and a late join at every round, and so finds the mistakes that a job
@@ -55,11 +55,11 @@ func (j Job) ids() []string {
 // error also matches, for errors.Is, what each task returned. It is an error if a
 // fault never struck. Nothing is left running when Run returns.
 func Run(ctx context.Context, job Job, run Func, faults ...Fault) error {
-	return play(ctx, job, run, faults, nil)
+	return runJob(ctx, job, run, faults, nil)
 }
 
-// A stage is one run of a job.
-type stage struct {
+// A testJob is one run of a job.
+type testJob struct {
 	ctx     context.Context
 	job     Job
 	run     Func
@@ -68,17 +68,17 @@ type stage struct {
 	running sync.WaitGroup
 
 	mu sync.Mutex
-	// cues holds the faults that have yet to strike.
-	cues []Fault
-	// rounds counts each group's.
+	// pending holds the faults that have yet to strike.
+	pending []Fault
+	// rounds counts each group's rounds.
 	rounds map[string]int
 	// arrivals counts the members that have begun each attempt at a round.
 	arrivals  map[attempt]*arrival
-	newcomers []*actor
+	newcomers []*testTask
 	failures  []error
 }
 
-func play(ctx context.Context, job Job, run Func, faults []Fault, a *audit) error {
+func runJob(ctx context.Context, job Job, run Func, faults []Fault, a *audit) error {
 	// Tasks that are told to stop still report to their driver.
 	d, err := driver.Start(context.WithoutCancel(ctx), driver.Config{
 		Tasks: len(job.ids()), Min: job.Min, Max: job.Max, Groups: job.Groups, Link: job.Link, Log: job.Log,
@@ -88,17 +88,17 @@ func play(ctx context.Context, job Job, run Func, faults []Fault, a *audit) erro
 	}
 	defer d.Close()
 
-	s := &stage{
+	s := &testJob{
 		ctx: ctx, job: job, run: run, audit: a, driver: d,
-		cues: slices.Clone(faults), rounds: map[string]int{}, arrivals: map[attempt]*arrival{},
+		pending: slices.Clone(faults), rounds: map[string]int{}, arrivals: map[attempt]*arrival{},
 	}
-	var founders []*actor
+	var initial []*testTask
 	for _, id := range job.ids() {
-		founders = append(founders, s.announce(id))
+		initial = append(initial, s.newTask(id))
 	}
 	d.NoMoreTasks() // a fault announces its task before the group can miss it
-	for _, founder := range founders {
-		s.running.Go(founder.live)
+	for _, t := range initial {
+		s.running.Go(t.main)
 	}
 	s.running.Wait()
 
@@ -106,7 +106,7 @@ func play(ctx context.Context, job Job, run Func, faults []Fault, a *audit) erro
 		return &jobError{verdict, s.failures}
 	}
 	var unused []error
-	for _, f := range s.cues {
+	for _, f := range s.pending {
 		unused = append(unused, fmt.Errorf("%v never happened: the job has no such round, or no such task in it", f))
 	}
 	return errors.Join(unused...)

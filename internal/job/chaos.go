@@ -9,38 +9,48 @@ import (
 // were started again. If there are none, it says why.
 func (j *Job) chaosTargets() (ids []string, whyNone string) {
 	whyNone = "no group has members yet"
-	seated, needed := map[uint64]bool{}, map[uint64]bool{}
-	for _, name := range j.names {
-		g := j.groups[name]
+	ids, inTouch := j.membersExcept(func(g *group) (needed []uint64) {
 		seats, indispensable := g.Seats(), g.Indispensable()
+		why := g.whyNoRestart(len(indispensable), len(seats))
+		if len(indispensable) == 0 || why == "" {
+			return nil
+		}
+		whyNone = fmt.Sprintf("group %q %s", g.State().Name, why)
+		// A newcomer is spared too, or it might never get as far as holding the state.
 		for _, seat := range seats {
-			seated[seat.Peer.Incarnation] = true
+			needed = append(needed, seat.Peer.Incarnation)
 		}
-		if len(indispensable) == 0 {
-			continue
-		}
-		if why := g.whyNoRestart(len(indispensable), len(seats)); why != "" {
-			whyNone = fmt.Sprintf("group %q %s", name, why)
-			// A newcomer is spared too, or it might never get as far as holding the state.
-			for _, seat := range seats {
-				needed[seat.Peer.Incarnation] = true
-			}
+		return needed
+	})
+	switch {
+	case !inTouch:
+		return nil, "the driver is out of touch with a task"
+	case len(ids) == 0:
+		return nil, whyNone
+	}
+	return ids, ""
+}
+
+// membersExcept returns the members that no group needs. It returns none while the driver
+// is out of touch with a task, which may be dead and still count as a holder.
+func (j *Job) membersExcept(needs func(*group) []uint64) (ids []string, inTouch bool) {
+	memberships := j.memberships()
+	for _, name := range j.names {
+		for _, incarnation := range needs(j.groups[name]) {
+			delete(memberships, incarnation)
 		}
 	}
 	for incarnation, r := range j.runs {
 		switch {
-		case r.Outcome != nil || r.away():
-		case !r.connected: // it may be dead, and still count as a holder
-			return nil, "the driver is out of touch with a task"
-		case seated[incarnation] && !needed[incarnation]:
+		case !r.active():
+		case r.stream == disconnected:
+			return nil, false
+		case memberships[incarnation] != nil:
 			ids = append(ids, r.Peer.Id)
 		}
 	}
-	if len(ids) == 0 {
-		return nil, whyNone
-	}
 	slices.Sort(ids)
-	return ids, ""
+	return ids, true
 }
 
 // whyNoRestart says why a group that can spare no holder cannot wait for the restart

@@ -26,10 +26,10 @@ func TestChaosTargets(t *testing.T) {
 		{"of fixed size, and short of a member", 3, shared, "a", "", "is changing its members"},
 		{"of fixed size, and closed to newcomers", 3, nil, "", "", "takes no newcomer"},
 	} {
-		r := rehearse(t, c.minimum)
+		r := newHarness(t, c.minimum)
 		for version := range uint64(2) {
 			for _, id := range "abc" {
-				r.say(id, "x", &wire.Status{Version: version, Entered: version > 0, Entry: c.entry})
+				r.sendStatus(id, "x", &wire.Status{Version: version, Entered: version > 0, Entry: c.entry})
 			}
 		}
 		if c.dead != "" {
@@ -43,15 +43,15 @@ func TestChaosTargets(t *testing.T) {
 
 func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
 	for _, reported := range []bool{false, true} {
-		r := rehearse(t, 3)
+		r := newHarness(t, 3)
 		r.launch("a")
 		r.runs['a'].start, r.starts["a"][0].runs = r.starts["a"][0], []*run{r.runs['a']}
 		r.form("x")
 		for _, id := range "abc" {
 			finish := wire.NewDeparture(string(id), topology.Finished, "")
-			r.say(id, "x", &wire.Status{Version: 1, Entered: true, Departure: finish})
+			r.sendStatus(id, "x", &wire.Status{Version: 1, Entered: true, Departure: finish})
 			if reported || id != 'a' {
-				r.conclude(r.runs[uint64(id)], &wire.Outcome{Departure: finish})
+				r.endRun(r.runs[uint64(id)], &wire.Outcome{Departure: finish})
 			}
 		}
 		r.Report(LauncherEvent{Kind: Exited, Process: record.Process{ID: "a"}, Err: errors.New("signal: killed"), Signalled: true})
@@ -63,14 +63,14 @@ func TestKillAfterTheWorkIsDoneFailsNoJob(t *testing.T) {
 }
 
 func TestEvictedTaskHasItsGrace(t *testing.T) {
-	r := rehearse(t, 1)
+	r := newHarness(t, 1)
 	r.runs['a'].Peer.GraceMs = time.Minute.Milliseconds()
 	r.form("x")
 	if err := r.Evict("a", false); err != nil {
 		t.Fatal(err)
 	}
-	r.chat(time.Minute, "abc")
+	r.passWithReports(time.Minute, "abc")
 	want(t, "within its grace", r.Standing().Silent)
-	r.chat(5*time.Second, "abc")
+	r.passWithReports(5*time.Second, "abc")
 	want(t, "beyond it", r.Standing().Silent, "a")
 }

@@ -11,17 +11,20 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// An ousting is the expulsion of a task that still answers.
-type ousting struct {
+// An expulsion is that of a task which still answers the driver.
+type expulsion struct {
 	why string
-	// evicted: the task must stop, and may not come back.
+	// evicted says that an admin has expelled it, so it must stop and may not come back.
 	evicted bool
-	// killable is when its launcher is told of it.
+	// killable is the time from which its launcher may kill it.
 	killable time.Duration
 }
 
-// away reports whether the job has gone on without a run that has not ended.
-func (r *run) away() bool { return r.silent || r.ousted != nil }
+// expelled reports whether a run has been expelled, and has not come back.
+func (r *run) expelled() bool { return r.silent || r.expulsion != nil }
+
+// active reports whether a run has neither ended nor been expelled.
+func (r *run) active() bool { return r.Outcome == nil && !r.expelled() }
 
 // enforceStallLimits expels the members that others have waited for too long. Each
 // must itself have been awaited for that long, since the blame moves as a wait ends.
@@ -35,7 +38,7 @@ func (j *Job) enforceStallLimits() {
 		before := g.awaitedSince
 		g.awaitedSince = map[*run]time.Duration{}
 		stall, ok := g.Stall()
-		// A driver that is cut off has only old news.
+		// If no member that waits has been heard lately, the driver may be the one that is cut off.
 		heard := func(s *wire.Seat) bool {
 			r := j.runs[s.Peer.Incarnation]
 			return r != nil && !j.isQuiet(r) && slices.Contains(stall.Waiting, s.Peer.Id)
@@ -48,8 +51,9 @@ func (j *Job) enforceStallLimits() {
 			if !known {
 				since = j.now
 			}
-			if g.awaitedSince[r] = since; j.now-since >= limit {
-				j.oust(r, &ousting{why: fmt.Sprintf("it kept group %q waiting in %s beyond its stall limit of %s", name, stall.Where, text.Seconds(limit))})
+			g.awaitedSince[r] = since
+			if j.now-since >= limit {
+				j.expelResponsive(r, &expulsion{why: fmt.Sprintf("it kept group %q waiting in %s beyond its stall limit of %s", name, stall.Where, text.Seconds(limit))})
 			}
 		}
 	}
@@ -62,16 +66,16 @@ func (j *Job) expel(r *run, why string) {
 	j.addFailure(r.Peer.Incarnation, &wire.Outcome{Departure: d})
 	change := r.process().Event(history.Expelled, why)
 	change.Error = "expelled: " + d.Detail
-	j.amend(change)
+	j.changeRecord(change)
 }
 
-func (j *Job) oust(r *run, o *ousting) {
-	r.ousted = o
-	j.expel(r, o.why)
-	j.dismiss(r)
+func (j *Job) expelResponsive(r *run, e *expulsion) {
+	r.expulsion = e
+	j.expel(r, e.why)
+	j.requestStop(r)
 }
 
-// noteDeparture comes before a group hears of one. A signal reaches tasks at different
+// noteDeparture must be called before a group hears of the departure. A signal reaches tasks at different
 // times, and the later ones must be told to stop before they find themselves too few.
 func (j *Job) noteDeparture(r *run, d *wire.Departure) {
 	if !j.stopping || j.stopped || r.start == nil || d.Why() != topology.Interrupted {
@@ -79,25 +83,25 @@ func (j *Job) noteDeparture(r *run, d *wire.Departure) {
 	}
 	j.stopped = true
 	for _, other := range j.runs {
-		j.dismiss(other)
+		j.requestStop(other)
 	}
 }
 
-// dismiss tells a run to stop, if an admin or its launcher wants that.
-func (j *Job) dismiss(r *run) {
+// requestStop tells a run to stop, if an admin or its launcher wants that.
+func (j *Job) requestStop(r *run) {
 	var reason string
 	switch {
-	case r.ousted != nil && r.ousted.evicted:
-		reason = r.ousted.why
-	case j.retired[r.Peer.Id] && r.start != nil:
+	case r.expulsion != nil && r.expulsion.evicted:
+		reason = r.expulsion.why
+	case j.scaledDown[r.Peer.Id] && r.start != nil:
 		reason = "an admin scaled the job down"
 	case j.stopped && r.start != nil:
 		reason = "the job was stopped"
 	default:
 		return
 	}
-	dismissal := &wire.DriverMessage_Dismissal{Dismissal: &wire.Dismissal{Reason: reason}}
-	j.send(r.Peer.Incarnation, &wire.DriverMessage{Body: dismissal})
+	body := &wire.DriverMessage_Dismissal{Dismissal: &wire.Dismissal{Reason: reason}}
+	j.send(r.Peer.Incarnation, &wire.DriverMessage{Body: body})
 }
 
 // A NoTaskError names an id that no running task has.
@@ -106,24 +110,23 @@ type NoTaskError string
 // Error names the id.
 func (id NoTaskError) Error() string { return fmt.Sprintf("no task %.200q is running", string(id)) }
 
-// find returns the run with an id. Of several, a member comes first, and one that is away last.
+// find returns the run with an id. Of several, a member comes first, and one that was expelled last.
 func (j *Job) find(id string) (*run, error) {
 	runs := slices.DeleteFunc(j.runsOf(id), func(r *run) bool { return r.Outcome != nil })
 	if len(runs) == 0 {
 		return nil, NoTaskError(id)
 	}
-	claim := func(r *run) int {
-		for _, g := range j.groups {
-			if slices.ContainsFunc(g.Seats(), func(s *wire.Seat) bool { return s.Peer.Incarnation == r.Peer.Incarnation }) {
-				return 2
-			}
+	memberships := j.memberships()
+	priority := func(r *run) int {
+		if memberships[r.Peer.Incarnation] != nil {
+			return 2
 		}
-		if r.away() {
+		if r.expelled() {
 			return 0
 		}
 		return 1
 	}
-	return slices.MaxFunc(runs, func(a, b *run) int { return claim(a) - claim(b) }), nil
+	return slices.MaxFunc(runs, func(a, b *run) int { return priority(a) - priority(b) }), nil
 }
 
 // Evict expels a task for good, and tells it to stop. Without force, it refuses if the job needs the task.
@@ -144,7 +147,7 @@ func (j *Job) Evict(id string, force bool) error {
 				id, name, g.rules.Min)
 		}
 	}
-	j.oust(r, &ousting{why: "an admin evicted it", evicted: true, killable: j.now + StopTime(r.Peer.GraceMs)})
+	j.expelResponsive(r, &expulsion{why: "an admin evicted it", evicted: true, killable: j.now + StopTime(r.Peer.GraceMs)})
 	return nil
 }
 

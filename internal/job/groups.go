@@ -25,7 +25,7 @@ type group struct {
 	outsiders map[*run]bool
 	// stallLogged is how long the current wait had lasted when last logged.
 	stallLogged time.Duration
-	// awaitedSince is kept only under a stall limit.
+	// awaitedSince says since when the others have waited for each run. It is kept only under a stall limit.
 	awaitedSince map[*run]time.Duration
 	// For the history: the current version, its members' records, and why the last cut came.
 	version uint64
@@ -35,7 +35,7 @@ type group struct {
 
 func (j *Job) addGroup(state *wire.GroupState) *group {
 	g := &group{Coordinator: commit.NewCoordinator(state), rules: state.Rules, cause: state.Decision.GetCause().GetText()}
-	j.seat(g, state.Version)
+	j.noteMembers(g, state.Version)
 	j.groups[state.Name] = g
 	at, _ := slices.BinarySearch(j.names, state.Name)
 	j.names = slices.Insert(j.names, at, state.Name)
@@ -63,13 +63,13 @@ func (j *Job) group(name string) (g *group, refusal string) {
 	return j.addGroup(&wire.GroupState{Name: name, Rules: j.rules.Common}), ""
 }
 
-// noteJoin follows a run's request to join a group. Its part in those that it left is then done.
+// noteJoin follows a run's request to join a group, which shows that it will not return to the others that it has left.
 func (j *Job) noteJoin(r *run, name string) {
 	for former := range r.left {
 		j.groups[former].MovedOn(r.Peer.Incarnation)
 	}
 	delete(r.left, name)
-	r.between = false
+	r.betweenGroups = false
 }
 
 // archiveGroups reduces the older groups that have succeeded to what a latecomer needs,
@@ -94,20 +94,13 @@ func (j *Job) archiveGroups() {
 	}
 }
 
-// abandonGroups ends all groups once one has failed for good, since the job then has.
-// It reports whether there were any to end.
-func (j *Job) abandonGroups() (ended bool) {
-	name, failure := j.failedGroup()
-	if failure == nil || j.stopping {
-		return false
-	}
+// abandonGroups ends all groups because one has failed for good, and so the job has too.
+func (j *Job) abandonGroups(name string, failure *wire.Cause) {
 	cause := wire.NewCause(wire.Kind_KIND_JOB_FAILED, failure.Tasks, "the job has failed: %v", fault.New(name, failure))
 	cause.Also = failure.Kind
 	for _, g := range j.groups {
-		ended = ended || !g.Over()
 		g.Abandon(cause)
 	}
-	return ended
 }
 
 // failedGroup returns the first group to have failed for good, if any has.

@@ -19,8 +19,8 @@ import (
 // This file says what goes into the history.
 
 const (
-	// progressPeriod is how often tasks' progress does. A run's end and a query
-	// bring that forward, so only a driver that is killed loses any.
+	// progressPeriod is how often tasks' progress goes into the history. A run's end and
+	// a query record it at once, so only a driver that is killed loses any.
 	progressPeriod = 5 * time.Second
 	// keptReports is how many progress reports a rate is taken over.
 	keptReports = 4
@@ -39,16 +39,16 @@ const (
 	JobEnded      = "job ended"
 )
 
-// process names the run's record. One that no launcher began goes by the incarnation.
+// process names the run's record. Without a number from a launcher, that is the incarnation.
 func (r *run) process() record.Process {
 	return record.Process{ID: r.Peer.Id, Record: cmp.Or(r.Peer.Record, r.Peer.Incarnation)}
 }
 
-func (j *Job) amend(change *wire.RunRecord) {
+func (j *Job) changeRecord(change *wire.RunRecord) {
 	j.effects.History.Runs = append(j.effects.History.Runs, change)
 }
 
-func (j *Job) emit(kind string, e *wire.Event) {
+func (j *Job) addEvent(kind string, e *wire.Event) {
 	e.Kind = kind
 	if e.Group != "" {
 		e.Text = fmt.Sprintf("group %q: %s", e.Group, e.Text)
@@ -57,20 +57,21 @@ func (j *Job) emit(kind string, e *wire.Event) {
 	j.effects.History.Events = append(j.effects.History.Events, e)
 }
 
-func (j *Job) recordGreeting(r *run) {
+func (j *Job) recordHello(r *run) {
 	change := r.process().Event(history.Connected, "")
 	change.Incarnation, change.Host = r.Peer.Incarnation, r.Peer.Host
-	j.amend(change)
-	j.emit(TaskConnected, &wire.Event{Task: r.Peer.Id, Text: fmt.Sprintf("%s connected from host %s", r.Peer.Id, r.Peer.Host)})
+	j.changeRecord(change)
+	j.addEvent(TaskConnected, &wire.Event{Task: r.Peer.Id, Text: fmt.Sprintf("%s connected from host %s", r.Peer.Id, r.Peer.Host)})
 }
 
 func (j *Job) hearProgress(r *run, p *wire.Progress) {
 	r.unrecorded = true
 	for _, e := range p.Events[min(len(r.progress().GetEvents()), len(p.Events)):] {
-		j.amend(r.process().Event(history.EventKind(text.Safe(e.Kind)), e.Detail))
+		j.changeRecord(r.process().Event(history.EventKind(text.Safe(e.Kind)), e.Detail))
 	}
 	contributes := len(p.Usage.GetContributions()) > len(r.progress().GetUsage().GetContributions())
-	if r.reports = append(r.reports, p); len(r.reports) > keptReports {
+	r.reports = append(r.reports, p)
+	if len(r.reports) > keptReports {
 		r.reports = slices.Delete(r.reports, 0, 1)
 	}
 	if contributes {
@@ -78,7 +79,7 @@ func (j *Job) hearProgress(r *run, p *wire.Progress) {
 	}
 }
 
-// progress returns the run's latest, or nil.
+// progress returns the run's latest report, or nil.
 func (r *run) progress() *wire.Progress {
 	if len(r.reports) == 0 {
 		return nil
@@ -90,7 +91,7 @@ func (j *Job) recordProgress(r *run) {
 	if r.unrecorded {
 		change := r.process().Event(history.Heard, "")
 		change.Usage, r.unrecorded = proto.CloneOf(r.progress().Usage), false
-		j.amend(change)
+		j.changeRecord(change)
 	}
 }
 
@@ -110,7 +111,7 @@ func (j *Job) recordOutcome(r *run) {
 	outcome := cmp.Or(text.Safe(r.Outcome.Result), string(history.Died))
 	change := r.process().Event(history.Ended, outcome)
 	change.Outcome, change.Error = outcome, r.Outcome.Departure.Detail
-	j.amend(change)
+	j.changeRecord(change)
 	j.outcomes[outcome]++
 }
 
@@ -122,7 +123,7 @@ func (j *Job) HearNote(change *wire.RunRecord) {
 	if change.Outcome != "" && slices.ContainsFunc(j.runsOf(change.Task), func(r *run) bool { return r.process().Record == change.Number }) {
 		change.Outcome, change.Error = "", "" // the driver will know at first hand
 	}
-	j.amend(change)
+	j.changeRecord(change)
 }
 
 // recordGroupEvent must see all of a group's events, in order.
@@ -133,24 +134,24 @@ func (j *Job) recordGroupEvent(name string, e commit.Event) {
 		j.recordVersion(g, name, e.Version)
 	case e.Departure != nil:
 		event.Task, event.Departure, event.Text = e.Departure.Id, e.Departure, e.Departure.Public().String()
-		j.emit(MemberLeft, event)
+		j.addEvent(MemberLeft, event)
 		if p, ok := g.seated[e.Departure.Id]; ok && e.Departure.Why() != topology.Died {
-			j.amend(p.Event(history.Left, fmt.Sprintf("group %q, version %d", name, g.version)))
+			j.changeRecord(p.Event(history.Left, fmt.Sprintf("group %q, version %d", name, g.version)))
 		}
 	case e.Decision != nil:
 		event.Cause, g.cause = e.Decision.Cause, e.Decision.Cause.GetText()
 		event.Text = fmt.Sprintf("version %d is over: %s", g.version, g.cause)
-		j.emit(VersionCut, event)
+		j.addEvent(VersionCut, event)
 		// A task that died could not report its last steps, but they had its vote.
 		for _, d := range e.Decision.Changes.GetLeft() {
 			if p, ok := g.seated[d.Id]; ok && e.Decision.Commit.GetLastWork() > 0 {
 				work := &wire.Contribution{Group: name, Version: g.version, Step: e.Decision.Commit.LastWork, Steps: 1}
-				j.amend(&wire.RunRecord{Number: p.Record, Usage: &wire.Usage{Contributions: []*wire.Contribution{work}}})
+				j.changeRecord(&wire.RunRecord{Number: p.Record, Usage: &wire.Usage{Contributions: []*wire.Contribution{work}}})
 			}
 		}
 	case e.Ending != nil:
 		event.Cause, event.Text = e.Ending, "ended: "+e.Ending.Text
-		j.emit(GroupEnded, event)
+		j.addEvent(GroupEnded, event)
 	}
 }
 
@@ -166,23 +167,23 @@ func (j *Job) recordVersion(g *group, name string, v *wire.Version) {
 	if changes := describeChanges(v); changes != "" {
 		message += ": " + changes
 	}
-	j.emit(VersionIssued, &wire.Event{Group: name, Topology: t, Text: message})
+	j.addEvent(VersionIssued, &wire.Event{Group: name, Topology: t, Text: message})
 
 	before := g.seated
-	j.seat(g, v)
+	j.noteMembers(g, v)
 	for _, r := range j.runs {
 		p := r.process()
-		r.outlived = r.outlived || before[p.ID] == p && g.seated[p.ID] != p
+		r.dropped = r.dropped || before[p.ID] == p && g.seated[p.ID] != p
 	}
 	for id, p := range g.seated {
 		if before[id] != p || slices.Contains(v.Changes.GetJoined(), id) {
-			j.amend(p.Event(history.Joined, fmt.Sprintf("group %q, version %d", name, v.Number)))
+			j.changeRecord(p.Event(history.Joined, fmt.Sprintf("group %q, version %d", name, v.Number)))
 		}
 	}
 }
 
-// seat notes whose records a version's events belong in. Their runs may be forgotten by then.
-func (j *Job) seat(g *group, v *wire.Version) {
+// noteMembers notes the records of a version's members, whose runs may be forgotten before the version ends.
+func (j *Job) noteMembers(g *group, v *wire.Version) {
 	g.version, g.seated = v.GetNumber(), map[string]record.Process{}
 	for _, s := range v.GetSeats() {
 		if r := j.runs[s.Peer.Incarnation]; r != nil {
@@ -191,14 +192,14 @@ func (j *Job) seat(g *group, v *wire.Version) {
 	}
 }
 
-// parents returns each rank's, in the leader's tree.
+// parents returns each rank's parent in the leader's tree.
 func parents(v *wire.Version) []int {
 	t := v.Public("")
 	leader, _ := t.Rank(v.Leader)
 	return t.Tree(leader).Parent
 }
 
-// recordEnd tells of the job's end. A launcher that comes late may undo that.
+// recordEnd adds the job's end to the history. A launcher that comes late may start the job going again.
 func (j *Job) recordEnd() {
 	was := j.endRecorded
 	j.endRecorded = j.Done()
@@ -209,5 +210,5 @@ func (j *Job) recordEnd() {
 	if err := j.explain(j.shortfall()); err != nil {
 		event.Text, event.Cause = "the job failed: "+text.Safe(err.Error()), wire.NewCause(wire.Kind_KIND_UNSPECIFIED, nil, "%v", err)
 	}
-	j.emit(JobEnded, event)
+	j.addEvent(JobEnded, event)
 }

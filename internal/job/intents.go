@@ -14,10 +14,10 @@ import (
 // redialTime is how long an intent outlasts its stream, which may only have broken.
 const redialTime = 2 * time.Second
 
-// A launcher is what is known of one of those.
+// A launcher is what is known of one in another process.
 type launcher struct {
 	*wire.Intent
-	lapses time.Duration // zero while it follows
+	lapses time.Duration // when its intent stops counting; zero while its stream is open
 }
 
 // HearIntent takes in what a launcher in another process means to do.
@@ -36,13 +36,13 @@ func (j *Job) HearIntent(intent *wire.Intent) {
 	}
 	if j.isPredecessor(intent.Job) {
 		for name, entry := range intent.Stateful {
-			j.inherit(name, entry)
+			j.recoverLostGroup(name, entry)
 		}
 	}
 	for _, exit := range intent.Exits {
 		// Of a task that said hello, the driver knows at first hand.
 		if d := wire.NewDeparture(text.Safe(exit.Id), exit.Why(), exit.Detail); j.endings[d.Id] == nil && len(j.runsOf(d.Id)) == 0 {
-			j.account(0, &wire.Outcome{Departure: d})
+			j.recordEnding(0, &wire.Outcome{Departure: d})
 		}
 	}
 }
@@ -63,7 +63,7 @@ func (j *Job) ForgetIntent(last *wire.Intent) {
 	}
 }
 
-// intents yields those that still hold.
+// intents yields the intents that have not lapsed.
 func (j *Job) intents(yield func(*wire.Intent) bool) {
 	for _, l := range j.launchers {
 		if (l.lapses == 0 || j.now < l.lapses) && !yield(l.Intent) {

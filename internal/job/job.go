@@ -30,8 +30,8 @@ type Job struct {
 
 	groups map[string]*group
 	names  []string // of the groups, sorted
-	// endedGroups names those of them that have ended, oldest first. archive has the
-	// rest that have, and resumed the names of those that ran under an earlier driver.
+	// endedGroups names those in groups that have ended, oldest first. Older ones move to
+	// archive. resumed names the groups that ran under a driver whose state is lost.
 	endedGroups []string
 	archive     map[string]*wire.GroupState
 	resumed     map[string]bool
@@ -39,18 +39,18 @@ type Job struct {
 	// starts holds, oldest first, each id's processes that a launcher has
 	// announced and not yet seen exit.
 	starts  map[string][]*start
-	endings map[string]*wire.Departure
-	noMore  bool // NoMoreTasks has been called
-	// restartsLeft has the ids of which a launcher has told that. unrestartable has
-	// those whose last failure a restart would repeat.
+	endings map[string]*wire.Departure // how each id last ended
+	noMore  bool                       // the driver's own launcher has reported NoMoreTasks
+	// restartsLeft holds what launchers have said of that. unrestartable holds the ids
+	// whose last failure a restart would repeat.
 	restartsLeft  map[string]int
 	unrestartable map[string]bool
-	// stopping: so has TasksStopping. stopped: a task has been interrupted since.
+	// stopping says that the launcher is stopping all its tasks, and stopped that one has since been interrupted.
 	stopping, stopped bool
-	// launchers holds every other one that has come, by name.
+	// launchers holds those in other processes that have ever called, by name.
 	launchers map[string]launcher
-	// guests holds the ids that no launcher announced, unless they have failed.
-	guests map[string]bool
+	// external holds the ids that the driver's own launcher did not start, unless they have failed.
+	external map[string]bool
 	scaling
 	// exited holds each id's last process that a launcher saw exit, and claimed its
 	// last record that an incarnation has taken.
@@ -61,11 +61,11 @@ type Job struct {
 	// outcomes counts the runs that have ended.
 	outcomes    map[string]int
 	endRecorded bool
-	// progressRecorded is when all of it last was.
+	// progressRecorded is when every run's progress last went into the history.
 	progressRecorded time.Duration
 
 	now         time.Duration
-	lastFailure time.Duration
+	lastFailure time.Duration // when the first failure that is not logged yet came
 	lag         time.Duration // of the latest reports that came late
 	effects     Effects
 }
@@ -74,11 +74,11 @@ type Job struct {
 func New(rules Rules, stored State, log zerolog.Logger) *Job {
 	j := &Job{
 		rules: rules, state: stored.Job, log: log, endings: stored.Endings,
-		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, guests: map[string]bool{},
+		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, external: map[string]bool{},
 		archive: map[string]*wire.GroupState{}, resumed: map[string]bool{},
 		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
 		launchers: map[string]launcher{}, effects: Effects{State: NewState()},
-		scaling: scaling{due: map[string]bool{}, retired: map[string]bool{}},
+		scaling: scaling{due: map[string]bool{}, scaledDown: map[string]bool{}},
 		exited:  map[string]record.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{}, positions: map[string]uint32{},
 	}
 	j.effects.State.Job = j.state
@@ -100,7 +100,7 @@ func New(rules Rules, stored State, log zerolog.Logger) *Job {
 		log.Info().Int("tasks", len(j.runs)).Msg("taking the job back from its stored state")
 		started.Text += " again, and took the job back"
 	}
-	j.emit(DriverStarted, started)
+	j.addEvent(DriverStarted, started)
 	for name, declared := range rules.Declared {
 		if j.groups[name] == nil {
 			j.addGroup(&wire.GroupState{Name: name, Rules: declared})
@@ -124,8 +124,8 @@ func (j *Job) Hear(incarnation uint64, message *wire.TaskMessage) (urgent bool) 
 	case *wire.TaskMessage_Outcome:
 		d := body.Outcome.GetDeparture()
 		body.Outcome.Departure = wire.NewDeparture(r.Peer.Id, d.Why(), d.GetDetail())
-		r.parting = true
-		j.conclude(r, body.Outcome)
+		r.stream = awaitingAck
+		j.endRun(r, body.Outcome)
 	case *wire.TaskMessage_Sighting:
 		j.hearSighting(r, body.Sighting)
 	case *wire.TaskMessage_Progress:
@@ -138,24 +138,24 @@ func (j *Job) Hear(incarnation uint64, message *wire.TaskMessage) (urgent bool) 
 func (j *Job) hearStatus(r *run, status *wire.Status) {
 	id := r.Peer.Id
 	if j.isPredecessor(r.Peer.Job) && status.Version > 0 && !r.asked[status.Group] {
-		j.inherit(status.Group, status.Entry)
+		j.recoverLostGroup(status.Group, status.Entry)
 	}
 	switch {
 	case r.Outcome != nil:
-		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%v", r.Outcome.Departure.Public()))
+		j.refuse(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%v", r.Outcome.Departure.Public()))
 		return
-	case r.ousted != nil && r.ousted.evicted:
-		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%s was expelled (%s)", id, r.ousted.why))
+	case r.expulsion != nil && r.expulsion.evicted:
+		j.refuse(r, status, wire.NewCause(wire.Kind_KIND_EXPELLED, []string{id}, "%s was expelled (%s)", id, r.expulsion.why))
 		return
 	}
 	g, refusal := j.group(status.Group)
 	if refusal != "" {
-		j.turnAway(r, status, wire.NewCause(wire.Kind_KIND_REFUSED, []string{id}, "%s cannot join: %s", id, refusal))
+		j.refuse(r, status, wire.NewCause(wire.Kind_KIND_REFUSED, []string{id}, "%s cannot join: %s", id, refusal))
 		return
 	}
 	joins := status.Version == 0 && status.Departure == nil
 	if joins {
-		r.ousted, r.outlived = nil, false // it has come back
+		r.expulsion, r.dropped = nil, false // it has come back
 		j.noteJoin(r, status.Group)
 	}
 	if joins || status.Wait != nil {
@@ -168,17 +168,17 @@ func (j *Job) hearStatus(r *run, status *wire.Status) {
 	r.asked[status.Group] = true
 	r.completed = r.completed || status.Departure.Why() == topology.Finished
 	if status.Departure.Why() == topology.Left {
-		r.left[status.Group], r.between = true, true
+		r.left[status.Group], r.betweenGroups = true, true
 	}
 	j.noteDeparture(r, status.Departure)
 	g.Hear(r.seatPeer(), status)
 }
 
-func (j *Job) turnAway(r *run, status *wire.Status, why *wire.Cause) {
-	j.direct(r.Peer.Incarnation, &wire.Directive{Group: status.Group, Seat: status.Seat, Out: why})
+func (j *Job) refuse(r *run, status *wire.Status, why *wire.Cause) {
+	j.sendDirective(r.Peer.Incarnation, &wire.Directive{Group: status.Group, Seat: status.Seat, Out: why})
 }
 
-func (j *Job) direct(to uint64, d *wire.Directive) {
+func (j *Job) sendDirective(to uint64, d *wire.Directive) {
 	j.send(to, &wire.DriverMessage{Body: &wire.DriverMessage_Directive{Directive: d}})
 }
 
@@ -207,11 +207,12 @@ func (j *Job) Tick(missed []uint64) {
 // call. It dates the additions to the history with now.
 func (j *Job) Ready(now time.Time) Effects {
 	j.advanceGroups()
-	if j.abandonGroups() {
+	if name, failure := j.failedGroup(); failure != nil && !j.stopping {
+		j.abandonGroups(name, failure)
 		j.advanceGroups()
 	}
 	j.archiveGroups()
-	j.bidFarewells()
+	j.ackOutcomes()
 	j.recordEnd()
 	effects := j.effects
 	effects.History.Stamp(j.state, now)
@@ -231,21 +232,21 @@ func (j *Job) advanceGroups() {
 			j.effects.State.Groups[name] = ready.Store
 		}
 		for _, envelope := range ready.Send {
-			j.direct(envelope.To, envelope.Directive)
+			j.sendDirective(envelope.To, envelope.Directive)
 		}
 		for _, e := range ready.Events {
-			j.note(name, e)
+			j.handleGroupEvent(name, e)
 		}
 	}
 }
 
-// note acts on what happened in a group.
-func (j *Job) note(name string, e commit.Event) {
+// handleGroupEvent acts on what happened in a group.
+func (j *Job) handleGroupEvent(name string, e commit.Event) {
 	j.recordGroupEvent(name, e)
 	switch g := j.groups[name]; {
 	case e.Version != nil:
 		j.logVersion(name, e.Version)
-		j.forgiveFailures(e.Version.Changes)
+		j.clearFailures(e.Version.Changes)
 		if g.outsiders == nil {
 			g.outsiders = map[*run]bool{}
 			for _, r := range j.runs {

@@ -14,18 +14,18 @@ import (
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
-// A rehearsal drives a job without a clock or a network, and keeps its warnings.
+// A harness drives a job without a clock or a network, and keeps its warnings.
 // Its tasks are a, b and c, whose incarnations are their letters.
-type rehearsal struct {
+type harness struct {
 	*Job
 	warnings []string
 	changes  []*wire.RunRecord // to the history
 }
 
-func rehearse(t *testing.T, minimum int) *rehearsal {
+func newHarness(t *testing.T, minimum int) *harness {
 	t.Helper()
 	rules := Rules{Patience: 10 * time.Minute, Common: &wire.Rules{Size: 3, Min: uint32(minimum), Max: 3, PatienceMs: 600_000}}
-	r, state := &rehearsal{}, NewState()
+	r, state := &harness{}, NewState()
 	state.Job = &wire.JobState{}
 	r.Job = New(rules, state, zerolog.New(r).Level(zerolog.WarnLevel))
 	for _, id := range "abc" {
@@ -34,46 +34,46 @@ func rehearse(t *testing.T, minimum int) *rehearsal {
 	return r
 }
 
-func (r *rehearsal) Write(line []byte) (int, error) {
+func (r *harness) Write(line []byte) (int, error) {
 	var entry struct{ Message string }
 	err := json.Unmarshal(line, &entry)
 	r.warnings = append(r.warnings, entry.Message)
 	return len(line), err
 }
 
-func (r *rehearsal) ready() { r.changes = append(r.changes, r.Ready(time.Time{}).History.Runs...) }
+func (r *harness) ready() { r.changes = append(r.changes, r.Ready(time.Time{}).History.Runs...) }
 
-func (r *rehearsal) launch(id string) {
+func (r *harness) launch(id string) {
 	r.Report(LauncherEvent{Kind: Starting, Process: record.NewProcess(id)})
 }
 
-func (r *rehearsal) die(id string, err error) {
+func (r *harness) die(id string, err error) {
 	r.Report(LauncherEvent{Kind: Exited, Process: record.Process{ID: id}, Err: err})
 }
 
-func (r *rehearsal) say(id rune, group string, status *wire.Status) {
+func (r *harness) sendStatus(id rune, group string, status *wire.Status) {
 	status.Group, status.Seat = group, uint64(id)
 	r.hearStatus(r.runs[uint64(id)], status)
 	r.ready()
 }
 
-func (r *rehearsal) form(group string) {
+func (r *harness) form(group string) {
 	for version := range uint64(2) {
 		for _, id := range "abc" {
-			r.say(id, group, &wire.Status{Version: version, Entered: version > 0})
+			r.sendStatus(id, group, &wire.Status{Version: version, Entered: version > 0})
 		}
 	}
 }
 
-func (r *rehearsal) pass(d time.Duration, missed ...uint64) {
+func (r *harness) pass(d time.Duration, missed ...uint64) {
 	for range d / commit.TickInterval {
 		r.Tick(missed)
 		r.ready()
 	}
 }
 
-// chat lets time pass in which the tasks report their progress.
-func (r *rehearsal) chat(d time.Duration, ids string) {
+// passWithReports lets time pass in which the tasks report their progress.
+func (r *harness) passWithReports(d time.Duration, ids string) {
 	for range d / commit.TickInterval {
 		for _, id := range ids {
 			r.Hear(uint64(id), &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
@@ -95,21 +95,21 @@ func want(t *testing.T, what string, got []string, want ...string) {
 }
 
 func TestLongWaitIsLoggedAcrossGroups(t *testing.T) {
-	r := rehearse(t, 3)
+	r := newHarness(t, 3)
 	r.form("x")
 	r.form("y")
-	r.say('a', "x", waitingFor("c"))
-	r.say('b', "x", waitingFor("a"))
-	r.chat(8*time.Second, "abc")
-	r.say('c', "y", waitingFor("a"))
+	r.sendStatus('a', "x", waitingFor("c"))
+	r.sendStatus('b', "x", waitingFor("a"))
+	r.passWithReports(8*time.Second, "abc")
+	r.sendStatus('c', "y", waitingFor("a"))
 	want(t, "before 10 s", r.warnings)
-	r.chat(2*time.Second, "abc")
+	r.passWithReports(2*time.Second, "abc")
 	want(t, "after 10 s", r.warnings,
 		`2 tasks have waited 10 s in barrier, step 7, for c on host h, which waits in group "y", in barrier, step 7, for a`)
 }
 
 func TestSilenceTakesAWitness(t *testing.T) {
-	r := rehearse(t, 2)
+	r := newHarness(t, 2)
 	r.form("x")
 	r.pass(time.Minute, 'a', 'b', 'c')
 	want(t, "when the driver is cut off", r.Standing().Silent)
@@ -141,10 +141,10 @@ func TestSuspectHasLongerWhileReportsLag(t *testing.T) {
 		{"an old lag", 3 * time.Second, 8 * time.Second, answerTime},
 		{"an outage", time.Minute, 0, answerTime},
 	} {
-		r := rehearse(t, 2)
+		r := newHarness(t, 2)
 		r.form("x")
-		r.chat(c.gap, "ab")
-		r.chat(commit.TickInterval+c.since, "abc")
+		r.passWithReports(c.gap, "ab")
+		r.passWithReports(commit.TickInterval+c.since, "abc")
 		r.pass(commit.TickInterval, 'a')
 		r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
 		r.pass(c.want-commit.TickInterval, 'a')
@@ -155,7 +155,7 @@ func TestSuspectHasLongerWhileReportsLag(t *testing.T) {
 }
 
 func TestOnlyMembersAboveTheMinimumAreExpendable(t *testing.T) {
-	r := rehearse(t, 2)
+	r := newHarness(t, 2)
 	want(t, "before the group begins", r.Standing().Expendable)
 	r.form("x")
 	want(t, "with three holders", r.Standing().Expendable, "a", "b", "c")
@@ -166,7 +166,7 @@ func TestOnlyMembersAboveTheMinimumAreExpendable(t *testing.T) {
 }
 
 func TestCrashLoopIsLoggedOnce(t *testing.T) {
-	r := rehearse(t, 3)
+	r := newHarness(t, 3)
 	for _, id := range []string{"d", "d", "e", "d"} {
 		r.launch(id)
 		r.die(id, errors.New("exit status 2"))

@@ -145,7 +145,7 @@ func (j *Job) exit(e LauncherEvent) {
 	}
 	for _, r := range s.runs {
 		r.start = s
-		j.conclude(r, death)
+		j.endRun(r, death)
 	}
 	if s.Record == 0 && len(s.runs) > 0 {
 		s.Process = s.runs[0].process()
@@ -156,14 +156,14 @@ func (j *Job) exit(e LauncherEvent) {
 	}
 	switch {
 	case len(s.runs) == 0 && err == nil:
-		j.account(0, &wire.Outcome{Departure: wire.NewDeparture(id, topology.Finished, "")})
+		j.recordEnding(0, &wire.Outcome{Departure: wire.NewDeparture(id, topology.Finished, "")})
 	case len(s.runs) == 0:
-		j.account(0, death)
+		j.recordEnding(0, death)
 	case err != nil && !e.Signalled:
 		if last := s.runs[len(s.runs)-1]; last.Outcome.Departure.Why() == topology.Finished {
 			// The process went on to fail, which counts for the job if not for its groups.
 			j.endings[id] = nil
-			j.account(last.Peer.Incarnation, death)
+			j.recordEnding(last.Peer.Incarnation, death)
 		}
 	}
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/copse/copse/internal/text"
 )
 
-// longStall is when a wait is first logged. It is again each time that it doubles.
+// longStall is when a wait is first logged. It is logged again each time that it doubles.
 const longStall = 10 * time.Second
 
 func (j *Job) logStalls() {
@@ -47,8 +47,4 @@ func (j *Job) logVersion(group string, v *wire.Version) {
 		entry, text = j.log.Debug(), "new topology"
 	}
 	entry.Str("group", group).Uint64("version", v.Number).Int("members", len(v.Seats)).Msg(text)
-}
-
-func (j *Job) logUnwitnessed(r *run) {
-	j.log.Warn().Msgf("%s does not answer, and no other task is there to confirm that; the driver may be cut off, so it waits", r.Peer.Id)
 }

@@ -24,7 +24,7 @@ func (j *Job) outlook(name string) commit.Outlook {
 		}
 	}
 	for _, r := range j.runs {
-		if r.Outcome != nil || r.away() {
+		if !r.active() {
 			continue
 		}
 		// A task that saw the group begin, and is in another, is not for this one.

@@ -17,13 +17,13 @@ func (j *Job) statefulGroups() map[string]*wire.Entry {
 }
 
 // isPredecessor reports whether a task or launcher that last heard of this job id
-// has outlived another driver, whose state this one does not have.
+// was attached to another driver, whose state this one does not have.
 func (j *Job) isPredecessor(id uint64) bool { return id != 0 && id != j.state.Id }
 
-// inherit deals with a group that ran under such a driver. Its members cannot be taken
-// back, since only that driver knew how their last step ended. To start it anew would
+// recoverLostGroup deals with a group that ran under a driver whose state is lost. Its members cannot be
+// taken back, since only that driver knew how their last step ended. To start it anew would
 // silently lose its progress, so it resumes from its checkpoint, or the job fails.
-func (j *Job) inherit(name string, entry *wire.Entry) {
+func (j *Job) recoverLostGroup(name string, entry *wire.Entry) {
 	if entry.GetStateless() || j.resumed[name] || text.CheckName("name", name) != nil {
 		return
 	}

@@ -74,7 +74,7 @@ func (j *Job) problems(done bool) (problems []*wire.Problem) {
 		}
 	}
 	for _, r := range slices.SortedFunc(maps.Values(j.runs), func(a, b *run) int { return cmp.Compare(a.Peer.Id, b.Peer.Id) }) {
-		if problem := j.describeAbsentee(r); problem != nil && !named[r.Peer.Id] {
+		if problem := j.describeSilentOrExpelled(r); problem != nil && !named[r.Peer.Id] {
 			problems = append(problems, problem)
 		}
 		problems = append(problems, describeFailedSaves(r)...)
@@ -141,33 +141,33 @@ func (j *Job) describeFailedStep(name string) *wire.Problem {
 func describeFailedSaves(r *run) (problems []*wire.Problem) {
 	for _, p := range r.progress().GetPositions() {
 		if p.SaveFailure != "" && r.Outcome == nil {
-			message := fmt.Sprintf("%s: %s; it will try again", r.place(), text.Safe(text.FirstLine(p.SaveFailure)))
+			message := fmt.Sprintf("%s: %s; it will try again", r.idAndHost(), text.Safe(text.FirstLine(p.SaveFailure)))
 			problems = append(problems, &wire.Problem{Kind: saveProblem, Text: message})
 		}
 	}
 	return problems
 }
 
-func (j *Job) describeAbsentee(r *run) *wire.Problem {
+func (j *Job) describeSilentOrExpelled(r *run) *wire.Problem {
 	problem := &wire.Problem{Kind: silentProblem, Tasks: []string{r.Peer.Id}}
 	switch {
 	case r.Outcome != nil:
 		return nil
 	case r.silent:
-		problem.Text = fmt.Sprintf("%s %s, and was expelled", r.place(), j.quietness(r))
+		problem.Text = fmt.Sprintf("%s %s, and was expelled", r.idAndHost(), j.describeSilence(r))
 	case j.isQuiet(r):
-		problem.Text = fmt.Sprintf("%s %s", r.place(), j.quietness(r))
-	case r.ousted != nil:
-		problem.Kind, problem.Text = expelledProblem, fmt.Sprintf("%s was expelled (%s), and is still running", r.place(), r.ousted.why)
+		problem.Text = fmt.Sprintf("%s %s", r.idAndHost(), j.describeSilence(r))
+	case r.expulsion != nil:
+		problem.Kind, problem.Text = expelledProblem, fmt.Sprintf("%s was expelled (%s), and is still running", r.idAndHost(), r.expulsion.why)
 	default:
 		return nil
 	}
 	return problem
 }
 
-func (r *run) place() string { return r.Peer.Id + " on host " + r.Peer.Host }
+func (r *run) idAndHost() string { return r.Peer.Id + " on host " + r.Peer.Host }
 
-func (j *Job) quietness(r *run) string {
+func (j *Job) describeSilence(r *run) string {
 	return "is frozen or cut off: it has not been heard for " + text.Seconds(j.now-r.heard)
 }
 
@@ -199,11 +199,11 @@ func (j *Job) describeStall(name string, stalls map[string]commit.Stall) *wire.P
 	case len(alike) == 0:
 		return problem
 	case len(alike) == 1:
-		problem.Text = fmt.Sprintf("%s%s, which %s", message, alike[0].place(), condition)
+		problem.Text = fmt.Sprintf("%s%s, which %s", message, alike[0].idAndHost(), condition)
 	default:
 		var places []string
 		for _, r := range alike {
-			places = append(places, r.place())
+			places = append(places, r.idAndHost())
 		}
 		problem.Text = fmt.Sprintf("%s%s, which are alive and have not called it", message, text.List(places))
 	}
@@ -256,7 +256,7 @@ const notCalled = "is alive and has not called it"
 // turn, in another group, that shows a deadlock between groups.
 func (j *Job) condition(r *run, group string, stalls map[string]commit.Stall) string {
 	if j.isQuiet(r) {
-		return j.quietness(r)
+		return j.describeSilence(r)
 	}
 	for _, other := range j.names {
 		if further := stalls[other]; other != group && slices.Contains(further.Waiting, r.Peer.Id) {

@@ -16,36 +16,44 @@ import (
 // A run is an incarnation that has said hello, until its process is gone.
 type run struct {
 	*wire.Run
-	start *start // nil unless a launcher announced it
-	// asked holds the groups that it has asked to join.
-	asked map[string]bool
-	// left holds those that it has left with Leave. between says that it has joined none since.
-	left      map[string]bool
-	between   bool
-	connected bool
-	probing   bool
-	// completed: it has told a group that its work is done, so a death can no longer undo that.
-	completed bool
-	// parting: it waits for a farewell. parted: it has been sent one.
-	parting, parted bool
-	// silent: it was expelled for silence, and has not been heard since.
-	silent bool
-	// unwitnessed: it is missed with nobody to confirm that, which has been logged.
-	unwitnessed bool
-	// awaited: its silence is confirmed but within its limit, which has been logged.
-	awaited bool
-	inquiry *inquiry
-	peer    *wire.Peer
-	// ousted is set from an expulsion for another reason than silence, until it asks to join again.
-	ousted *ousting
-	// outlived: a group has gone on without it, and it has not asked to join again.
-	outlived bool
+	start *start     // nil unless the driver's own launcher started it
+	peer  *wire.Peer // what seatPeer returns
 
-	heard time.Duration
-	// reports holds its last few. unrecorded says that the history lacks the latest.
+	// asked holds the groups that it has asked to join, and left those that it has left with Leave.
+	asked, left map[string]bool
+	// betweenGroups says that it has left a group, and asked to join none since.
+	betweenGroups bool
+	// completed says that it has told a group that its work is done, which its death cannot undo.
+	completed bool
+
+	stream  streamState
+	probing bool
+	heard   time.Duration // when its last message came
+	inquiry *inquiry
+	// These keep the log from telling twice why its present silence is being waited out.
+	loggedNoWitness, loggedSilence bool
+
+	// silent says that it was expelled for silence, and has not been heard since.
+	silent bool
+	// expulsion is set if it was expelled for another reason, until it asks to join again.
+	expulsion *expulsion
+	// dropped says that a group has had a version without it, and it has not asked to join again.
+	dropped bool
+
+	// reports holds its last few of progress. unrecorded says that the history lacks the latest.
 	reports    []*wire.Progress
 	unrecorded bool
 }
+
+// A streamState says where a run's stream to the driver stands.
+type streamState int
+
+const (
+	disconnected streamState = iota
+	connected
+	awaitingAck // it has sent its outcome, and waits for that to be stored
+	acked       // it is about to hang up for good
+)
 
 func newRun(r *wire.Run) *run { return &run{Run: r, asked: map[string]bool{}, left: map[string]bool{}} }
 
@@ -85,18 +93,18 @@ func (j *Job) Hello(peer *wire.Peer) {
 			r.start = starts[len(starts)-1]
 			r.start.runs = append(r.start.runs, r)
 		} else {
-			j.guests[peer.Id] = true
+			j.external[peer.Id] = true
 		}
 		j.runs[peer.Incarnation], j.effects.State.Runs[peer.Incarnation] = r, r.Run
 		delete(j.unrestartable, peer.Id)
 		j.claimNumber(peer.Id)
-		j.recordGreeting(r)
+		j.recordHello(r)
 	} else {
-		j.leaveLine(r) // a new stream may come before the end of the old one is seen
+		j.markDisconnected(r) // a new stream may come before the end of the old one is seen
 	}
-	r.connected, r.silent, r.heard = true, false, j.now
+	r.stream, r.silent, r.heard = connected, false, j.now
 	j.send(peer.Incarnation, &wire.DriverMessage{Body: &wire.DriverMessage_Welcome{Welcome: &wire.Welcome{Job: j.state.Id}}})
-	j.dismiss(r)
+	j.requestStop(r)
 	j.watch(r)
 }
 
@@ -106,8 +114,8 @@ func (j *Job) watch(r *run) {
 	}
 }
 
-func (j *Job) leaveLine(r *run) {
-	r.connected, r.parting, r.parted = false, false, false
+func (j *Job) markDisconnected(r *run) {
+	r.stream = disconnected
 	for name := range r.asked {
 		j.groups[name].Disconnect(r.Peer.Incarnation)
 	}
@@ -116,10 +124,10 @@ func (j *Job) leaveLine(r *run) {
 // Disconnect takes in the end of an incarnation's current stream.
 func (j *Job) Disconnect(incarnation uint64) {
 	r := j.runs[incarnation]
-	gone := r.parted || r.exited()
-	j.leaveLine(r)
+	gone := r.stream == acked || r.exited()
+	j.markDisconnected(r)
 	if gone {
-		j.bury(r)
+		j.forgetRun(r)
 	} else {
 		j.probe(r)
 	}
@@ -139,24 +147,24 @@ func (j *Job) Probed(p Probe, refused bool) (again bool) {
 	if r == nil || r.Peer != p.Peer {
 		return false
 	}
-	if refused && !r.connected {
-		j.bury(r)
+	if refused && r.stream == disconnected {
+		j.forgetRun(r)
 	}
-	r.probing = !refused && !r.connected
+	r.probing = !refused && r.stream == disconnected
 	return r.probing
 }
 
 func (r *run) exited() bool { return r.start != nil && r.start.exited }
 
-// bury forgets a run whose process is known to be gone.
-func (j *Job) bury(r *run) {
-	j.conclude(r, &wire.Outcome{Departure: wire.NewDeparture(r.Peer.Id, topology.Died, "its process is gone")})
+// forgetRun is for a run whose process is known to be gone.
+func (j *Job) forgetRun(r *run) {
+	j.endRun(r, &wire.Outcome{Departure: wire.NewDeparture(r.Peer.Id, topology.Died, "its process is gone")})
 	delete(j.runs, r.Peer.Incarnation)
 	j.effects.State.Runs[r.Peer.Incarnation] = nil
 }
 
-// conclude ends a run, unless it has ended.
-func (j *Job) conclude(r *run, outcome *wire.Outcome) {
+// endRun gives a run its outcome, unless it has one, and takes it out of its groups.
+func (j *Job) endRun(r *run, outcome *wire.Outcome) {
 	if r.Outcome != nil {
 		return
 	}
@@ -172,7 +180,7 @@ func (j *Job) conclude(r *run, outcome *wire.Outcome) {
 	j.noteDeparture(r, outcome.Departure)
 	j.remove(r, outcome.Departure)
 	j.recordOutcome(r)
-	j.account(incarnation, outcome)
+	j.recordEnding(incarnation, outcome)
 }
 
 // remove takes a run out of all groups. They get the cause without its stack.
@@ -182,19 +190,19 @@ func (j *Job) remove(r *run, d *wire.Departure) {
 	}
 }
 
-// account counts how a run ended towards the job's verdict.
-func (j *Job) account(incarnation uint64, outcome *wire.Outcome) {
+// recordEnding counts how a run ended towards the job's verdict.
+func (j *Job) recordEnding(incarnation uint64, outcome *wire.Outcome) {
 	d := outcome.Departure
 	// An expelled incarnation may end long after its successor has finished.
 	if j.endings[d.Id].Why() != topology.Finished {
 		j.endings[d.Id], j.effects.State.Endings[d.Id] = d, d
 	}
-	j.emit(TaskEnded, &wire.Event{Task: d.Id, Departure: d, Text: d.Public().String()})
+	j.addEvent(TaskEnded, &wire.Event{Task: d.Id, Departure: d, Text: d.Public().String()})
 	if d.Why() != topology.Finished {
-		delete(j.guests, d.Id)
+		delete(j.external, d.Id)
 		switch r := j.runs[incarnation]; {
-		case j.retired[d.Id]:
-		case r == nil || !r.outlived:
+		case j.scaledDown[d.Id]:
+		case r == nil || !r.dropped:
 			j.addFailure(incarnation, outcome)
 		case d.Why() != topology.Interrupted: // the job has got over it, so it can be no later failure's cause
 			j.log.Warn().Msg(describeFailure(&wire.Failure{Outcome: outcome}).Error())
@@ -202,25 +210,25 @@ func (j *Job) account(incarnation uint64, outcome *wire.Outcome) {
 	}
 }
 
-// bidFarewells answers the outcomes that are about to be stored.
-func (j *Job) bidFarewells() {
+// ackOutcomes acknowledges the outcomes that are about to be stored, unless a group still needs the task.
+func (j *Job) ackOutcomes() {
 	for incarnation, r := range j.runs {
-		if !r.parting || slices.ContainsFunc(j.names, func(name string) bool { return j.groups[name].Detains(incarnation) }) {
+		if r.stream != awaitingAck || slices.ContainsFunc(j.names, func(name string) bool { return j.groups[name].Detains(incarnation) }) {
 			continue
 		}
-		farewell := &wire.Farewell{}
+		ack := &wire.Farewell{}
 		for _, name := range j.names {
 			if j.groups[name].Retired() {
-				farewell.Retired = append(farewell.Retired, name)
+				ack.Retired = append(ack.Retired, name)
 			}
 		}
 		for name, state := range j.archive {
 			if state.Entry.GetCheckpoint() {
-				farewell.Retired = append(farewell.Retired, name)
+				ack.Retired = append(ack.Retired, name)
 			}
 		}
-		r.parting, r.parted = false, true
-		message := &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: farewell}}
+		r.stream = acked
+		message := &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: ack}}
 		j.effects.Acks = append(j.effects.Acks, Message{incarnation, message})
 	}
 }

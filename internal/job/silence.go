@@ -38,13 +38,14 @@ func (j *Job) noteLag(r *run) {
 	}
 }
 
-// An inquiry asks after a suspect.
+// An inquiry asks a suspect, and some other tasks, whether the suspect is there.
 type inquiry struct {
 	since time.Duration
 	// witness is a task that misses it too.
 	witness string
-	seen    bool
-	// alone: there is no other task to ask.
+	// seen says that the suspect has answered, or that another task has reached it.
+	seen bool
+	// alone says that there is no other task to ask.
 	alone bool
 }
 
@@ -71,7 +72,7 @@ func (j *Job) needs(r *run) bool {
 	// It may be in no group yet, or no longer, and still count towards the job's minimum.
 	others := j.finished() + len(j.starting())
 	for _, other := range j.runs {
-		if other != r && other.Outcome == nil && !other.away() {
+		if other != r && other.active() {
 			others++
 		}
 	}
@@ -102,15 +103,15 @@ func (j *Job) inquire(missed []uint64) {
 		_, suspect := slices.BinarySearch(missed, incarnation)
 		switch q := r.inquiry; {
 		case !suspect || r.silent || r.Outcome != nil:
-			r.inquiry, r.unwitnessed, r.awaited = nil, false, false
+			r.inquiry, r.loggedNoWitness, r.loggedSilence = nil, false, false
 		case q != nil && q.alone && !q.seen && outlasted(q, answerTime) && j.hasSucceeded():
 			j.expelSilent(r, "it does not answer the driver, and the others have finished")
 		case q != nil && q.witness != "" && !q.seen && outlasted(q, answerTime):
 			j.judgeSilent(r)
 		case q == nil || outlasted(q, inquiryTime):
-			if q != nil && q.alone && !q.seen && !r.unwitnessed {
-				r.unwitnessed = true
-				j.logUnwitnessed(r)
+			if q != nil && q.alone && !q.seen && !r.loggedNoWitness {
+				r.loggedNoWitness = true
+				j.log.Warn().Msgf("%s does not answer, and no other task is there to confirm that; the driver may be cut off, so it waits", r.Peer.Id)
 			}
 			witnesses := j.witnesses(incarnation, missed, memberships())
 			r.inquiry = &inquiry{since: j.now, alone: len(witnesses) == 0}
@@ -141,8 +142,9 @@ func (j *Job) witnesses(suspect uint64, missed []uint64, groups map[uint64][]*gr
 	shared := func(g *group) bool { return slices.Contains(groups[suspect], g) }
 	for incarnation, r := range j.runs {
 		_, suspected := slices.BinarySearch(missed, incarnation)
-		if r.connected && r.Outcome == nil && !suspected && (groups[suspect] == nil || slices.ContainsFunc(groups[incarnation], shared)) {
-			if chosen = append(chosen, incarnation); len(chosen) == maxWitnesses {
+		if r.stream != disconnected && r.Outcome == nil && !suspected && (groups[suspect] == nil || slices.ContainsFunc(groups[incarnation], shared)) {
+			chosen = append(chosen, incarnation)
+			if len(chosen) == maxWitnesses {
 				break
 			}
 		}
@@ -172,9 +174,9 @@ func (j *Job) judgeSilent(r *run) {
 		j.expelSilent(r, "it answers neither the driver nor "+r.inquiry.witness)
 		return
 	}
-	if !r.awaited {
-		r.awaited = true
-		j.log.Warn().Msgf("%s %s; %s", r.place(), j.quietness(r), j.describeSilenceLimit(limit))
+	if !r.loggedSilence {
+		r.loggedSilence = true
+		j.log.Warn().Msgf("%s %s; %s", r.idAndHost(), j.describeSilence(r), j.describeSilenceLimit(limit))
 	}
 	if j.now-r.inquiry.since >= inquiryTime {
 		r.inquiry = nil // so that the next tick asks afresh

@@ -9,36 +9,19 @@ import (
 
 // Standing returns what a launcher needs to know.
 func (j *Job) Standing() *wire.Standing {
-	s, seated, needed := &wire.Standing{Over: j.Ended()}, map[uint64]bool{}, map[uint64]bool{}
-	for _, g := range j.groups {
-		// Killing tasks as they start could keep a group from ever forming.
-		for _, seat := range g.Seats() {
-			seated[seat.Peer.Incarnation] = true
-		}
-		for _, incarnation := range g.Indispensable() {
-			needed[incarnation] = true
-		}
-	}
-	heard, doubtful := map[string]bool{}, false
-	for incarnation, r := range j.runs {
-		if r.Outcome == nil && !r.away() {
-			heard[r.Peer.Id], doubtful = true, doubtful || !r.connected
-			if seated[incarnation] && !needed[incarnation] {
-				s.Expendable = append(s.Expendable, r.Peer.Id)
-			}
-		}
-	}
-	if doubtful { // a task without a stream may be dead, and still count as a holder
-		s.Expendable = nil
+	s := &wire.Standing{Over: j.Ended()}
+	s.Expendable, _ = j.membersExcept((*group).Indispensable)
+	active := map[string]bool{}
+	for _, r := range j.runs {
+		active[r.Peer.Id] = active[r.Peer.Id] || r.active()
 	}
 	for _, r := range j.runs {
 		// An id with a successor, even one that is only starting, is not silent.
-		killable := r.silent || r.ousted != nil && j.now >= r.ousted.killable
-		if id := r.Peer.Id; killable && r.Outcome == nil && !heard[id] && len(j.starts[id]) <= 1 {
+		killable := r.silent || r.expulsion != nil && j.now >= r.expulsion.killable
+		if id := r.Peer.Id; killable && r.Outcome == nil && !active[id] && len(j.starts[id]) <= 1 {
 			s.Silent = append(s.Silent, r.Peer.Id)
 		}
 	}
-	slices.Sort(s.Expendable)
 	slices.Sort(s.Silent)
 	if err := j.Failure(); err != nil {
 		s.Failure = err.Error()
@@ -62,7 +45,7 @@ func (j *Job) LongGraces() map[string]int64 {
 }
 
 // Guests counts the tasks that the driver's own launcher did not start, and that have not failed.
-func (j *Job) Guests() int { return len(j.guests) }
+func (j *Job) Guests() int { return len(j.external) }
 
 // Leaders returns the latest leader of each group that has begun, in the order of the groups' names.
 func (j *Job) Leaders() (ids []string) {

@@ -79,7 +79,7 @@ func (j *Job) groupStatus(name string, atFault map[string]bool) *wire.GroupStatu
 			m.Step, m.Call = p.Step, text.Safe(p.Call)
 		}
 		var rate float64
-		rate, m.Busy = r.pace(seat.Number)
+		rate, m.Busy = r.rates(seat.Number)
 		switch wait, waiting := g.WaitOf(seat.Number); {
 		case j.isQuiet(r):
 			m.State = "silent"
@@ -119,9 +119,9 @@ func positionIn(report *wire.Progress, seat uint64) *wire.Position {
 	return nil
 }
 
-// pace returns a seat's recent steps per second, and the part of the time that it
+// rates returns a seat's recent steps per second, and the part of the time that it
 // spent outside calls.
-func (r *run) pace(seat uint64) (steps, busy float64) {
+func (r *run) rates(seat uint64) (steps, busy float64) {
 	last := r.position(seat)
 	for _, report := range r.reports {
 		span := time.Duration(r.progress().UptimeNs - report.UptimeNs)
@@ -133,11 +133,11 @@ func (r *run) pace(seat uint64) (steps, busy float64) {
 	return 0, 0
 }
 
-// Usage returns that of each task that is running, by id.
+// Usage returns the usage of each task that is running, by id.
 func (j *Job) Usage() map[string]*wire.Usage {
 	usage := map[string]*wire.Usage{}
 	for _, r := range j.runs {
-		if id := r.Peer.Id; r.Outcome == nil && r.progress() != nil && (usage[id] == nil || !r.away()) {
+		if id := r.Peer.Id; r.Outcome == nil && r.progress() != nil && (usage[id] == nil || !r.expelled()) {
 			usage[id] = r.progress().Usage
 		}
 	}

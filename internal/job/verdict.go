@@ -33,8 +33,8 @@ func (j *Job) addFailure(incarnation uint64, outcome *wire.Outcome) {
 	}
 }
 
-// forgiveFailures follows a new version: the job has got over them.
-func (j *Job) forgiveFailures(changes *wire.Changes) {
+// clearFailures follows a new version, which shows that the job has recovered from them.
+func (j *Job) clearFailures(changes *wire.Changes) {
 	if len(j.state.Failures) == 0 {
 		return
 	}
@@ -45,7 +45,7 @@ func (j *Job) forgiveFailures(changes *wire.Changes) {
 	j.state.Failures, j.effects.State.Job = nil, j.state
 }
 
-// logFailures logs the failures that are news, and not told elsewhere.
+// logFailures logs the failures that are not logged yet, apart from repeats, consequences, and those told elsewhere.
 func (j *Job) logFailures(told func(*wire.Failure) bool) {
 	first, echoed := j.firstCause(), false
 	for i, f := range j.state.Failures {
@@ -104,17 +104,17 @@ func (j *Job) Over() bool {
 		return true
 	}
 	for _, r := range j.runs {
-		if r.between && r.Outcome == nil && !r.away() {
+		if r.betweenGroups && r.active() {
 			return false
 		}
 	}
 	return len(j.groups) > 0
 }
 
-// Done reports whether the job has its verdict. A task that is away does not hold it up.
+// Done reports whether the job has its verdict. An expelled task does not hold it up.
 func (j *Job) Done() bool {
 	for _, r := range j.runs {
-		if !r.away() && !r.exited() {
+		if !r.expelled() && !r.exited() {
 			return false
 		}
 	}

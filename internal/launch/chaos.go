@@ -24,7 +24,7 @@ const (
 // faultsNamed maps the names that users give to the faults that they stand for.
 var faultsNamed = map[string][]fault{"kill": {kill}, "error": {injectError}, "freeze": {shortFreeze, longFreeze}}
 
-// faultTexts has the log's words for each fault: as it strikes, and in the summary.
+// faultTexts has the log's words for each fault: when it is injected, and in the summary.
 var faultTexts = [...]struct{ action, tally string }{
 	kill:        {"killing a task and starting it again", "kills"},
 	injectError: {"failing a task's step with an error", "errors"},
@@ -52,15 +52,15 @@ func CheckFaults(names []string) error {
 type chaos struct {
 	faults []fault
 	// next is the rest of one random pass through the faults, so that even a short job sees each.
-	next   []fault
-	struck map[fault]int
-	// idleReason is why the last fault that was due did not strike, and idleSince when that began.
+	next     []fault
+	injected map[fault]int
+	// idleReason is why the last fault that was due was not injected, and idleSince when that began.
 	idleReason, warned string
 	idleSince          time.Time
 }
 
 func newChaos(names []string) *chaos {
-	c := &chaos{struck: map[fault]int{}}
+	c := &chaos{injected: map[fault]int{}}
 	if len(names) == 0 {
 		names = []string{"kill"}
 	}
@@ -76,8 +76,8 @@ func shuffled[T any](items []T) []T {
 	return items
 }
 
-// strike brings about the next fault, if there is a task that can take it.
-func (l *launcher) strike() {
+// injectFault brings about the next fault, if there is a task that can take it.
+func (l *launcher) injectFault() {
 	if l.policy.standing.Over || l.policy.stopping {
 		return
 	}
@@ -86,7 +86,7 @@ func (l *launcher) strike() {
 		c.next = shuffled(c.faults)
 	}
 	targets, whyNone := l.Driver.List(ChaosTargets)
-	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return l.running[id] == nil || l.inputSpent(id) != nil })
+	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return l.running[id] == nil || l.inputReplayErr(id) != nil })
 	f := c.next[0]
 	id, ok := l.policy.pickVictim(f, targets, now)
 	if !ok {
@@ -94,16 +94,16 @@ func (l *launcher) strike() {
 		return
 	}
 	c.next, c.idleReason = c.next[1:], ""
-	c.struck[f]++
+	c.injected[f]++
 	l.Log.Warn().Str("task", id).Msg("chaos: " + faultTexts[f].action)
 	switch f {
 	case kill:
-		l.running[id].struck.Store(true)
+		l.running[id].killedByChaos.Store(true)
 		l.kill(id, "chaos")
 	case injectError:
 		l.Driver.Report(job.LauncherEvent{Kind: job.InjectError, Process: l.records[id]})
 	case shortFreeze, longFreeze:
-		l.tell(id, freezeSignal)
+		l.signalTask(id, freezeSignal)
 	}
 }
 
@@ -125,17 +125,17 @@ func (l *launcher) noteIdle(reason string, now time.Time) {
 // reportChaos logs what chaos has done, and if that is nothing, why.
 func (l *launcher) reportChaos() {
 	c := l.chaos
-	if len(c.struck) == 0 {
+	if len(c.injected) == 0 {
 		early := fmt.Sprintf("the job ended before the first fault, which was due after %v", l.Chaos)
 		l.Log.Warn().Msg("chaos did nothing: " + cmp.Or(c.idleReason, early))
 		return
 	}
 	var tally []string
 	for _, f := range slices.Compact(slices.Sorted(slices.Values(c.faults))) {
-		tally = append(tally, fmt.Sprintf("%s=%d", faultTexts[f].tally, c.struck[f]))
+		tally = append(tally, fmt.Sprintf("%s=%d", faultTexts[f].tally, c.injected[f]))
 	}
 	l.Log.Info().Msg("chaos has ended: " + strings.Join(tally, " "))
-	if c.struck[injectError] > 0 && !l.policy.errorEndedTask {
+	if c.injected[injectError] > 0 && !l.policy.errorEndedTask {
 		l.Log.Warn().Msg("no task failed from an injected error: the program runs no Step or Round, or goes on after errors")
 	}
 }

@@ -28,15 +28,15 @@ const (
 
 // A console merges the tasks' output. Only its own goroutines wait for a reader.
 type console struct {
-	stdout, stderr outlet
+	stdout, stderr outputStream
 	// held counts the bytes of all unfinished lines.
 	held atomic.Int64
 	// written counts the pieces that readers have taken.
 	written atomic.Int64
 }
 
-// An outlet is one of the launcher's two streams.
-type outlet struct {
+// An outputStream is one of the launcher's two streams.
+type outputStream struct {
 	w       io.Writer
 	cursor  *logging.Cursor
 	backlog *backlog
@@ -46,8 +46,8 @@ type outlet struct {
 func newConsole(c *Config, fail func(error)) *console {
 	stdout, stderr := cmp.Or(c.Stdout, io.Discard), cmp.Or(c.Stderr, io.Discard)
 	con := &console{}
-	errs := outlet{stderr, cmp.Or(c.Cursor, new(logging.Cursor)), con.startBacklog(fail, c.Log)}
-	outs := outlet{stdout, errs.cursor, errs.backlog}
+	errs := outputStream{stderr, cmp.Or(c.Cursor, new(logging.Cursor)), con.startBacklog(fail, c.Log)}
+	outs := outputStream{stdout, errs.cursor, errs.backlog}
 	if !sameDestination(stdout, stderr) {
 		outs.cursor = new(logging.Cursor)
 		if fileInfo(stdout) != nil && fileInfo(stderr) != nil { // other writers may share state
@@ -117,7 +117,7 @@ type backlog struct {
 
 type queuedPiece struct {
 	logging.Piece
-	to *outlet
+	to *outputStream
 }
 
 func (p queuedPiece) cost() int { return len(p.Text) + pieceOverhead }

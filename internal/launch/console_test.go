@@ -12,10 +12,10 @@ import (
 )
 
 // relayed returns all that is written while play uses a console.
-func relayed(play func(c *console)) string {
+func relayed(testRun func(c *console)) string {
 	var out strings.Builder
 	c := newConsole(&Config{Stdout: &out, Stderr: &out}, nil)
-	play(c)
+	testRun(c)
 	c.close(nil)
 	return out.String()
 }

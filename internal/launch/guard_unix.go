@@ -11,13 +11,13 @@ import (
 	"syscall"
 )
 
-// A notice is what the launcher tells its guard. One field is set.
-type notice struct {
+// A guardMessage is what the launcher tells its guard. One field is set.
+type guardMessage struct {
 	Started, Ended int    // a task's process group
 	BuildDir       string // to remove
 }
 
-// Guard is the whole life of a guard process, which clears up after a launcher
+// Guard is the main function of a guard process, which clears up after a launcher
 // that died. It learns the tasks' process groups from in, the launcher's pipe.
 // When that ends it kills them, and removes the program if [Build] made it.
 func Guard(in io.Reader) {
@@ -25,7 +25,7 @@ func Guard(in io.Reader) {
 	var dir string
 	groups := make(map[int]bool)
 	for dec := gob.NewDecoder(in); ; {
-		var n notice
+		var n guardMessage
 		if dec.Decode(&n) != nil {
 			break
 		}
@@ -51,7 +51,7 @@ type guard struct {
 	enc  *gob.Encoder // safe for concurrent use
 }
 
-// startGuard does not wait for the process: notices keep in the pipe.
+// startGuard does not wait for the process: messages wait in the pipe.
 func startGuard(argv []string, buildDir string) (*guard, error) {
 	if len(argv) == 0 {
 		return &guard{}, nil
@@ -66,18 +66,18 @@ func startGuard(argv []string, buildDir string) (*guard, error) {
 		return nil, err
 	}
 	g := &guard{cmd: cmd, pipe: in, enc: gob.NewEncoder(in)}
-	g.tell(notice{BuildDir: buildDir})
+	g.send(guardMessage{BuildDir: buildDir})
 	return g, nil
 }
 
-func (g *guard) tell(n notice) {
+func (g *guard) send(n guardMessage) {
 	if g.cmd != nil {
 		_ = g.enc.Encode(n) // losing the guard is no reason to lose the job
 	}
 }
 
-// dismiss ends the guard without letting it act, for the program may run again.
-func (g *guard) dismiss() {
+// stop ends the guard without letting it act, for the program may run again.
+func (g *guard) stop() {
 	if g.cmd != nil {
 		_ = g.cmd.Process.Kill()
 		_ = g.cmd.Wait()

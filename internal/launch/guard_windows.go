@@ -9,4 +9,4 @@ type guard struct{}
 
 func startGuard([]string, string) (*guard, error) { return &guard{}, nil }
 
-func (*guard) dismiss() {}
+func (*guard) stop() {}

@@ -14,8 +14,8 @@ import (
 type input interface {
 	// open returns the file for one start. stop is called when that process has ended.
 	open() (file *os.File, stop func(), err error)
-	// spent says why another start could not read the input from its beginning, or is nil.
-	spent() error
+	// replayErr says why another start could not read the input from its beginning, or is nil.
+	replayErr() error
 	close()
 }
 
@@ -36,7 +36,7 @@ func newInput(source io.Reader, restarts bool, fail func(error)) input {
 	}
 	r := &recordedInput{source: source, fail: fail, limit: maxRecorded, chunks: make(chan []byte), closed: make(chan struct{})}
 	if !restarts {
-		r.lose(errors.New("it was not recorded"))
+		r.stopRecording(errors.New("it was not recorded"))
 	}
 	return r
 }
@@ -55,8 +55,8 @@ func (d *directInput) open() (_ *os.File, _ func(), err error) {
 	return d.file, func() {}, err
 }
 
-func (*directInput) spent() error { return nil }
-func (*directInput) close()       {}
+func (*directInput) replayErr() error { return nil }
+func (*directInput) close()           {}
 
 // feedPipe returns the reading end of a pipe that feed writes to, until it returns or is stopped.
 func feedPipe(feed func(ctx context.Context, w io.Writer)) (_ *os.File, stop func(), err error) {
@@ -140,8 +140,8 @@ func (r *recordedInput) feed(ctx context.Context, w io.Writer) {
 			if !more {
 				return
 			}
-			if err := r.keep(chunk); err != nil {
-				r.lose(err)
+			if err := r.recordChunk(chunk); err != nil {
+				r.stopRecording(err)
 				r.discard()
 			}
 			if _, err := w.Write(chunk); err != nil {
@@ -151,8 +151,8 @@ func (r *recordedInput) feed(ctx context.Context, w io.Writer) {
 	}
 }
 
-func (r *recordedInput) keep(chunk []byte) (err error) {
-	if len(chunk) == 0 || r.spent() != nil {
+func (r *recordedInput) recordChunk(chunk []byte) (err error) {
+	if len(chunk) == 0 || r.replayErr() != nil {
 		return nil
 	}
 	if r.size+int64(len(chunk)) > r.limit {
@@ -169,9 +169,9 @@ func (r *recordedInput) keep(chunk []byte) (err error) {
 	return err
 }
 
-func (r *recordedInput) lose(why error) { r.lost.Store(&why) }
+func (r *recordedInput) stopRecording(why error) { r.lost.Store(&why) }
 
-func (r *recordedInput) spent() error {
+func (r *recordedInput) replayErr() error {
 	if why := r.lost.Load(); why != nil {
 		return *why
 	}

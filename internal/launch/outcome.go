@@ -13,7 +13,7 @@ import (
 const readerPause, lastOutputTime = 2 * time.Second, 10 * time.Second
 
 // outcome waits for the driver, which may have tasks that were started elsewhere, and
-// then for the reader of the output. So signals must still be heeded.
+// then for the reader of the output. So signals must still be handled.
 func (l *launcher) outcome(ctx context.Context) error {
 	writing, abandon := context.WithCancel(context.Background())
 	defer abandon()
@@ -23,14 +23,14 @@ func (l *launcher) outcome(ctx context.Context) error {
 		if ctx.Err() == nil {
 			err = l.Driver.Wait(ctx)
 		}
-		if !l.console.close(writing.Done()) {
+		if complete := l.console.close(writing.Done()); !complete {
 			l.Log.Warn().Msg("dropped the rest of the tasks' output, because it was not being read")
 		}
 		result <- err
 	}()
 	var (
 		cancelled = ctx.Done()
-		review    <-chan time.Time
+		ticks     <-chan time.Time
 		deadline  time.Time
 		written   int64
 	)
@@ -47,9 +47,9 @@ func (l *launcher) outcome(ctx context.Context) error {
 				abandon()
 			}
 		case <-cancelled:
-			cancelled, review = nil, time.Tick(readerPause)
+			cancelled, ticks = nil, time.Tick(readerPause)
 			deadline, written = time.Now().Add(lastOutputTime), l.console.written.Load()
-		case now := <-review:
+		case now := <-ticks:
 			before := written
 			written = l.console.written.Load()
 			if written == before || now.Add(readerPause/2).After(deadline) {

@@ -14,7 +14,7 @@ const (
 	firstBackoff = 100 * time.Millisecond
 	maxBackoff   = 10 * time.Second
 	healthyRun   = 30 * time.Second // a task that ran this long is in no crash loop
-	doomGrace    = 3 * time.Second  // for a doomed job's tasks to exit by themselves
+	failureGrace = 3 * time.Second  // for a failed job's tasks to exit by themselves
 )
 
 type phase int
@@ -39,11 +39,11 @@ type slot struct {
 	expected bool          // the driver has been told that it may be restarted
 
 	// These are of the current incarnation.
-	askedToStop  time.Time
-	stopTime     time.Duration // from then until it is killed
-	killed       bool          // for not stopping
-	injected     bool          // chaos has sent it an error
-	excusedUntil time.Time     // a failure before then follows from a freeze
+	askedToStop      time.Time
+	stopTime         time.Duration // from then until it is killed
+	killed           bool          // for not stopping
+	injected         bool          // chaos has sent it an error
+	freeRestartUntil time.Time     // a failure before then follows from a freeze
 }
 
 // killAt is zero unless a kill is pending.
@@ -70,11 +70,11 @@ type policy struct {
 	standing Standing // the driver's latest
 	removed  []string // the slots that are gone, until the driver is told
 
-	victimState
-	stopping      bool // doomed or interrupted: nothing starts any more
-	saidNoMore    bool
-	interruptedAt time.Time
-	termAt        time.Time // zero unless pending
+	chaosState
+	stopping       bool // certain to fail, or interrupted: nothing starts any more
+	reportedNoMore bool
+	interruptedAt  time.Time
+	termAt         time.Time // zero unless pending
 }
 
 // orders are what a policy wants done, in the order of the fields.
@@ -106,8 +106,8 @@ func (p *policy) advance(now time.Time) orders {
 	if p.standing.Over {
 		p.dropRestarts()
 	}
-	if p.doomed() && !p.stopping {
-		p.termAt = now.Add(doomGrace)
+	if p.certainToFail() && !p.stopping {
+		p.termAt = now.Add(failureGrace)
 		p.stop(p.termAt)
 	}
 	o := orders{final: p.removed, thaw: p.thaw(now)}
@@ -128,8 +128,8 @@ func (p *policy) advance(now time.Time) orders {
 			s.expected, o.final = false, append(o.final, s.id)
 		}
 	}
-	if !p.saidNoMore && !p.startCanHelp() {
-		p.saidNoMore, o.noMore = true, true
+	if !p.reportedNoMore && !p.startCanHelp() {
+		p.reportedNoMore, o.noMore = true, true
 	}
 	if reached(p.termAt, now) {
 		p.termAt, o.terminate = time.Time{}, true
@@ -137,8 +137,8 @@ func (p *policy) advance(now time.Time) orders {
 	return o
 }
 
-// doomed reports whether the job can only fail.
-func (p *policy) doomed() bool {
+// certainToFail reports whether the job can only fail.
+func (p *policy) certainToFail() bool {
 	return p.standing.Failure != nil || len(p.slots)-p.count(failed)+p.standing.Guests < p.minimum
 }
 
@@ -243,9 +243,9 @@ func (p *policy) dropRestarts() {
 	}
 }
 
-// givesUpOn reports whether a silent task is to be killed: it can be replaced, or
+// killsExpelled reports whether a silent task is to be killed: it can be replaced, or
 // there is nothing left for it to wake up to.
-func (p *policy) givesUpOn(id string, now time.Time) bool {
+func (p *policy) killsExpelled(id string, now time.Time) bool {
 	s := p.slot(id)
 	return s != nil && s.phase == running && (p.standing.Over || p.stopping || p.wouldRestart(id, now))
 }
@@ -260,7 +260,8 @@ func (p *policy) wake() (at time.Time, ok bool) {
 			times = append(times, at)
 		}
 	}
-	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
+	times = slices.DeleteFunc(times, time.Time.IsZero)
+	if len(times) == 0 {
 		return time.Time{}, false
 	}
 	return slices.MinFunc(times, time.Time.Compare), true

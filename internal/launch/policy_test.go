@@ -10,18 +10,18 @@ import (
 	"time"
 )
 
-// A rehearsal drives a policy as Run does, on a clock of its own.
-type rehearsal struct {
+// A policyHarness drives a policy as Run does, on a clock of its own.
+type policyHarness struct {
 	*policy
 	now     time.Time
 	effects []string
 }
 
-func (r *rehearsal) note(format string, args ...any) {
+func (r *policyHarness) note(format string, args ...any) {
 	r.effects = append(r.effects, fmt.Sprintf(format, args...))
 }
 
-func (r *rehearsal) settle() {
+func (r *policyHarness) advanceAll() {
 	o := r.advance(r.now)
 	if len(o.start) > 0 {
 		r.note("start %s", strings.Join(o.start, " "))
@@ -43,8 +43,8 @@ func (r *rehearsal) settle() {
 	}
 }
 
-// play returns the effects of one event.
-func (r *rehearsal) play(t *testing.T, event string) string {
+// testRun returns the effects of one event.
+func (r *policyHarness) apply(t *testing.T, event string) string {
 	t.Helper()
 	r.effects = nil
 	switch verb, arg, _ := strings.Cut(event, " "); verb {
@@ -56,7 +56,7 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	case "guest":
 		r.standing.Guests++
 	case "silent":
-		if r.givesUpOn(arg, r.now) {
+		if r.killsExpelled(arg, r.now) {
 			r.note("kill %s", arg)
 		}
 	case "succeed":
@@ -70,7 +70,7 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	case "chaos", "error", "pause", "freeze":
 		f := map[string]fault{"chaos": kill, "error": injectError, "pause": shortFreeze, "freeze": longFreeze}[verb]
 		if id, ok := r.pickVictim(f, strings.Fields(arg), r.now); ok {
-			r.note("strike %s", id)
+			r.note("inject %s", id)
 		}
 	case "patient":
 		r.standing.StopTimes = map[string]time.Duration{arg: time.Minute}
@@ -91,7 +91,7 @@ func (r *rehearsal) play(t *testing.T, event string) string {
 	default:
 		t.Fatalf("unknown event %q", event)
 	}
-	r.settle()
+	r.advanceAll()
 	return strings.Join(r.effects, ", ")
 }
 
@@ -131,7 +131,7 @@ func TestPolicy(t *testing.T) {
 			wake: 10s, kill c
 			wake: never
 			fail c: done`},
-		{"a job that has failed is doomed, whatever its minimum", Config{Restarts: 1}, `
+		{"a job that has failed is stopped, whatever its minimum", Config{Restarts: 1}, `
 			begin: start a b c
 			lost: no more
 			fail a:
@@ -232,43 +232,43 @@ func TestPolicy(t *testing.T) {
 			wake: 1m0s, kill b`},
 		{"a task that outlives an error stays the only victim", Config{Min: 3, Chaos: time.Second}, `
 			begin: start a b c
-			error a: strike a
+			error a: inject a
 			chaos a b:
 			after 2s:
 			chaos b:
-			pause b a: strike a
+			pause b a: inject a
 			wake: 500ms, thaw a
 			chaos b:
 			after 1m:
 			fail a: start a
-			chaos b: strike b`},
+			chaos b: inject b`},
 		{"a short freeze passes, and excuses a failure soon after", Config{Min: 1, Chaos: time.Second}, `
 			begin: start a b c
-			pause a: strike a
+			pause a: inject a
 			chaos b:
 			wake: 500ms, thaw a
 			fail a: start a
-			pause a: strike a
+			pause a: inject a
 			wake: 500ms, thaw a
 			after 5s:
 			fail a:`},
 		{"a long freeze ends in a restart, or passes", Config{Min: 3, Chaos: time.Second}, `
 			begin: start a b c
-			freeze a: strike a
+			freeze a: inject a
 			silent a: kill a
 			fail a: start a
 			wake: never
-			freeze b: strike b
+			freeze b: inject b
 			wake: 20s, thaw b`},
 		{"a frozen task is woken to finish", Config{Min: 1, Chaos: time.Second}, `
 			begin: start a b c
-			freeze a: strike a
+			freeze a: inject a
 			succeed b: thaw a`},
 		{"a frozen task is woken to stop", Config{Min: 1, Chaos: time.Second}, `
 			begin: start a b c
-			freeze a: strike a
+			freeze a: inject a
 			interrupt: interrupt, no more, thaw a`},
-		{"interrupt while doomed", Config{Min: 3}, `
+		{"interrupt while certain to fail", Config{Min: 3}, `
 			begin: start a b c, no more
 			fail a:
 			wake: 3s, terminated
@@ -277,23 +277,23 @@ func TestPolicy(t *testing.T) {
 		{"chaos is free, and takes one at a time", Config{Min: 2, Restarts: 1, Chaos: time.Second}, `
 			begin: start a b c
 			chaos:
-			chaos stranger a: strike a
+			chaos stranger a: inject a
 			chaos b:
 			fail a: start a
-			chaos a: strike a
+			chaos a: inject a
 			fail a: start a
 			fail a: start a
 			fail a:
-			chaos a b: strike b
+			chaos a b: inject b
 			succeed b: no more
 			chaos c:`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			tc.config.IDs = []string{"a", "b", "c"}
-			r := &rehearsal{policy: newPolicy(tc.config), now: time.Unix(0, 0)}
+			r := &policyHarness{policy: newPolicy(tc.config), now: time.Unix(0, 0)}
 			for i, line := range strings.Split(strings.TrimSpace(tc.script), "\n") {
 				event, want, _ := strings.Cut(strings.TrimSpace(line), ":")
-				if got, want := r.play(t, event), strings.TrimSpace(want); got != want {
+				if got, want := r.apply(t, event), strings.TrimSpace(want); got != want {
 					t.Fatalf("line %d, %s: got %q, want %q", i+1, event, got, want)
 				}
 			}

@@ -9,12 +9,12 @@ import (
 
 // A process is one incarnation of a task, with everything that it starts.
 type process struct {
-	cmd     *exec.Cmd
-	pipes   []*pipe
-	relays  []*relay
-	copiers sync.WaitGroup
-	stopped atomic.Bool // it has been told to stop
-	struck  atomic.Bool // chaos has killed it
+	cmd           *exec.Cmd
+	pipes         []*pipe
+	relays        []*relay
+	copiers       sync.WaitGroup
+	stopped       atomic.Bool // it has been told to stop
+	killedByChaos atomic.Bool
 
 	mu   sync.Mutex
 	tree *tree // nil once ended, because the system reuses its id

@@ -37,7 +37,7 @@ type style struct {
 // A relay passes one stream of one process on to the console.
 type relay struct {
 	style
-	to   *outlet
+	to   *outputStream
 	held *atomic.Int64
 	rule admission // guarded by the backlog's mutex
 
@@ -48,7 +48,9 @@ type relay struct {
 	timer   *time.Timer // nil unless pending waits to be shown
 }
 
-func (c *console) relay(to *outlet, s style) *relay { return &relay{style: s, to: to, held: &c.held} }
+func (c *console) relay(to *outputStream, s style) *relay {
+	return &relay{style: s, to: to, held: &c.held}
+}
 
 // copy returns once all of the stream is queued.
 func (r *relay) copy(stream io.Reader) {

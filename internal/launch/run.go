@@ -41,7 +41,7 @@ func Run(ctx context.Context, c Config) error {
 	if err != nil {
 		return fmt.Errorf("starting the guard process: %w", err)
 	}
-	defer guard.dismiss()
+	defer guard.stop()
 
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -99,10 +99,10 @@ func (l *launcher) supervise(ctx context.Context) {
 	cancelled := ctx.Done()
 	var hurry <-chan struct{}   // nil until the tasks have been told to stop
 	chaos := time.Tick(l.Chaos) // nil without chaos
-	review := time.Tick(silenceReview)
+	ticks := time.Tick(expelledPoll)
 	for {
 		l.poll()
-		l.obey(l.policy.advance(time.Now()))
+		l.carryOut(l.policy.advance(time.Now()))
 		if l.policy.live() == 0 {
 			return
 		}
@@ -116,27 +116,27 @@ func (l *launcher) supervise(ctx context.Context) {
 			l.poll() // the driver may have told the task to stop before it told us
 			l.ended(e)
 		case <-chaos:
-			l.strike()
-		case <-review:
-			l.killSilent()
+			l.injectFault()
+		case <-ticks:
+			l.killExpelled()
 		case <-cancelled:
 			cancelled, hurry = nil, l.Hurry
-			l.signal(l.policy.interrupt(syscall.SIGTERM, time.Now()))
+			l.signalAll(l.policy.interrupt(syscall.SIGTERM, time.Now()))
 		case <-hurry:
 			hurry = nil
-			l.signal(syscall.SIGKILL)
+			l.signalAll(syscall.SIGKILL)
 		case sig := <-l.Signals:
 			if slices.Contains(stopSignals, sig) {
 				cancelled = nil // or it would count as a second request
 				l.cancel(&InterruptError{Signal: sig})
 				sig = l.policy.interrupt(sig, time.Now())
 			}
-			l.signal(sig)
+			l.signalAll(sig)
 		}
 	}
 }
 
-func (l *launcher) obey(o orders) {
+func (l *launcher) carryOut(o orders) {
 	for _, id := range o.start {
 		l.start(id)
 	}
@@ -144,7 +144,7 @@ func (l *launcher) obey(o orders) {
 		l.Driver.Report(job.LauncherEvent{Kind: job.RestartsLeft, Process: l.records[id]})
 	}
 	if o.thaw != "" {
-		l.tell(o.thaw, thawSignal)
+		l.signalTask(o.thaw, thawSignal)
 	}
 	for _, id := range o.kill {
 		s, reason := l.policy.slot(id), "it did not stop with the job"
@@ -160,7 +160,7 @@ func (l *launcher) obey(o orders) {
 	if o.terminate {
 		// How the tasks take the signal must not replace the first cause.
 		l.failure = cmp.Or(l.failure, l.policy.standing.Failure)
-		l.signal(syscall.SIGTERM)
+		l.signalAll(syscall.SIGTERM)
 	}
 }
 
@@ -169,7 +169,7 @@ func (l *launcher) poll() {
 	standing, start, stop := l.Driver.Poll()
 	l.policy.standing = standing
 	for _, id := range l.policy.scale(start, stop, time.Now()) {
-		l.tell(id, syscall.SIGTERM)
+		l.signalTask(id, syscall.SIGTERM)
 	}
 }
 
@@ -194,7 +194,7 @@ func (l *launcher) ended(e exit) {
 
 // restartCanHelp logs why not.
 func (l *launcher) restartCanHelp(id string) bool {
-	if err := l.inputSpent(id); err != nil {
+	if err := l.inputReplayErr(id); err != nil {
 		l.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
 		return false
 	}
@@ -205,13 +205,13 @@ func (l *launcher) restartCanHelp(id string) bool {
 	return true
 }
 
-// silenceReview is how often the driver is asked for the tasks that are silent.
-const silenceReview = 250 * time.Millisecond
+// expelledPoll is how often the driver is asked for the tasks that are silent.
+const expelledPoll = 250 * time.Millisecond
 
-func (l *launcher) killSilent() {
+func (l *launcher) killExpelled() {
 	ids, _ := l.Driver.List(Expelled)
 	for _, id := range ids {
-		if l.running[id] != nil && l.policy.givesUpOn(id, time.Now()) {
+		if l.running[id] != nil && l.policy.killsExpelled(id, time.Now()) {
 			l.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
 			l.kill(id, "it was expelled")
 		}
@@ -225,8 +225,8 @@ func (l *launcher) kill(id, reason string) {
 	}
 }
 
-// signal sends sig to every task, unless it is nil.
-func (l *launcher) signal(sig os.Signal) {
+// signalAll sends sig to every task, unless it is nil.
+func (l *launcher) signalAll(sig os.Signal) {
 	if sig == nil {
 		return
 	}
@@ -238,12 +238,12 @@ func (l *launcher) signal(sig os.Signal) {
 			l.Log.Warn().Str("task", id).Msg("killing a task on a second request to stop")
 			l.kill(id, "it did not stop with the job")
 		} else {
-			l.tell(id, sig)
+			l.signalTask(id, sig)
 		}
 	}
 }
 
-func (l *launcher) tell(id string, sig os.Signal) {
+func (l *launcher) signalTask(id string, sig os.Signal) {
 	if p := l.running[id]; p != nil {
 		if slices.Contains(stopSignals, sig) {
 			p.stopped.Store(true)

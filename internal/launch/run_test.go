@@ -20,9 +20,9 @@ import (
 	"github.com/rs/zerolog"
 )
 
-// A play is a run whose tasks are puppets.
-type play struct {
-	stage
+// A testRun is a run whose tasks are test tasks.
+type testRun struct {
+	taskListener
 	driver  fakeDriver
 	log     strings.Builder
 	signals chan os.Signal
@@ -30,23 +30,23 @@ type play struct {
 	wait    func() error
 }
 
-func startPlay(t *testing.T, c Config) *play {
+func startRun(t *testing.T, c Config) *testRun {
 	t.Helper()
 	t.Parallel()
 	ctx, cancel := context.WithCancel(t.Context())
-	p := &play{signals: make(chan os.Signal, 1), cancel: cancel}
+	p := &testRun{signals: make(chan os.Signal, 1), cancel: cancel}
 	result := make(chan error, 1)
 	p.wait = sync.OnceValue(func() error { return <-result })
 	t.Cleanup(func() { _ = p.wait() })
-	p.stage = newStage(t)
+	p.taskListener = newTaskListener(t)
 	c.Driver, c.Log, c.Signals = &p.driver, zerolog.New(&p.log), p.signals
-	c.Program, c.Args, c.Env = self, []string{"puppet"}, []string{p.env()}
+	c.Program, c.Args, c.Env = self, []string{"task"}, []string{p.env()}
 	go func() { result <- Run(ctx, c) }()
 	return p
 }
 
 // signalUntilEnd is a user who presses Ctrl-C again and again.
-func (p *play) signalUntilEnd(sig os.Signal) {
+func (p *testRun) signalUntilEnd(sig os.Signal) {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -126,7 +126,7 @@ func TestFailedStartIsAnExit(t *testing.T) {
 }
 
 func TestOnlyRestartsAreLogged(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Min: 1, Restarts: 2})
+	p := startRun(t, Config{IDs: []string{"a"}, Min: 1, Restarts: 2})
 	p.next().do("exit 3")
 	p.next().do("exit 4")
 	p.next().do("exit 5")
@@ -139,7 +139,7 @@ func TestOnlyRestartsAreLogged(t *testing.T) {
 }
 
 func TestNoRestartOnceOver(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 2})
+	p := startRun(t, Config{IDs: []string{"a"}, Restarts: 2})
 	task := p.next()
 	p.driver.locked(func() { p.driver.standing.Over = true })
 	task.do("exit 1")
@@ -148,7 +148,7 @@ func TestNoRestartOnceOver(t *testing.T) {
 }
 
 func TestPermanentFailureIsNotRestarted(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 3})
+	p := startRun(t, Config{IDs: []string{"a"}, Restarts: 3})
 	p.next().do("exit 1")
 	task := p.next()
 	p.driver.locked(func() { p.driver.unrestartable = []string{"a"} })
@@ -159,7 +159,7 @@ func TestPermanentFailureIsNotRestarted(t *testing.T) {
 }
 
 func TestFailedJobIsStoppedWithItsFirstCause(t *testing.T) {
-	p, cause := startPlay(t, Config{IDs: []string{"a"}, Restarts: 3}), errors.New("first cause")
+	p, cause := startRun(t, Config{IDs: []string{"a"}, Restarts: 3}), errors.New("first cause")
 	task := p.next()
 	p.driver.locked(func() { p.driver.standing.Failure = cause })
 	task.wantSignal(syscall.SIGTERM)
@@ -169,7 +169,7 @@ func TestFailedJobIsStoppedWithItsFirstCause(t *testing.T) {
 }
 
 func TestDoomedJobIsStopped(t *testing.T) {
-	p := startPlay(t, Config{IDs: TaskIDs(2), Min: 2})
+	p := startRun(t, Config{IDs: TaskIDs(2), Min: 2})
 	first, second := p.next(), p.next()
 	first.do("exit 3")
 	second.wantSignal(syscall.SIGTERM)
@@ -178,7 +178,7 @@ func TestDoomedJobIsStopped(t *testing.T) {
 }
 
 func TestChaosKillsTheExpendable(t *testing.T) {
-	p := startPlay(t, Config{IDs: TaskIDs(2), Min: 1, Chaos: time.Millisecond})
+	p := startRun(t, Config{IDs: TaskIDs(2), Min: 1, Chaos: time.Millisecond})
 	victim, bystander := p.next(), p.next()
 	id := victim.id
 	for range 3 {
@@ -195,7 +195,7 @@ func TestChaosKillsTheExpendable(t *testing.T) {
 }
 
 func TestSilentTaskIsReplaced(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Min: 1, Restarts: 1})
+	p := startRun(t, Config{IDs: []string{"a"}, Min: 1, Restarts: 1})
 	silent := p.next()
 	p.driver.locked(func() { p.driver.silent = []string{"stranger", "a"} })
 	silent.wantDead()
@@ -205,7 +205,7 @@ func TestSilentTaskIsReplaced(t *testing.T) {
 }
 
 func TestSignalsReachTasksAndTheirChildren(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 2})
+	p := startRun(t, Config{IDs: []string{"a"}, Restarts: 2})
 	task := p.next()
 	task.do("child")
 	child := p.next()
@@ -255,7 +255,7 @@ func TestSignalBeforeTheStartStartsNothing(t *testing.T) {
 }
 
 func TestCancelIsSIGTERM(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Restarts: 2})
+	p := startRun(t, Config{IDs: []string{"a"}, Restarts: 2})
 	task := p.next()
 	p.cancel()
 	task.wantSignal(syscall.SIGTERM)
@@ -265,7 +265,7 @@ func TestCancelIsSIGTERM(t *testing.T) {
 
 func TestChildrenEndWithTheTaskAndDaemonsAreNotAwaited(t *testing.T) {
 	var out strings.Builder
-	p := startPlay(t, Config{IDs: []string{"a"}, Stdout: &out})
+	p := startRun(t, Config{IDs: []string{"a"}, Stdout: &out})
 	task := p.next()
 	task.do("child")
 	child := p.next()
@@ -294,10 +294,10 @@ func TestFinishedPipeGivesWhatItHolds(t *testing.T) {
 }
 
 // startLauncher runs a launcher as a process, so that the test can mistreat it.
-func startLauncher(t *testing.T, stdout *os.File) (*exec.Cmd, stage) {
+func startLauncher(t *testing.T, stdout *os.File) (*exec.Cmd, taskListener) {
 	t.Helper()
 	t.Parallel()
-	s, cmd, temp := newStage(t), exec.Command(self, "launcher"), t.TempDir()
+	s, cmd, temp := newTaskListener(t), exec.Command(self, "launcher"), t.TempDir()
 	cmd.Env, cmd.Stdout = append(os.Environ(), s.env(), "TMPDIR="+temp), stdout
 	check(t, cmd.Start())
 	t.Cleanup(func() {
@@ -329,7 +329,7 @@ func TestGuardActsOnlyIfTheLauncherIsGone(t *testing.T) {
 			check(t, g.pipe.Close())
 			check(t, g.cmd.Wait())
 		} else {
-			g.dismiss()
+			g.stop()
 		}
 		_, err = os.Stat(dir)
 		want(t, "build removed", errors.Is(err, fs.ErrNotExist), gone)

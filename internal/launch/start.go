@@ -33,7 +33,7 @@ func (l *launcher) start(id string) {
 		}
 		event := Exited(rec, err)
 		event.Stopped = p.stopped.Load()
-		event.Signalled = event.Signalled || p.struck.Load() // on Windows a killed process has an exit status
+		event.Signalled = event.Signalled || p.killedByChaos.Load() // on Windows a killed process has an exit status
 		l.Driver.Report(event)
 		stopInput()
 		p.drain(rule) // a task's last output comes before that of its restart
@@ -63,17 +63,17 @@ func (l *launcher) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func()
 
 func (l *launcher) readsInput(id string) bool { return len(l.IDs) > 0 && id == l.IDs[0] }
 
-// inputSpent returns why a restart of the task could not read its standard input again, or nil.
-func (l *launcher) inputSpent(id string) error {
+// inputReplayErr returns why a restart of the task could not read its standard input again, or nil.
+func (l *launcher) inputReplayErr(id string) error {
 	if !l.readsInput(id) {
 		return nil
 	}
-	return l.input.spent()
+	return l.input.replayErr()
 }
 
 // styleFor shows a prompt where no other task could break its line, or where
 // someone may be waiting to answer it.
-func (l *launcher) styleFor(id string, to *outlet) style {
+func (l *launcher) styleFor(id string, to *outputStream) style {
 	s := style{bars: !l.WholeLines, prompts: l.readsInput(id) && (len(l.IDs) == 1 || isTerminal(to.w))}
 	switch {
 	case l.Unlabelled:

@@ -16,11 +16,11 @@ import (
 )
 
 // startUnread returns once the first task's output is blocked.
-func startUnread(t *testing.T, c Config) (*play, *puppet, *io.PipeReader) {
+func startUnread(t *testing.T, c Config) (*testRun, *testTask, *io.PipeReader) {
 	t.Helper()
 	reader, writer := io.Pipe()
 	c.IDs, c.Stdout, c.Stderr = []string{"a"}, writer, writer
-	p := startPlay(t, c)
+	p := startRun(t, c)
 	t.Cleanup(func() { _ = reader.Close() })
 	task := p.next()
 	task.do("flood")
@@ -79,7 +79,7 @@ func TestEachStartOfTheFirstTaskReadsAllTheInput(t *testing.T) {
 	for name, stdin := range map[string]*os.File{"file": file, "pipe": pipe} {
 		t.Run(name, func(t *testing.T) {
 			t.Cleanup(func() { _ = stdin.Close() })
-			p := startPlay(t, Config{IDs: []string{"z", "a"}, Restarts: 1, Stdin: stdin})
+			p := startRun(t, Config{IDs: []string{"z", "a"}, Restarts: 1, Stdin: stdin})
 			first, other := p.next(), p.next()
 			if first.id != "z" {
 				first, other = other, first
@@ -120,7 +120,7 @@ func TestRecordedInputIsBounded(t *testing.T) {
 	check(t, err)
 	stop()
 	want(t, "input", string(text), "12345")
-	want(t, "it is spent, and its copy gone", in.spent() != nil && in.record == nil, true)
+	want(t, "it is spent, and its copy gone", in.replayErr() != nil && in.record == nil, true)
 }
 
 func TestBrokenInputIsNotTakenForItsEnd(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 // startInShell runs a script in a shell that has job control and a terminal of its
 // own. It returns the keyboard. In the script, $0 is the launcher's program.
-func startInShell(t *testing.T, script string) (*os.File, stage) {
+func startInShell(t *testing.T, script string) (*os.File, taskListener) {
 	t.Helper()
 	t.Parallel()
 	keyboard, err := os.OpenFile("/dev/ptmx", os.O_RDWR|syscall.O_NOCTTY, 0)
@@ -31,7 +31,7 @@ func startInShell(t *testing.T, script string) (*os.File, stage) {
 		_ = keyboard.Close() // a hangup
 		_ = cmd.Wait()
 	})
-	s := newStage(t)
+	s := newTaskListener(t)
 	cmd.Env = append(os.Environ(), s.env())
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true}
@@ -68,7 +68,7 @@ func awaitState(t *testing.T, pid string, stopped bool) {
 	t.Fatalf("process %s: want stopped to be %v", pid, stopped)
 }
 
-func (p *puppet) pid() string {
+func (p *testTask) pid() string {
 	p.do("pid")
 	p.says.Scan()
 	return p.says.Text()
@@ -102,7 +102,7 @@ func parentOf(t *testing.T, pid string) string {
 }
 
 func TestChaosFreezesAndThaws(t *testing.T) {
-	p := startPlay(t, Config{IDs: []string{"a"}, Chaos: time.Millisecond, ChaosFaults: []string{"freeze"}})
+	p := startRun(t, Config{IDs: []string{"a"}, Chaos: time.Millisecond, ChaosFaults: []string{"freeze"}})
 	task := p.next()
 	pid := task.pid()
 	p.driver.locked(func() { p.driver.expendable = []string{"a"} })

@@ -22,7 +22,7 @@ type terminalInput struct{ fd int }
 func newTerminalInput(file *os.File) input { return terminalInput{int(file.Fd())} }
 
 func (t terminalInput) open() (*os.File, func(), error) { return feedPipe(t.feed) }
-func (terminalInput) spent() error                      { return nil }
+func (terminalInput) replayErr() error                  { return nil }
 func (terminalInput) close()                            {}
 
 func (t terminalInput) feed(ctx context.Context, w io.Writer) {

@@ -22,7 +22,7 @@ func startTree(cmd *exec.Cmd, g *guard) (*tree, error) {
 		return nil, err
 	}
 	taskGroups.pgids[cmd.Process.Pid] = true
-	g.tell(notice{Started: cmd.Process.Pid})
+	g.send(guardMessage{Started: cmd.Process.Pid})
 	return &tree{pgid: cmd.Process.Pid, guard: g}, nil
 }
 
@@ -35,7 +35,7 @@ func (t *tree) signal(sig os.Signal) {
 // close kills what is left of the tree.
 func (t *tree) close() {
 	signalGroup(t.pgid, syscall.SIGKILL)
-	t.guard.tell(notice{Ended: t.pgid})
+	t.guard.send(guardMessage{Ended: t.pgid})
 	taskGroups.Lock()
 	defer taskGroups.Unlock()
 	delete(taskGroups.pgids, t.pgid)

@@ -16,23 +16,23 @@ const (
 	errorTime = 2 * time.Second
 )
 
-// victimState is the part of a policy that follows the task which chaos has struck.
+// chaosState is the part of a policy that follows the task which chaos has given a fault.
 // There is one at a time, because the driver counts it as a holder until it has ended.
-type victimState struct {
+type chaosState struct {
 	victim *slot
 	// thawAt is set while the victim is frozen.
 	thawAt time.Time
-	// strikeAgainAt is set while the victim has outlived an injected error. That error may yet
-	// end it, so it stays the only task that can be struck.
-	strikeAgainAt  time.Time
+	// nextFaultAt is set while the victim has survived an injected error. That error may yet
+	// end it, so it stays the only task that can get a fault.
+	nextFaultAt    time.Time
 	errorEndedTask bool
 }
 
 // pickVictim returns the first candidate that can take the fault. None can while a task
 // retires, which the driver counts as a holder too.
 func (p *policy) pickVictim(f fault, candidates []string, now time.Time) (id string, ok bool) {
-	busy := p.victim != nil && !reached(p.strikeAgainAt, now)
-	if busy || p.saidNoMore || slices.ContainsFunc(p.slots, func(s *slot) bool { return s.retiring }) {
+	busy := p.victim != nil && !reached(p.nextFaultAt, now)
+	if busy || p.reportedNoMore || slices.ContainsFunc(p.slots, func(s *slot) bool { return s.retiring }) {
 		return "", false
 	}
 	for _, id := range candidates {
@@ -40,10 +40,10 @@ func (p *policy) pickVictim(f fault, candidates []string, now time.Time) (id str
 		if s == nil || s.phase != running || p.victim != nil && s != p.victim {
 			continue
 		}
-		p.victim, p.strikeAgainAt = s, time.Time{}
+		p.victim, p.nextFaultAt = s, time.Time{}
 		switch f {
 		case injectError:
-			s.injected, p.strikeAgainAt = true, now.Add(errorTime)
+			s.injected, p.nextFaultAt = true, now.Add(errorTime)
 		case shortFreeze:
 			p.thawAt = now.Add(shortFreezeTime)
 		case longFreeze:
@@ -65,9 +65,9 @@ func (p *policy) thaw(now time.Time) string {
 	if !ending && now.Before(p.thawAt) {
 		return ""
 	}
-	p.thawAt, s.excusedUntil = time.Time{}, now.Add(wakeTime)
+	p.thawAt, s.freeRestartUntil = time.Time{}, now.Add(wakeTime)
 	if s.injected {
-		p.strikeAgainAt = now
+		p.nextFaultAt = now
 	} else {
 		p.victim = nil
 	}
@@ -76,14 +76,14 @@ func (p *policy) thaw(now time.Time) string {
 
 // restartsFree reports whether a task's failure now would be the doing of chaos.
 func (p *policy) restartsFree(s *slot, now time.Time) bool {
-	return s == p.victim || now.Before(s.excusedUntil)
+	return s == p.victim || now.Before(s.freeRestartUntil)
 }
 
 // releaseVictim follows the exit of any task.
 func (p *policy) releaseVictim(s *slot, err error) {
 	if s == p.victim {
-		byError := err != nil && !p.strikeAgainAt.IsZero()
-		p.victimState = victimState{errorEndedTask: p.errorEndedTask || byError}
+		byError := err != nil && !p.nextFaultAt.IsZero()
+		p.chaosState = chaosState{errorEndedTask: p.errorEndedTask || byError}
 	}
-	s.injected, s.excusedUntil = false, time.Time{}
+	s.injected, s.freeRestartUntil = false, time.Time{}
 }

@@ -51,22 +51,22 @@ func (b bayes) propose(space Space, e evidence, random *rand.Rand) []candidate {
 	var candidates []candidate
 	consider := func(x point) {
 		mean, spread := g.predict(space.snap(x))
-		candidates = append(candidates, candidate{x, b.merit(ys[0]-mean, spread)})
+		candidates = append(candidates, candidate{x, b.score(ys[0]-mean, spread)})
 	}
 	for range 100 * len(space) {
 		consider(space.draw(random))
 	}
 	for _, width := range []float64{0.1, 0.03, 0.01} {
-		leaders := []point{byMerit(candidates)[0].x, candidates[1].x, xs[0]}
+		best := []point{byScore(candidates)[0].x, candidates[1].x, xs[0]}
 		for i := range 15 * len(space) {
-			consider(space.near(leaders[i%len(leaders)], width, random))
+			consider(space.near(best[i%len(best)], width, random))
 		}
 	}
 	return candidates
 }
 
-// merit rates a point that is predicted to beat the best loss by gain.
-func (b bayes) merit(gain, spread float64) float64 {
+// score rates a point that is predicted to beat the best loss by gain.
+func (b bayes) score(gain, spread float64) float64 {
 	switch b.acquisition {
 	case "PI":
 		return (gain - 0.01) / spread // without a margin it would only creep
@@ -81,7 +81,8 @@ func (b bayes) merit(gain, spread float64) float64 {
 func standardLosses(results []result) []float64 {
 	var ys, finite []float64
 	for _, r := range results {
-		if ys = append(ys, r.Loss); !r.failed() {
+		ys = append(ys, r.Loss)
+		if !r.failed() {
 			finite = append(finite, r.Loss)
 		}
 	}

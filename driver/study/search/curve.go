@@ -68,7 +68,8 @@ func (c Curve) Add(at time.Time, value Number) Curve {
 		c.Min, c.Max, p.Mean = value, value, Number(math.NaN())
 	}
 	if value.Finite() {
-		if c.Finite++; c.Finite == 1 {
+		c.Finite++
+		if c.Finite == 1 {
 			p.Mean = value
 		}
 		p.Mean += value/Number(c.Finite) - p.Mean/Number(c.Finite)

@@ -27,7 +27,8 @@ func newHyperband(s *settings, space Space) hyperband {
 	}
 	var names []string
 	for _, p := range space {
-		if names = append(names, p.Name); p.Name == s.Settings["resource_name"] {
+		names = append(names, p.Name)
+		if p.Name == s.Settings["resource_name"] {
 			h.resource = p
 		}
 	}
@@ -56,7 +57,7 @@ func (h hyperband) Suggest(space Space, trials []Trial, random *rand.Rand) (Valu
 			}
 			promoted := h.best(rung)
 			if len(trials) < len(promoted) {
-				return h.grant(promoted[len(trials)].Values, above), nil
+				return h.withResource(promoted[len(trials)].Values, above), nil
 			}
 			rung, trials = trials[:len(promoted)], trials[len(promoted):]
 		}
@@ -82,7 +83,7 @@ func (h hyperband) best(rung []Trial) []Trial {
 	return ranked[:min(len(ranked), int(math.Ceil(float64(len(rung))/h.eta)))]
 }
 
-func (h hyperband) grant(v Values, above int) Values {
+func (h hyperband) withResource(v Values, above int) Values {
 	v = maps.Clone(v)
 	v[h.resource.Name] = h.amount(above)
 	return v

@@ -24,7 +24,7 @@ type result struct {
 
 type candidate struct {
 	x     point
-	merit float64
+	score float64
 }
 
 // A learner searches at random for its first trials, and then asks a model.
@@ -53,7 +53,7 @@ func (l learner) Suggest(space Space, trials []Trial, random *rand.Rand) (Values
 	}
 	slices.SortStableFunc(e.results, func(a, b result) int { return cmp.Compare(a.Loss, b.Loss) })
 	if len(e.results) > 0 && !e.results[0].failed() {
-		for _, c := range byMerit(l.model.propose(space, e, random)) {
+		for _, c := range byScore(l.model.propose(space, e, random)) {
 			if v := space.values(c.x); !tried(trials, v) {
 				return v, nil
 			}
@@ -62,8 +62,8 @@ func (l learner) Suggest(space Space, trials []Trial, random *rand.Rand) (Values
 	return randomSearch{}.Suggest(space, trials, random)
 }
 
-func byMerit(candidates []candidate) []candidate {
-	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.merit, a.merit) })
+func byScore(candidates []candidate) []candidate {
+	slices.SortStableFunc(candidates, func(a, b candidate) int { return cmp.Compare(b.score, a.score) })
 	return candidates
 }
 

@@ -96,26 +96,26 @@ func fit(space Space, xs []point, ys []float64) kernel {
 		k.categorical, k.lengths = append(k.categorical, p.Type == Categorical), append(k.lengths, 0.7)
 	}
 	best := condition(k, xs, ys).logLikelihood()
-	climb := func(knob *float64, factor, least, most float64) {
-		start := *knob
+	tune := func(parameter *float64, factor, least, most float64) {
+		start := *parameter
 		for _, factor := range []float64{factor, 1 / factor} {
-			for kept := *knob; kept*factor >= least && kept*factor <= most; kept = *knob {
-				*knob *= factor
+			for kept := *parameter; kept*factor >= least && kept*factor <= most; kept = *parameter {
+				*parameter *= factor
 				likelihood := condition(k, xs, ys).logLikelihood()
 				if likelihood <= best {
-					*knob = kept
+					*parameter = kept
 					break
 				}
 				best = likelihood
 			}
-			if *knob != start {
+			if *parameter != start {
 				return
 			}
 		}
 	}
-	climb(&k.noise, 20, 1e-7, 1)
+	tune(&k.noise, 20, 1e-7, 1)
 	for i := range k.lengths {
-		climb(&k.lengths[i], 2, 0.02, 20)
+		tune(&k.lengths[i], 2, 0.02, 20)
 	}
 	return k
 }

@@ -91,7 +91,8 @@ func (randomSearch) Suggest(space Space, trials []Trial, random *rand.Rand) (Val
 	const draws = 100
 	var v Values
 	for range draws {
-		if v = space.values(space.draw(random)); !tried(trials, v) {
+		v = space.values(space.draw(random))
+		if !tried(trials, v) {
 			break
 		}
 	}

@@ -209,7 +209,8 @@ func (p Parameter) Quantile(value string) float64 {
 		return 0.5
 	}
 	x, _ := strconv.ParseFloat(value, 64) // it came from At
-	if x += p.step() / 2; p.logarithmic() {
+	x += p.step() / 2
+	if p.logarithmic() {
 		x = math.Log(x)
 	}
 	u := (x - lo) / (hi - lo)
@@ -242,7 +243,8 @@ func (s Space) point(v Values) point {
 // snap moves x to the point that stands for its values.
 func (s Space) snap(x point) point {
 	for i, p := range s {
-		if x[i] = min(max(x[i], 0), 1); p.listed() || p.step() > 0 || p.Min == p.Max {
+		x[i] = min(max(x[i], 0), 1)
+		if p.listed() || p.step() > 0 || p.Min == p.Max {
 			x[i] = p.Quantile(p.At(x[i]))
 		}
 	}

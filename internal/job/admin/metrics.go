@@ -77,7 +77,8 @@ func (snapshot collector) Collect(out chan<- prometheus.Metric) {
 	for _, g := range s.Status.Groups {
 		var present, longest float64
 		for _, m := range g.Members {
-			if longest = max(longest, m.Waited.AsDuration().Seconds()); m.Departure == "" {
+			longest = max(longest, m.Waited.AsDuration().Seconds())
+			if m.Departure == "" {
 				present++
 			}
 		}

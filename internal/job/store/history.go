@@ -61,7 +61,8 @@ func (t *txn) changeRecord(change *wire.RunRecord) {
 	if t.get(recordBucket, key, r) {
 		t.unindex(r)
 	}
-	if merge(r, change); len(r.Events) == 0 {
+	merge(r, change)
+	if len(r.Events) == 0 {
 		return // it adds to a record that has been pruned
 	}
 	t.put(recordBucket, key, r)

@@ -37,7 +37,8 @@ func addEvent(r *wire.RunRecord, e *wire.RunEvent) {
 		return
 	}
 	// Any event shows just as well when the run was last heard of.
-	if r.Events = append(slices.DeleteFunc(r.Events, isHeard), e); len(r.Events) > maxEvents {
+	r.Events = append(slices.DeleteFunc(r.Events, isHeard), e)
+	if len(r.Events) > maxEvents {
 		r.Events = slices.Delete(r.Events, maxEvents/2, maxEvents/2+1)
 	}
 }
@@ -53,7 +54,8 @@ func mergeUsage(u, change *wire.Usage) {
 		old.Examples, old.Bytes = max(old.Examples, input.Examples), max(old.Bytes, input.Bytes)
 	})
 	u.Contributions = mergeSorted(u.Contributions, change.Contributions, (*wire.Contribution).GetGroup, func(old, c *wire.Contribution) {
-		if old.Steps = max(old.Steps, c.Steps); cmp.Or(cmp.Compare(c.Version, old.Version), cmp.Compare(c.Step, old.Step)) > 0 {
+		old.Steps = max(old.Steps, c.Steps)
+		if cmp.Or(cmp.Compare(c.Version, old.Version), cmp.Compare(c.Step, old.Step)) > 0 {
 			old.Version, old.Step, old.Time = c.Version, c.Step, c.Time
 		}
 	})

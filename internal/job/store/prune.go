@@ -28,7 +28,8 @@ func (s *Store) Prune(before time.Time, bytes int64) (more bool, err error) {
 	err = s.update(func(t *txn) {
 		for range maxPruned {
 			remove := due(t)
-			if more = remove != nil; !more {
+			more = remove != nil
+			if !more {
 				return
 			}
 			remove()

@@ -31,7 +31,8 @@ func (s *Store) Reader(live uint32) record.Reader {
 			}
 			for err == nil {
 				page := &wire.HistoryPage{}
-				if err = s.view(func(t *txn) { r.fill(t, page) }); err == nil && (!yield(page, nil) || !page.More) {
+				err = s.view(func(t *txn) { r.fill(t, page) })
+				if err == nil && (!yield(page, nil) || !page.More) {
 					return
 				}
 			}
@@ -102,7 +103,8 @@ func (r *reading) fill(t *txn, page *wire.HistoryPage) {
 	for ; len(r.runs) > 0 && room > 0; r.runs = r.runs[1:] {
 		if run := (&wire.RunRecord{}); t.get(recordBucket, numberKey(r.runs[0]), run) {
 			if run.Outcome == "" {
-				if run.Outcome = string(history.Unknown); run.Execution == r.live {
+				run.Outcome = string(history.Unknown)
+				if run.Execution == r.live {
 					run.Outcome = string(history.Running)
 				}
 			}
@@ -112,9 +114,11 @@ func (r *reading) fill(t *txn, page *wire.HistoryPage) {
 	for len(r.versions) > 0 && room > 0 {
 		e := &wire.Event{}
 		found := t.get(eventBucket, numberKey(r.versions[0]), e)
-		if r.versions, room = r.versions[1:], room-proto.Size(e); found && concerns(e.Topology, r.query.Task) {
+		r.versions, room = r.versions[1:], room-proto.Size(e)
+		if found && concerns(e.Topology, r.query.Task) {
 			page.Topologies = append(page.Topologies, e.Topology)
-			if r.topologies++; r.topologies == r.query.Limit {
+			r.topologies++
+			if r.topologies == r.query.Limit {
 				r.versions = nil
 			}
 		}
@@ -143,11 +147,13 @@ func (s *Store) Events(from uint64) (events []*wire.Event, err error) {
 		for _, value := range t.ascending(eventBucket, numberKey(from)) {
 			e := &wire.Event{}
 			t.decode(value, e)
-			if events, room = append(events, e), room-len(value); room <= 0 {
+			events, room = append(events, e), room-len(value)
+			if room <= 0 {
 				break
 			}
 		}
-		if first = t.history.LastEvent + 1; len(events) > 0 {
+		first = t.history.LastEvent + 1
+		if len(events) > 0 {
 			first = events[0].Number
 		}
 	})

@@ -26,9 +26,9 @@ type Note struct {
 	Failure string    `json:"failure,omitempty"`
 	// Keep is how long its history keeps a record.
 	Keep time.Duration `json:"keep_ns"`
-	// Resumable: a driver that is started again goes on with it.
+	// Resumable says that a driver that is started again goes on with it.
 	Resumable bool `json:"resumable"`
-	// Pinned: the job's own folder has state that recovery needs, and so is never pruned.
+	// Pinned says that the job's own folder has state that recovery needs, and so is never pruned.
 	Pinned bool `json:"pinned"`
 
 	Running bool `json:"-"`
@@ -49,10 +49,10 @@ func (n Note) State() string {
 	return "succeeded"
 }
 
-// Note replaces the job's.
+// Note replaces the job's note.
 func (c *Claim) Note(n Note) error { return c.write(noteSuffix, n) }
 
-// LastNote returns the job's, or the zero Note.
+// LastNote returns the job's note, or the zero Note.
 func (c *Claim) LastNote() (n Note) {
 	if c.unlisted == nil {
 		readJSON(c.base+noteSuffix, &n)
@@ -60,7 +60,7 @@ func (c *Claim) LastNote() (n Note) {
 	return n
 }
 
-// Notes returns those of all jobs, the last started first.
+// Notes returns the notes of all jobs, the last started first.
 func Notes() (notes []Note, err error) {
 	found, err := bases(noteSuffix)
 	for _, base := range found {
@@ -83,7 +83,8 @@ func Prune(now time.Time) error {
 		entries, _ := os.ReadDir(n.base + stateSuffix) // it may have none
 		for _, entry := range entries {
 			if info, err := os.Stat(filepath.Join(n.base+stateSuffix, entry.Name())); err == nil {
-				if total += info.Size(); n.Ended.IsZero() && info.ModTime().After(last) {
+				total += info.Size()
+				if n.Ended.IsZero() && info.ModTime().After(last) {
 					last = info.ModTime()
 				}
 			}

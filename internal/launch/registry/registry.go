@@ -22,7 +22,7 @@ type Job struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
 	Secret  string `json:"secret"`
-	// Dashboard is the link to that.
+	// Dashboard is the link to its dashboard.
 	Dashboard string `json:"dashboard"`
 }
 
@@ -31,7 +31,7 @@ var ErrTaken = errors.New("a job of that name is running")
 
 const entrySuffix, lockSuffix, noteSuffix, stateSuffix = ".json", ".lock", ".note", ".state"
 
-// jobsFolder is this host's own, since hosts may share a home folder. It is made if need be.
+// jobsFolder returns the folder of this host's jobs, and makes it if need be. Hosts may share a home folder.
 func jobsFolder() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -143,7 +143,7 @@ func readJSON(path string, value any) bool {
 	return err == nil && json.Unmarshal(text, value) == nil
 }
 
-// bases returns those of the jobs that have a file with the suffix.
+// bases returns the paths, without the suffix, of the jobs that have a file with the suffix.
 func bases(suffix string) (found []string, err error) {
 	dir, err := jobsFolder()
 	if err != nil {
@@ -169,7 +169,7 @@ func Running() (jobs []Job, err error) {
 	return jobs, err
 }
 
-// held tells a job's lock from that of another caller, which is shared.
+// held reports whether a job has the lock. A command that only looks takes it shared, and does not count.
 func held(path string) bool {
 	lock := flock.New(path)
 	defer lock.Close()

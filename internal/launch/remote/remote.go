@@ -124,19 +124,18 @@ func (d *Driver) keepFollowing(ctx context.Context) error {
 		if d.lastStanding() != nil && !d.over() {
 			d.setStanding(nil)
 		}
-		// Later, a refusal is that of a stranger who has the port for a while.
-		if d.over() || !reached && errors.Is(err, handshake.ErrRefused) || !pause(ctx) {
+		// Once the driver has been reached, a refusal only means that another program has its port for a while.
+		if d.over() || !reached && errors.Is(err, handshake.ErrRefused) || ctx.Err() != nil {
 			return *cause.Load()
 		}
+		pause(ctx)
 	}
 }
 
-func pause(ctx context.Context) bool {
+func pause(ctx context.Context) {
 	select {
 	case <-ctx.Done():
-		return false
 	case <-time.After(retryPause):
-		return true
 	}
 }
 

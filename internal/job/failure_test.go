@@ -13,18 +13,18 @@ import (
 )
 
 // formShared is form for a group that newcomers can enter.
-func (r *rehearsal) formShared(group string) {
+func (r *harness) formShared(group string) {
 	for version := range uint64(2) {
 		for _, id := range "abc" {
-			r.say(id, group, &wire.Status{Version: version, Entered: version > 0, Entry: &wire.Entry{State: "model"}})
+			r.sendStatus(id, group, &wire.Status{Version: version, Entered: version > 0, Entry: &wire.Entry{State: "model"}})
 		}
 	}
 }
 
 // freeze lets time pass in which a is silent, and b says so when asked. Gossip misses nobody.
-func (r *rehearsal) freeze(d time.Duration) {
+func (r *harness) freeze(d time.Duration) {
 	for range d / commit.TickInterval {
-		r.chat(commit.TickInterval, "bc")
+		r.passWithReports(commit.TickInterval, "bc")
 		r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
 	}
 }
@@ -41,7 +41,7 @@ func TestSilenceLimit(t *testing.T) {
 		"the user wants less":    {3, 0, 5 * time.Second, 5 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := rehearse(t, c.minimum)
+			r := newHarness(t, c.minimum)
 			r.rules.SilenceLimit, r.restartsLeft["a"] = c.set, c.restarts
 			r.formShared("x")
 			r.freeze(c.want - commit.TickInterval)
@@ -53,7 +53,7 @@ func TestSilenceLimit(t *testing.T) {
 }
 
 func TestWaitForANeededTaskIsLogged(t *testing.T) {
-	r := rehearse(t, 3)
+	r := newHarness(t, 3)
 	r.form("x")
 	r.freeze(9 * time.Second)
 	want(t, "warnings", r.warnings,
@@ -61,7 +61,7 @@ func TestWaitForANeededTaskIsLogged(t *testing.T) {
 }
 
 func TestEndedGroupsCountTowardsNoLimit(t *testing.T) {
-	r := rehearse(t, 3)
+	r := newHarness(t, 3)
 	for i := range MaxGroups + 10 {
 		name := fmt.Sprint("phase-", i)
 		r.form(name)
@@ -69,7 +69,7 @@ func TestEndedGroupsCountTowardsNoLimit(t *testing.T) {
 			t.Fatalf("group %s did not begin", name)
 		}
 		for _, id := range "abc" {
-			r.say(id, name, &wire.Status{Version: 1, Entered: true, Departure: wire.NewDeparture("", topology.Left, "")})
+			r.sendStatus(id, name, &wire.Status{Version: 1, Entered: true, Departure: wire.NewDeparture("", topology.Left, "")})
 		}
 		if r.Over() {
 			t.Fatalf("the job is over after group %s", name)
@@ -81,7 +81,7 @@ func TestEndedGroupsCountTowardsNoLimit(t *testing.T) {
 }
 
 func TestJobThatCannotSucceedEndsAllItsGroups(t *testing.T) {
-	r := rehearse(t, 2)
+	r := newHarness(t, 2)
 	r.rules.Common = nil
 	r.addGroup(&wire.GroupState{Name: "train", Rules: &wire.Rules{Size: 3, Min: 2, Max: 3, PatienceMs: 1e6}})
 	r.addGroup(&wire.GroupState{Name: "score", Rules: &wire.Rules{Size: 2, Min: 2, Max: 2, PatienceMs: 1e6, Members: []string{"a", "c"}}})
@@ -100,24 +100,24 @@ func TestJobThatCannotSucceedEndsAllItsGroups(t *testing.T) {
 }
 
 func TestGroupOfAnEarlierDriverIsNeverStartedAnew(t *testing.T) {
-	for source, hear := range map[string]func(*rehearsal, *wire.Entry){
-		"a launcher": func(r *rehearsal, e *wire.Entry) {
+	for source, hear := range map[string]func(*harness, *wire.Entry){
+		"a launcher": func(r *harness, e *wire.Entry) {
 			r.HearIntent(&wire.Intent{Name: "node 1", Job: 7, Stateful: map[string]*wire.Entry{"x": e}})
 		},
-		"a member": func(r *rehearsal, e *wire.Entry) {
+		"a member": func(r *harness, e *wire.Entry) {
 			r.Hello(&wire.Peer{Id: "d", Incarnation: 'd', Job: 7})
-			r.say('d', "x", &wire.Status{Version: 4, Entered: true, Entry: e})
+			r.sendStatus('d', "x", &wire.Status{Version: 4, Entered: true, Entry: e})
 		},
 	} {
 		t.Run(source, func(t *testing.T) {
-			r := rehearse(t, 2)
+			r := newHarness(t, 2)
 			hear(r, &wire.Entry{State: "model"})
 			r.formShared("x")
 			if err := r.Failure(); !errors.Is(err, fault.ErrStateLost) {
 				t.Errorf("without a checkpoint, the job's failure is %v", err)
 			}
 
-			r = rehearse(t, 2)
+			r = newHarness(t, 2)
 			hear(r, &wire.Entry{State: "model", Checkpoint: true})
 			r.formShared("x")
 			if origin := r.groups["x"].State().Version.GetOrigin(); origin != wire.Origin_ORIGIN_CHECKPOINT || r.Failure() != nil {
@@ -128,7 +128,7 @@ func TestGroupOfAnEarlierDriverIsNeverStartedAnew(t *testing.T) {
 }
 
 func TestFailedSaveIsInTheStatus(t *testing.T) {
-	r := rehearse(t, 3)
+	r := newHarness(t, 3)
 	r.form("x")
 	r.hearProgress(r.runs['a'], &wire.Progress{Positions: []*wire.Position{{Seat: 'a', SaveFailure: "the disk is full"}}})
 	var texts []string

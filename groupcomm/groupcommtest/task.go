@@ -13,20 +13,20 @@ import (
 	"github.com/copse/copse/task"
 )
 
-// An actor is one incarnation of a task, and the observer of its steps.
-type actor struct {
-	*stage
+// A testTask is one incarnation of a task, and the observer of its steps.
+type testTask struct {
+	*testJob
 	id  string
 	env []string
-	// life ends when the actor is killed, or has ended by itself.
+	// life ends when the task is killed, or has ended by itself.
 	life   context.Context
 	end    context.CancelCauseFunc
 	exited sync.Once
-	// knocked is closed when the actor first asks to join a group, which is first.
-	knocked chan struct{}
+	// joining is closed when the task first asks to join a group, which is first.
+	joining chan struct{}
 	first   string
 
-	// The stage's mutex guards these. attempts holds each group's current round.
+	// The testJob's mutex guards these. attempts holds each group's current round.
 	groups   map[string]*member.Group
 	attempts map[string]int
 	injected bool // a fault has failed its body
@@ -37,9 +37,9 @@ var (
 	errGoexit = errors.New("the task's function called runtime.Goexit, as t.Fatal does")
 )
 
-func (s *stage) announce(id string) *actor {
-	a := &actor{
-		stage: s, id: id, env: s.driver.TaskEnv(id), knocked: make(chan struct{}),
+func (s *testJob) newTask(id string) *testTask {
+	a := &testTask{
+		testJob: s, id: id, env: s.driver.TaskEnv(id), joining: make(chan struct{}),
 		groups: map[string]*member.Group{}, attempts: map[string]int{},
 	}
 	a.env = append(a.env, environ.ForPosition(slices.Index(s.job.ids(), id)+1))
@@ -47,11 +47,12 @@ func (s *stage) announce(id string) *actor {
 	return a
 }
 
-// live is to an actor what task.Main is to a process.
-func (a *actor) live() {
+// main is to a task what task.Main is to a process.
+func (a *testTask) main() {
 	var t *task.Task
 	config, err := task.ParseEnv(a.env)
-	if config.Log = a.job.Log; err == nil {
+	config.Log = a.job.Log
+	if err == nil {
 		t, err = task.Connect(member.WithObserver(a.life, a), config)
 	}
 	defer func() { a.exit(err) }()
@@ -71,7 +72,7 @@ func (a *actor) live() {
 	err = a.run(a.life, t)
 }
 
-func (a *actor) exit(err error) {
+func (a *testTask) exit(err error) {
 	own := false
 	a.exited.Do(func() {
 		own = true
@@ -88,25 +89,25 @@ func (a *actor) exit(err error) {
 	}
 }
 
-// die tells the driver first, so that it takes the actor for dead and not for
+// kill tells the driver first, so that it takes the task for dead and not for
 // one that left.
-func (a *actor) die() error {
+func (a *testTask) kill() error {
 	a.exited.Do(func() { a.driver.TaskExited(a.id, errKilled) })
 	a.end(errKilled)
 	return errKilled
 }
 
-func (a *actor) Joining(g *member.Group) {
+func (a *testTask) Joining(g *member.Group) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if len(a.groups) == 0 {
 		a.first = g.Name()
-		close(a.knocked)
+		close(a.joining)
 	}
 	a.groups[g.Name()] = g
 }
 
-func (a *actor) Body(ctx context.Context, g *member.Group, body func(context.Context) error) error {
+func (a *testTask) Body(ctx context.Context, g *member.Group, body func(context.Context) error) error {
 	round, everyone := a.arrive(g)
 	a.mu.Lock()
 	a.attempts[g.Name()] = round
@@ -115,7 +116,7 @@ func (a *actor) Body(ctx context.Context, g *member.Group, body func(context.Con
 	if err := a.audit.body(ctx, a.id, g, round, body); err != nil {
 		return err
 	}
-	if err := a.strike(ctx, a, round, everyone); err != nil {
+	if err := a.injectFaults(ctx, a, round, everyone); err != nil {
 		return err
 	}
 	a.mu.Lock()
@@ -127,20 +128,20 @@ func (a *actor) Body(ctx context.Context, g *member.Group, body func(context.Con
 	return nil
 }
 
-func (a *actor) Committed(g *member.Group) {
+func (a *testTask) Committed(g *member.Group) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.rounds[g.Name()] = max(a.rounds[g.Name()], a.attempts[g.Name()])
 }
 
-// awaitNotice holds another member back until it knows that this actor waits to
+// awaitNotice holds another member back until it knows that this task waits to
 // join, so that the round in which it enters does not depend on timing.
-func (a *actor) awaitNotice(ctx context.Context, other *member.Group) {
+func (a *testTask) awaitNotice(ctx context.Context, other *member.Group) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(a.life, cancel)()
 	select {
-	case <-a.knocked:
+	case <-a.joining:
 	case <-ctx.Done():
 		return
 	}
@@ -148,6 +149,6 @@ func (a *actor) awaitNotice(ctx context.Context, other *member.Group) {
 	own := a.groups[a.first]
 	a.mu.Unlock()
 	if a.first == other.Name() && !own.Out() {
-		_ = other.AwaitNotice(ctx, a.id) // it fails if the step is lost or the actor gone
+		_ = other.AwaitNotice(ctx, a.id) // it fails if the step is lost or the task gone
 	}
 }

@@ -36,25 +36,25 @@ const (
 
 var self, _ = os.Executable()
 
-// TestMain lets the test binary play every process of a job.
+// TestMain lets the test binary act as every process of a job.
 func TestMain(m *testing.M) {
 	switch os.Args[len(os.Args)-1] {
-	case "puppet":
-		bePuppet()
+	case "task":
+		runTestTask()
 	case "guard":
 		Guard(os.Stdin)
 	case "launcher":
-		os.Exit(ExitStatus(beLauncher()))
+		os.Exit(ExitStatus(runLauncher()))
 	default:
 		_ = os.Setenv("GORACE", "atexit_sleep_ms=0")
 		goleak.VerifyTestMain(m)
 	}
 }
 
-// bePuppet is a task that calls the test, does what it is told, and reports the
+// runTestTask is a task that calls the test, does what it is told, and reports the
 // signals that it gets. The call ends when the process does.
-func bePuppet() {
-	conn, err := net.Dial("tcp", os.Getenv("STAGE"))
+func runTestTask() {
+	conn, err := net.Dial("tcp", os.Getenv("LISTENER"))
 	if err != nil {
 		panic(err)
 	}
@@ -82,7 +82,7 @@ func bePuppet() {
 			status, _ := strconv.Atoi(arg)
 			os.Exit(status)
 		case "child", "daemon":
-			cmd := exec.Command(self, "puppet")
+			cmd := exec.Command(self, "task")
 			cmd.Env = append(os.Environ(), "TASK="+verb)
 			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 			cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: verb == "daemon"}
@@ -93,8 +93,8 @@ func bePuppet() {
 	}
 }
 
-// beLauncher runs one puppet as the command would, from a folder like Build's.
-func beLauncher() error {
+// runLauncher runs one test task as the command would, from a folder like Build's.
+func runLauncher() error {
 	ForwardSuspend()
 	signals, stop := Signals()
 	defer stop()
@@ -108,60 +108,60 @@ func beLauncher() error {
 		return err
 	}
 	return Run(context.Background(), Config{
-		Driver: new(fakeDriver), IDs: []string{"a"}, Program: program, Args: []string{"puppet"},
+		Driver: new(fakeDriver), IDs: []string{"a"}, Program: program, Args: []string{"task"},
 		Stdin: os.Stdin, Stdout: os.Stdout, Signals: signals, Guard: []string{self, "guard"},
 	})
 }
 
-// A stage is where puppets call. They exit when the test ends.
-type stage struct {
+// A taskListener is where test tasks call. They exit when the test ends.
+type taskListener struct {
 	t *testing.T
 	*net.TCPListener
 }
 
-func newStage(t *testing.T) stage {
+func newTaskListener(t *testing.T) taskListener {
 	t.Helper()
 	l, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
 	check(t, err)
 	t.Cleanup(func() { _ = l.Close() })
 	check(t, l.SetDeadline(time.Now().Add(patience)))
-	return stage{t, l}
+	return taskListener{t, l}
 }
 
-func (s stage) env() string { return "STAGE=" + s.Addr().String() }
+func (s taskListener) env() string { return "LISTENER=" + s.Addr().String() }
 
-// next waits for a puppet to start.
-func (s stage) next() *puppet {
+// next waits for a test task to start.
+func (s taskListener) next() *testTask {
 	s.t.Helper()
 	conn, err := s.Accept()
 	check(s.t, err)
 	s.t.Cleanup(func() { _ = conn.Close() })
 	check(s.t, conn.SetDeadline(time.Now().Add(patience)))
-	p := &puppet{t: s.t, conn: conn, says: bufio.NewScanner(conn)}
+	p := &testTask{t: s.t, conn: conn, says: bufio.NewScanner(conn)}
 	p.says.Scan()
 	p.id = p.says.Text()
 	return p
 }
 
-type puppet struct {
+type testTask struct {
 	t    *testing.T
 	id   string
 	conn io.Writer
 	says *bufio.Scanner
 }
 
-func (p *puppet) do(order string) {
+func (p *testTask) do(order string) {
 	p.t.Helper()
 	_, err := fmt.Fprintln(p.conn, order)
 	check(p.t, err)
 }
 
-func (p *puppet) wantSignal(sig os.Signal) {
+func (p *testTask) wantSignal(sig os.Signal) {
 	p.t.Helper()
 	p.wantAnswer(sig.String())
 }
 
-func (p *puppet) wantAnswer(text string) {
+func (p *testTask) wantAnswer(text string) {
 	p.t.Helper()
 	p.says.Scan()
 	if p.says.Text() != text {
@@ -169,14 +169,14 @@ func (p *puppet) wantAnswer(text string) {
 	}
 }
 
-// wantInput has the puppet read a line.
-func (p *puppet) wantInput(line string) {
+// wantInput has the test task read a line.
+func (p *testTask) wantInput(line string) {
 	p.t.Helper()
 	p.do("read")
 	p.wantAnswer(strconv.Quote(line))
 }
 
-func (p *puppet) wantDead() {
+func (p *testTask) wantDead() {
 	p.t.Helper()
 	if p.says.Scan() || p.says.Err() != nil {
 		p.t.Fatalf("%s is alive: %q, %v", p.id, p.says.Text(), p.says.Err())
