@@ -12,9 +12,12 @@ import (
 	"github.com/copse/copse/internal/transport/environ"
 )
 
-// LookupWait is how long a command looks, every LookupPoll, for a driver that may have been
-// started just before it. It is short, since the name may be wrong.
-const LookupWait, LookupPoll = 2 * time.Second, 20 * time.Millisecond
+// A command looks again and again for a driver that may have been started just before it.
+// The wait is short, since the job's name may be wrong.
+const (
+	LookupWait = 2 * time.Second
+	LookupPoll = 20 * time.Millisecond
+)
 
 // ErrSeveral says that the flags do not single out one of the running jobs.
 var ErrSeveral = errors.New("several jobs are running")

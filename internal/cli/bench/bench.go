@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 
@@ -154,19 +153,16 @@ func benchJob(ctx context.Context, a *app.App, f *benchFlags, minimum int, log z
 type resultWriter func(workload.Result) error
 
 func (report resultWriter) Write(lines []byte) (int, error) {
-	for decoder := json.NewDecoder(bytes.NewReader(lines)); ; {
+	for line := range bytes.Lines(lines) {
 		var r workload.Result
-		err := decoder.Decode(&r)
-		if errors.Is(err, io.EOF) {
-			return len(lines), nil
+		if err := json.Unmarshal(line, &r); err != nil {
+			return 0, err
 		}
-		if err == nil {
-			err = report(r)
-		}
-		if err != nil {
+		if err := report(r); err != nil {
 			return 0, err
 		}
 	}
+	return len(lines), nil
 }
 
 func benchTaskCommand() *cobra.Command {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/copse/copse/internal/cli/app"
@@ -8,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/launch/registry"
@@ -38,20 +40,10 @@ func statusCommand(a *app.App) *cobra.Command {
 				return app.FlagErrorf("format", "is %q, and must be text, json or dot", format)
 			}
 			a.UsageChecked = true
-			view := render.Status{Rows: shownMembers}
-			if all {
-				view.Rows = 0
+			view, err := t.status(cmd.Context())
+			if !all {
+				view.Rows = shownMembers
 			}
-			err := t.visit(
-				func(job runningJob) (err error) {
-					view.Dashboard = job.Dashboard
-					view.JobStatus, err = callPromptly(cmd.Context(), job.GetStatus, &wire.GetStatusRequest{})
-					return err
-				},
-				func(note registry.Note) error {
-					view.JobStatus, view.Dashboard = statusOf(note), ""
-					return nil
-				})
 			switch {
 			case err != nil:
 				return err
@@ -71,6 +63,30 @@ func statusCommand(a *app.App) *cobra.Command {
 	flags.BoolVar(&all, "all", false, "list every member of a large group")
 	app.Suggest(cmd, "format", "text", "json", "dot")
 	return cmd
+}
+
+// status asks the driver, or else returns what the list of jobs says. Once a driver has
+// answered, the target stays that job.
+func (t *target) status(ctx context.Context) (view render.Status, err error) {
+	err = t.visit(
+		func(job runningJob) (err error) {
+			view.JobStatus, err = callPromptly(ctx, job.GetStatus, &wire.GetStatusRequest{})
+			if err == nil {
+				t.name, view.Dashboard = job.Name, job.Dashboard
+			}
+			return err
+		},
+		func(note registry.Note) error {
+			view.JobStatus = &wire.JobStatus{Job: note.Name, State: note.State(), Started: timestamppb.New(note.Started)}
+			if !note.Ended.IsZero() {
+				view.Time = timestamppb.New(note.Ended)
+			}
+			if note.Failure != "" {
+				view.Problems = []*wire.Problem{{Kind: "failed", Text: note.Failure}}
+			}
+			return nil
+		})
+	return view, err
 }
 
 // A messageJSON has the field names of the .proto files.

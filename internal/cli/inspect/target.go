@@ -14,11 +14,9 @@ import (
 
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
-	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"
 	"github.com/copse/copse/internal/transport/handshake"
@@ -137,18 +135,6 @@ func callPromptly[Q, A any](ctx context.Context, rpc func(context.Context, *conn
 		return nil, err
 	}
 	return response.Msg, nil
-}
-
-// statusOf returns what is known of a job that is not running.
-func statusOf(note registry.Note) *wire.JobStatus {
-	s := &wire.JobStatus{Job: note.Name, State: note.State(), Started: timestamppb.New(note.Started)}
-	if !note.Ended.IsZero() {
-		s.Time = timestamppb.New(note.Ended)
-	}
-	if note.Failure != "" {
-		s.Problems = []*wire.Problem{{Kind: "failed", Text: note.Failure}}
-	}
-	return s
 }
 
 // callOnce is for a command that needs the job to be running, and must not be repeated.

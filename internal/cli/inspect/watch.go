@@ -180,19 +180,11 @@ func (s *screen) change(f func()) {
 func (f *follower) draw(ctx context.Context) error {
 	var s screen
 	refresh := func(t *target) error {
-		return t.visit(
-			func(job runningJob) error {
-				status, err := callPromptly(ctx, job.GetStatus, &wire.GetStatusRequest{})
-				if err == nil {
-					t.name = job.Name
-					s.change(func() { s.JobStatus, s.Dashboard = status, job.Dashboard })
-				}
-				return err
-			},
-			func(note registry.Note) error {
-				s.change(func() { s.JobStatus, s.Dashboard = statusOf(note), "" })
-				return nil
-			})
+		view, err := t.status(ctx)
+		if err == nil {
+			s.change(func() { s.JobStatus, s.Dashboard = view.JobStatus, view.Dashboard })
+		}
+		return err
 	}
 	if err := refresh(&f.target); err != nil {
 		return err
