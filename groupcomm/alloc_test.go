@@ -97,13 +97,14 @@ func numericCalls(g *groupcomm.Group, length int) []namedCall {
 		scalar        = groupcomm.NewAllReduce(g, "x", groupcomm.Scalar(add))
 		allGather     = groupcomm.NewAllGather(g, "x", floats)
 		reduceScatter = groupcomm.NewReduceScatter(g, "x", add)
+		scan          = groupcomm.NewScan(g, "x", add)
 		allToAll      = groupcomm.NewAllToAll(g, "x", floats)
 
-		v      = make([]float32, length)
-		byRank = [][]float32{v, v, v}
-		one    float32
-		dst    []float32
-		parts  []groupcomm.Part[[]float32]
+		v          = make([]float32, length)
+		byRank     = [][]float32{v, v, v}
+		one        float32
+		dst, below []float32
+		parts      []groupcomm.Part[[]float32]
 	)
 	type do = func(context.Context) error
 	sides := func(root, others do) do {
@@ -124,6 +125,8 @@ func numericCalls(g *groupcomm.Group, length int) []namedCall {
 		{"AllGather", func(ctx context.Context) error { return allGather.Do(ctx, &parts, v) }},
 		{"ReduceScatter", func(ctx context.Context) error { return reduceScatter.Do(ctx, &dst, v) }},
 		{"AllToAll", func(ctx context.Context) error { return allToAll.Do(ctx, &parts, byRank) }},
+		{"Scan.Do", func(ctx context.Context) error { return scan.Do(ctx, &dst, v) }},
+		{"Scan.Exclusive", func(ctx context.Context) error { return scan.Exclusive(ctx, &below, v) }},
 		{"Broadcast.Send", sides(
 			func(ctx context.Context) error { return broadcast.Send(ctx, v) },
 			func(ctx context.Context) error { return broadcast.Receive(ctx, &dst) })},

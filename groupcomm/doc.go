@@ -14,6 +14,7 @@
 //	[AllGather]      all values, by rank, go to all
 //	[ReduceScatter]  all slices are combined, and the result is shared out
 //	[AllToAll]       each member has a value for every member
+//	[Scan]           each member gets the values up to its own, combined
 //
 // The first four have a root, and two forms. With Do, every member makes the
 // same call and the root takes part like any other. With Send and Receive, the

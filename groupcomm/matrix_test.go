@@ -143,6 +143,7 @@ func (k kind[E]) script(tasks int, lengths ...int) func(*member) {
 				e.ctx, e.n, e.null, e.root, e.rooted = ctx, max(n, 0), n == null, root, o
 				e.broadcast()
 				e.reduce()
+				e.scan()
 				e.scatter()
 				e.gather()
 				e.allToAll()
@@ -305,6 +306,18 @@ func (e *exercise[E]) reduce() {
 	if g.Size() > 1 {
 		e.gets("Reduce.Receive", e.total(e.root), func() error { return op.Receive(e.ctx, &e.dst) })
 	}
+}
+
+func (e *exercise[E]) scan() {
+	op, v := groupcomm.NewScan(e.m.Group, "scan", e.reducer), e.inputs[e.m.Rank()][:e.n]
+	var below []E
+	upTo := slices.Clone(e.inputs[0][:e.n])
+	for _, next := range e.inputs[1 : e.m.Rank()+1] {
+		below = slices.Clone(upTo)
+		e.combineAll(upTo, next)
+	}
+	e.gets("Scan.Exclusive", below, func() error { return op.Exclusive(e.ctx, &e.dst, e.lend(v)) })
+	e.gets("Scan.Do", upTo, func() error { return op.Do(e.ctx, &e.dst, e.lend(v)) })
 }
 
 func (e *exercise[E]) scatter() {

@@ -31,6 +31,18 @@ func reduceScatter(length int) call {
 	}
 }
 
+func scan(length int) call {
+	return func(ctx context.Context, g *groupcomm.Group) error {
+		return groupcomm.NewScan(g, "x", sum).Do(ctx, new([]int), make([]int, length))
+	}
+}
+
+func exclusiveScan(length int) call {
+	return func(ctx context.Context, g *groupcomm.Group) error {
+		return groupcomm.NewScan(g, "x", sum).Exclusive(ctx, new([]int), make([]int, length))
+	}
+}
+
 func reduceDo(length int, o ...groupcomm.Option) call {
 	return func(ctx context.Context, g *groupcomm.Group) error {
 		return groupcomm.NewReduce(g, "x", sum, o...).Do(ctx, new([]int), make([]int, length))
@@ -119,6 +131,9 @@ func TestMismatch(t *testing.T) {
 		"length in Reduce.Send":   {reduceApart(30), reduceApart(41), [2]string{" 30 at", " 41 at"}},
 		"length in an empty Send": {reduceApart(large), reduceApart(0), [2]string{"100000", " 0 at"}},
 		"length in ReduceScatter": {reduceScatter(30), reduceScatter(31), [2]string{" 30 at", " 31 at"}},
+		"length in Scan.Do":       {scan(30), scan(41), [2]string{" 30 at", " 41 at"}},
+		"length in Exclusive":     {exclusiveScan(large), exclusiveScan(0), [2]string{"100000", " 0 at"}},
+		"Do and Exclusive":        {scan(1), exclusiveScan(1), [2]string{` scan "x"`, `exclusive scan "x"`}},
 		"element type":            {allReduce("x", groupcomm.Sum[int32](), []int32{1}), allReduce("x", groupcomm.Sum[float32](), []float32{1}), [2]string{"[]int32", "[]float32"}},
 		"scalar and slice":        {sumOf(1), allReduce("x", sumOne, 1), [2]string{"[]int at", "one element of []int"}},
 		"encoded type":            {broadcastDo(codec.Gob[int](), 1), broadcastDo(codec.Gob[string](), ""), [2]string{"int as gob", "string as gob"}},

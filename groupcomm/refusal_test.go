@@ -83,6 +83,9 @@ func TestRefusedCalls(t *testing.T) {
 		{func(ctx context.Context, g *groupcomm.Group) error {
 			return groupcomm.NewBroadcast(g, "x", ints).Do(ctx, nil)
 		}, "destination is nil"},
+		{func(ctx context.Context, g *groupcomm.Group) error {
+			return groupcomm.NewScan(g, "x", sum).Exclusive(ctx, nil, nil)
+		}, "destination is nil"},
 
 		{scatterSend(groupcomm.Counts()), "0 counts for 2 receivers"},
 		{scatterSend(groupcomm.Counts(2, 3, 3)), "3 counts for 2 receivers"},
@@ -116,6 +119,10 @@ func TestRefusedCalls(t *testing.T) {
 		{func(ctx context.Context, g *groupcomm.Group) error {
 			dst := parts{{}, {Value: oneTo(3)}}
 			return groupcomm.NewAllGather(g, "x", ints).Do(ctx, &dst, dst[1].Value)
+		}, overlap},
+		{func(ctx context.Context, g *groupcomm.Group) error {
+			v := oneTo(3)
+			return groupcomm.NewScan(g, "x", sum).Exclusive(ctx, &v, v) // rank 0 would lose its input
 		}, overlap},
 
 		{step(step()), "inside a Step"},

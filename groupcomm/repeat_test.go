@@ -36,7 +36,8 @@ func addTallies(a, b tally) tally {
 
 // variables are those that a body's calls overwrite.
 type variables struct {
-	Number               int
+	Number, Offset       int
+	Below                []int
 	Tally                tally
 	Pointer              *int
 	Small, Large, Buffer []int
@@ -47,7 +48,7 @@ type variables struct {
 
 func newVariables(rank int) *variables {
 	return &variables{
-		Number: 1, Tally: tally{map[string]int{"n": 1}}, Pointer: new(rank), Small: oneTo(3), Large: oneTo(large), Buffer: oneTo(large),
+		Number: 1, Offset: 5, Below: oneTo(2), Tally: tally{map[string]int{"n": 1}}, Pointer: new(rank), Small: oneTo(3), Large: oneTo(large), Buffer: oneTo(large),
 		Grown: oneTo(1), Ranks: []int{rank, rank}, Share: oneTo(4), Names: make([]groupcomm.Part[string], 4),
 		Parts: []groupcomm.Part[[]int]{{From: "a", Value: oneTo(2)}, {From: "b", Value: oneTo(5)}, {From: "c"}},
 	}
@@ -65,6 +66,8 @@ func (v *variables) overwrite(ctx context.Context, g *groupcomm.Group) error {
 		vector.Do(ctx, &v.Large, slices.Clone(v.Large)),
 		vector.Do(ctx, &scratch, v.Buffer),
 		vector.Do(ctx, new(v.Buffer[:0]), scratch),
+		groupcomm.NewScan(g, "offset", sumOne).Exclusive(ctx, &v.Offset, v.Offset),
+		groupcomm.NewScan(g, "below", sum).Exclusive(ctx, &v.Below, []int{8, 9}),
 		vector.Do(ctx, &v.Grown, oneTo(9)),
 		groupcomm.NewBroadcast(g, "ranks", ints).Do(ctx, &v.Ranks),
 		groupcomm.NewScatter(g, "share", ints).Do(ctx, &v.Share, oneTo(9)[3:]),

@@ -29,8 +29,8 @@ func ramp(seed uint64, length int) vector {
 	return v
 }
 
-// A kit has one of each operator, for one codec and reducer.
-type kit struct {
+// operators has one of each operator, for one codec and reducer.
+type operators struct {
 	broadcast *groupcomm.Broadcast[vector]
 	reduce    *groupcomm.Reduce[vector]
 	scatter   *groupcomm.Scatter[uint64]
@@ -38,23 +38,24 @@ type kit struct {
 	allReduce *groupcomm.AllReduce[vector]
 	allGather *groupcomm.AllGather[vector]
 	allToAll  *groupcomm.AllToAll[vector]
+	scan      *groupcomm.Scan[vector]
 	// fold is what the reducer does to seeds.
 	fold func(a, b uint64) uint64
 }
 
-func newKit(g *groupcomm.Group, name string, c codec.Codec[vector], r groupcomm.Reducer[vector], fold func(a, b uint64) uint64) kit {
-	return kit{
+func newOperators(g *groupcomm.Group, name string, c codec.Codec[vector], r groupcomm.Reducer[vector], fold func(a, b uint64) uint64) operators {
+	return operators{
 		groupcomm.NewBroadcast(g, name+" broadcast", c), groupcomm.NewReduce(g, name+" reduce", r),
 		groupcomm.NewScatter(g, name+" scatter", c), groupcomm.NewGather(g, name+" gather", c),
 		groupcomm.NewAllReduce(g, name+" allreduce", r), groupcomm.NewAllGather(g, name+" allgather", c),
-		groupcomm.NewAllToAll(g, name+" alltoall", c), fold,
+		groupcomm.NewAllToAll(g, name+" alltoall", c), groupcomm.NewScan(g, name+" scan", r), fold,
 	}
 }
 
 // calls makes a worker's calls, and checks every result.
 type calls struct {
 	*worker
-	kits          [2]kit
+	sets          [2]operators
 	reduceScatter *groupcomm.ReduceScatter[uint64]
 	vote          *groupcomm.AllReduce[uint8]
 }
@@ -69,9 +70,9 @@ func newCalls(w *worker) *calls {
 	sum := groupcomm.Sum[uint64]()
 	return &calls{
 		worker: w,
-		kits: [2]kit{
-			newKit(w.g, "raw", codec.Slice[uint64](), sum, func(a, b uint64) uint64 { return a + b }),
-			newKit(w.g, "gob", gob, custom, chain),
+		sets: [2]operators{
+			newOperators(w.g, "raw", codec.Slice[uint64](), sum, func(a, b uint64) uint64 { return a + b }),
+			newOperators(w.g, "gob", gob, custom, chain),
 		},
 		reduceScatter: groupcomm.NewReduceScatter(w.g, "reducescatter", sum),
 		vote:          groupcomm.NewAllReduce(w.g, "stop", groupcomm.Scalar(groupcomm.Max[uint8]())),
@@ -90,7 +91,7 @@ func (c *calls) round(ctx context.Context, s state) (state, error) {
 	s.Round++
 	one := func(ctx context.Context) error {
 		k := c.draw(random, s.Round)
-		err := repertoire[random.IntN(len(repertoire))](k, ctx)
+		err := allCalls[random.IntN(len(allCalls))](k, ctx)
 		s.Checksum = s.Checksum*31 + k.checksum
 		return err
 	}
@@ -118,7 +119,7 @@ func (c *calls) round(ctx context.Context, s state) (state, error) {
 // A call is one drawn at random, alike on every member.
 type call struct {
 	*calls
-	kit
+	operators
 	length int
 	// sided: a rooted operator is called with Send and Receive.
 	sided      bool
@@ -130,7 +131,7 @@ type call struct {
 
 func (c *calls) draw(random *rand.Rand, round int) *call {
 	t := c.g.Topology()
-	k := &call{calls: c, kit: c.kits[random.IntN(2)], length: 1 + random.IntN(1<<random.IntN(12)), rank: c.g.Rank()}
+	k := &call{calls: c, operators: c.sets[random.IntN(2)], length: 1 + random.IntN(1<<random.IntN(12)), rank: c.g.Rank()}
 	k.root, _ = t.Rank(t.Leader)
 	k.sided = random.IntN(2) == 0 && len(t.Members) > 1
 	if c.LargeEvery > 0 && random.IntN(c.LargeEvery) == 0 {
@@ -143,9 +144,9 @@ func (c *calls) draw(random *rand.Rand, round int) *call {
 	return k
 }
 
-var repertoire = []func(*call, context.Context) error{
+var allCalls = []func(*call, context.Context) error{
 	(*call).doBroadcast, (*call).doReduce, (*call).doScatter, (*call).doGather, (*call).doAllReduce,
-	(*call).doAllGather, (*call).doReduceScatter, (*call).doAllToAll, (*call).doBarrier,
+	(*call).doAllGather, (*call).doReduceScatter, (*call).doAllToAll, (*call).doScan, (*call).doExclusiveScan, (*call).doBarrier,
 }
 
 func (k *call) vectorOf(rank int) vector { return ramp(k.seeds[rank], k.length) }
@@ -286,19 +287,43 @@ func (k *call) doReduceScatter(ctx context.Context) error {
 	var got vector
 	err := k.reduceScatter.Do(ctx, &got, k.vectorOf(k.rank))
 	lo, hi := k.g.Shard(k.length)
-	return k.verify(err, "reduce-scatter", got, k.reduction(k.kits[0].fold)[lo:hi])
+	return k.verify(err, "reduce-scatter", got, k.reduction(k.sets[0].fold)[lo:hi])
 }
 
 func (k *call) doAllToAll(ctx context.Context) error {
 	k.sided = false
-	letter := func(from, to int) vector { return ramp(k.seeds[from]+3*k.seeds[to], k.length/4+to) }
-	var letters []vector
+	value := func(from, to int) vector { return ramp(k.seeds[from]+3*k.seeds[to], k.length/4+to) }
+	var values []vector
 	for to := range k.seeds {
-		letters = append(letters, letter(k.rank, to))
+		values = append(values, value(k.rank, to))
 	}
 	var got []groupcomm.Part[vector]
-	err := k.allToAll.Do(ctx, &got, letters)
-	return k.verifyParts(err, "all-to-all", got, func(from int) vector { return letter(from, k.rank) })
+	err := k.allToAll.Do(ctx, &got, values)
+	return k.verifyParts(err, "all-to-all", got, func(from int) vector { return value(from, k.rank) })
+}
+
+// prefix is the reduction over the first so many ranks.
+func (k *call) prefix(ranks int) vector {
+	if ranks == 0 {
+		return nil
+	}
+	seed := k.seeds[0]
+	for _, next := range k.seeds[1:ranks] {
+		seed = k.fold(seed, next)
+	}
+	return ramp(seed, k.length)
+}
+
+func (k *call) doScan(ctx context.Context) error {
+	var got vector
+	err := k.scan.Do(ctx, &got, k.vectorOf(k.rank))
+	return k.verify(err, "scan", got, k.prefix(k.rank+1))
+}
+
+func (k *call) doExclusiveScan(ctx context.Context) error {
+	got := vector{1}
+	err := k.scan.Exclusive(ctx, &got, k.vectorOf(k.rank))
+	return k.verify(err, "exclusive scan", got, k.prefix(k.rank))
 }
 
 func (k *call) doBarrier(ctx context.Context) error { return k.g.Barrier(ctx) }
