@@ -81,7 +81,8 @@ func encodeGob(w io.Writer, ptr reflect.Value) (err error) {
 	}()
 	// It needs one pointer to find a marshaler, and is confused by two.
 	for ptr.Elem().Kind() == reflect.Pointer {
-		if ptr = ptr.Elem(); ptr.IsNil() {
+		ptr = ptr.Elem()
+		if ptr.IsNil() {
 			return errors.New("gob: pointer to a nil pointer")
 		}
 	}

@@ -47,7 +47,8 @@ func (g *Group) Shard(n int, except ...string) (lo, hi int) {
 		if rank == view.Rank {
 			return 0, 0
 		}
-		if sharers--; rank < view.Rank {
+		sharers--
+		if rank < view.Rank {
 			place--
 		}
 	}

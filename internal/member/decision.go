@@ -43,13 +43,13 @@ type resolution struct {
 }
 
 // resolve waits for the decision on a step that this member has stopped in. If
-// the step was committed after all, the value that rode in it goes to landing.
-func (g *Group) resolve(ctx context.Context, landing []byte) error {
+// the step was committed after all, its piggybacked value goes to result.
+func (g *Group) resolve(ctx context.Context, result []byte) error {
 	r := g.awaitDecision(ctx)
 	if r.cause != nil {
 		return g.fail(r.cause)
 	}
-	copy(landing, r.value)
+	copy(result, r.value)
 	g.committed()
 	g.update(func() { g.own = nil })
 	return nil

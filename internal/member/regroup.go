@@ -90,7 +90,7 @@ func (g *Group) checkForNewcomers(ctx context.Context) (pending bool, err error)
 	}
 	// The wave brings fresh news, and shows that everyone is here and not in
 	// some other call.
-	if err := g.conclude(ctx, updateCall); err != nil {
+	if err := g.commitOrResolve(ctx, updateCall); err != nil {
 		return false, err
 	}
 	g.update(func() {

@@ -59,7 +59,7 @@ func (s *state) failed() {
 func (g *Group) shareState(ctx context.Context) error {
 	shared := g.config.Shared
 	if shared == nil {
-		return g.conclude(ctx, entryCall)
+		return g.commitOrResolve(ctx, entryCall)
 	}
 	var (
 		data    []byte

@@ -13,7 +13,8 @@ type step struct {
 	// open: its body is running.
 	open bool
 	// inRound: that body is a Round's.
-	inRound     bool
+	inRound bool
+	// unconfirmed counts the calls since the members last checked that they agree.
 	unconfirmed int
 	// A body's context is made from the Step's, and serves for as long as that
 	// and the version stay the same, so that a round allocates nothing.
@@ -84,7 +85,8 @@ func (g *Group) attempt(ctx context.Context, body func(context.Context) error) e
 		g.stop(ctx, nil, err)
 		return g.resolve(ctx, nil)
 	}
-	if err = g.conclude(ctx, endOfStep); err == nil {
+	err = g.commitOrResolve(ctx, endOfStep)
+	if err == nil {
 		g.config.Observer.Committed(g)
 	}
 	return err

@@ -28,10 +28,11 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 		version:  version,
 		plans:    map[plan.Spec]*plan.Plan{},
 	}
-	if _, led := v.Topology.Rank(version.Leader); !led || v.Rank < 0 {
+	if _, hasLeader := v.Topology.Rank(version.Leader); !hasLeader || v.Rank < 0 {
 		return nil
 	}
 	v.group = plan.Group{Topology: v.Topology}
+	// Members share cores if they have the same host and the same first core.
 	type cores struct {
 		host  string
 		first uint32

@@ -138,7 +138,7 @@ func (g *Group) Barrier(ctx context.Context) error {
 		return g.failure
 	}
 	if !g.step.open {
-		return g.conclude(ctx, barrierCall)
+		return g.commitOrResolve(ctx, barrierCall)
 	}
 	err := ctx.Err()
 	if err == nil {
@@ -154,8 +154,8 @@ func (g *Group) Barrier(ctx context.Context) error {
 	return g.resolve(ctx, nil)
 }
 
-// conclude commits the step, or learns from the driver how it ended.
-func (g *Group) conclude(ctx context.Context, as *commit.Signature) error {
+// commitOrResolve commits the step or, if its wave fails, learns from the driver how it ended.
+func (g *Group) commitOrResolve(ctx context.Context, as *commit.Signature) error {
 	if g.substitute && as == endOfStep {
 		return ctx.Err() // the body has needed no other member
 	}

@@ -72,9 +72,10 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 	at, ok := w.place(n)
 	if !ok {
 		w.freed = w.released.Load()
-		if at, ok = w.place(n); !ok {
-			return 0, false
-		}
+		at, ok = w.place(n)
+	}
+	if !ok {
+		return 0, false
 	}
 	c := &w.cells[w.written%cellCount]
 	if n <= inlineSize {

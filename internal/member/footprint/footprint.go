@@ -114,7 +114,7 @@ func (r *Ranges) Overlap(s Span) bool {
 // Reset empties the set.
 func (r *Ranges) Reset() { r.count = 0 }
 
-// A walk is made before every round, so its cost is bounded.
+// A walk is made before every round, so these bound its cost.
 const (
 	maxVisits   = 512
 	maxElements = 64
@@ -136,7 +136,8 @@ type walker struct {
 }
 
 func (w *walker) visit(v reflect.Value) {
-	if w.visits++; w.visits > maxVisits {
+	w.visits++
+	if w.visits > maxVisits {
 		w.partial = true
 		return
 	}

@@ -18,7 +18,7 @@ type Adoption struct {
 // redirects the references to it.
 type move struct {
 	views []view
-	// The memory is a row of length values of which outer refers to one or more.
+	// The memory is an array of length elements, and outer refers to one or more of them.
 	outer    *reference
 	length   int
 	from, to unsafe.Pointer
@@ -40,10 +40,10 @@ func (m *move) bounds() span { return spanOf(m.to, uintptr(m.length)*m.outer.uni
 // Install changes the present state. It cannot fail, and uses up the decoded one.
 func (a *Adoption) Install() {
 	// The decoded state is first made to refer to the present one's memory, and
-	// only then copied there, so that no twin is read after it has changed.
+	// only then copied there, so that no counterpart is read after it has changed.
 	for _, s := range a.locals {
-		if v := s.value(s.at); s.twin != nil && v.IsZero() {
-			v.Set(s.value(s.twin))
+		if v := s.value(s.at); s.counterpart != nil && v.IsZero() {
+			v.Set(s.value(s.counterpart))
 			s.changed()
 		}
 	}
@@ -75,7 +75,7 @@ func (a *Adoption) headerAt(start unsafe.Pointer, r *reference) header {
 
 func (m *move) run() {
 	if m.outer.kind != reflect.Map {
-		m.outer.elem().copyRow(m.to, m.from, m.length)
+		m.outer.elem().copyElements(m.to, m.from, m.length)
 		return
 	}
 	if m.to == m.from {

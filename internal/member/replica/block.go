@@ -77,7 +77,7 @@ func (b *block) size() uintptr { return b.to - b.from }
 func (b *block) isCoveredBy(r *reference) bool { return r.extent() == b.size() }
 
 // outermost returns a view in whose elements all the others lie, if the block is
-// taken as a row of them. It prefers one that covers the block.
+// taken as an array of them. It prefers one that covers the block.
 func (b *block) outermost() (_ view, ok bool) {
 	for _, mustCover := range []bool{true, false} {
 		rejected := map[*shape]bool{}
@@ -85,7 +85,7 @@ func (b *block) outermost() (_ view, ok bool) {
 			if rejected[outer.shape] || mustCover && !b.isCoveredBy(outer.reference) {
 				continue
 			}
-			if b.isRowOf(outer) {
+			if b.isArrayOf(outer) {
 				return outer, true
 			}
 			rejected[outer.shape] = true
@@ -94,7 +94,7 @@ func (b *block) outermost() (_ view, ok bool) {
 	return view{}, false
 }
 
-func (b *block) isRowOf(outer view) bool {
+func (b *block) isArrayOf(outer view) bool {
 	length := int(b.size() / outer.unit())
 	return !slices.ContainsFunc(b.views, func(v view) bool {
 		if v.kind == reflect.Map || outer.kind == reflect.Map {
@@ -104,9 +104,9 @@ func (b *block) isRowOf(outer view) bool {
 	})
 }
 
-// copyRow copies length values. It goes in pieces, since the garbage collector
+// copyElements copies length values. It goes in pieces, since the garbage collector
 // cannot interrupt a copy, and writes no piece that is equal already.
-func (s *shape) copyRow(to, from unsafe.Pointer, length int) {
+func (s *shape) copyElements(to, from unsafe.Pointer, length int) {
 	step := max(1, (4<<20)/int(s.size))
 	for i := 0; i < length; i += step {
 		to, from, n := s.element(to, i), s.element(from, i), min(step, length-i)

@@ -126,14 +126,14 @@ func (l *layout) restore(root slot) error {
 
 	var merges []merge
 	for _, views := range l.blocks {
-		m, misfit := l.planMerge(views, byPath)
-		if misfit != nil {
+		m, conflict := l.planMerge(views, byPath)
+		if conflict != nil {
 			other := views[0].path
-			if other == misfit.path {
+			if other == conflict.path {
 				other = views[1].path
 			}
 			return fmt.Errorf("%s shares memory with %s, but does not come back from the codec in a form that can",
-				nameOf(root, misfit.path), nameOf(root, other))
+				nameOf(root, conflict.path), nameOf(root, other))
 		}
 		if m.memory != nil {
 			merges = append(merges, m)
@@ -162,9 +162,9 @@ type merge struct {
 }
 
 // planMerge returns a merge without memory if there is nothing to do.
-func (l *layout) planMerge(views []placement, byPath map[path]*reference) (m merge, misfit *placement) {
-	// Variables that merely began with one value are likely to have parted since.
-	mayHaveParted := l.guessed && !slices.ContainsFunc(views, func(p placement) bool {
+func (l *layout) planMerge(views []placement, byPath map[path]*reference) (m merge, conflict *placement) {
+	// Variables that merely began with one value are likely to have diverged since.
+	mayHaveDiverged := l.guessed && !slices.ContainsFunc(views, func(p placement) bool {
 		return p.offset != 0 || p.length != views[0].length
 	})
 	var total uintptr
@@ -174,7 +174,7 @@ func (l *layout) planMerge(views []placement, byPath map[path]*reference) (m mer
 			m.views = append(m.views, view{r, uintptr(p.offset)})
 			m.to = max(m.to, uintptr(p.offset)+r.extent())
 			total += r.extent()
-		case mayHaveParted, r == nil, r.length == 0:
+		case mayHaveDiverged, r == nil, r.length == 0:
 			// The codec has dropped it, which is for the comparison to judge.
 		default:
 			return merge{}, &views[i]
@@ -210,7 +210,7 @@ func (m *merge) fill() {
 		return
 	}
 	for _, v := range m.views {
-		v.elem().copyRow(unsafe.Add(m.memory, v.offset), v.start, v.length)
+		v.elem().copyElements(unsafe.Add(m.memory, v.offset), v.start, v.length)
 	}
 }
 

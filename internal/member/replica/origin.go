@@ -29,9 +29,9 @@ func startOf(references []*reference) start {
 	return s
 }
 
-// nowhere is the origin of memory that was not in the state at Join. It is the
+// noOrigin is the origin of memory that was not in the state at Join. It is the
 // root's path, which no other reference can have come from.
-const nowhere path = 0
+const noOrigin path = 0
 
 // origins returns, for each reference that has changed since Join, the path at
 // which its memory was then.
@@ -49,19 +49,19 @@ func (s start) origins(references []*reference) map[path]path {
 		if before == r.address() {
 			continue
 		}
-		origin := nowhere
+		origin := noOrigin
 		if r.length > 0 {
 			origin = paths[typedAddress{r.address(), r.shape}]
 		}
-		if existed || origin != nowhere {
+		if existed || origin != noOrigin {
 			origins[r.path] = origin
 		}
 	}
 	return origins
 }
 
-// A lineage tells a newcomer which of its memory belongs to each adopted reference.
-type lineage struct {
+// A originMap tells a newcomer which of its memory belongs to each adopted reference.
+type originMap struct {
 	origins map[path]path
 	// present holds the references of the newcomer's state.
 	present map[path]*reference
@@ -69,25 +69,25 @@ type lineage struct {
 	unknown bool
 }
 
-func lineageOf(l *layout, present []*reference) lineage {
+func originMapOf(l *layout, present []*reference) originMap {
 	byPath := map[path]*reference{}
 	if len(l.origins) > 0 {
 		for _, r := range present {
 			byPath[r.path] = r
 		}
 	}
-	return lineage{origins: l.origins, present: byPath, unknown: l.guessed}
+	return originMap{origins: l.origins, present: byPath, unknown: l.guessed}
 }
 
-// trace gives r the twin that has its memory, or marks it as having none.
-func (l *lineage) trace(r *reference) {
+// applyOrigin gives r the counterpart that has its memory, or marks it as having none.
+func (l *originMap) applyOrigin(r *reference) {
 	origin, changed := l.origins[r.path]
 	switch source := l.present[origin]; {
 	case l.unknown:
 		r.replaced = r.path != 0
 	case !changed:
-	case origin != nowhere && source != nil && source.shape == r.shape:
-		r.twin = source.at
+	case origin != noOrigin && source != nil && source.shape == r.shape:
+		r.counterpart = source.at
 	default:
 		r.replaced = true
 	}

@@ -12,12 +12,12 @@ import (
 type planner struct {
 	walker
 	Adoption
-	lineage
+	originMap
 	// shared holds the decoded state's blocks, whose views it collects anew.
-	shared []*sharing
+	shared []*plannedBlock
 	// A block waits until all that can be reached without it has been seen, so
 	// that the best of its views can be chosen. Those with a covering view go first.
-	covered []*sharing
+	covered []*plannedBlock
 	partial []partialView
 	// taken holds the targets so far, if there are blocks to choose for.
 	taken map[unsafe.Pointer]bool
@@ -25,9 +25,10 @@ type planner struct {
 	abandoned []span
 }
 
-type sharing struct {
+// A plannedBlock is memory that several references of the decoded state share.
+type plannedBlock struct {
 	block
-	// outer is the type of elements that the block is a row of.
+	// outer is the type of elements that the block is an array of.
 	outer           *shape
 	queued, entered bool
 	move            *move
@@ -35,33 +36,33 @@ type sharing struct {
 
 type partialView struct {
 	*reference
-	of *sharing
+	of *plannedBlock
 }
 
 // planAdoption changes neither state. Unless mayShare is set, it takes the decoded one to have no blocks.
-func planAdoption(root slot, l lineage, mayShare bool) (*Adoption, error) {
+func planAdoption(root slot, l originMap, mayShare bool) (*Adoption, error) {
 	var survey walker
 	alone := root
-	alone.twin = nil
+	alone.counterpart = nil
 	if mayShare {
 		survey.visit(alone)
 	}
 
-	p := &planner{lineage: l, taken: map[unsafe.Pointer]bool{}}
+	p := &planner{originMap: l, taken: map[unsafe.Pointer]bool{}}
 	for _, b := range sharedBlocks(survey.references) {
 		outer, ok := b.outermost()
 		if !ok {
 			return nil, fmt.Errorf("%s shares memory with a value of another type", nameOf(alone, b.views[0].path))
 		}
-		p.shared = append(p.shared, &sharing{block: block{span: b.span}, outer: outer.elem()})
+		p.shared = append(p.shared, &plannedBlock{block: block{span: b.span}, outer: outer.elem()})
 	}
-	p.follow = p.meet
+	p.follow = p.planReference
 	p.visit(root)
 	p.enterBlocks()
 	for _, b := range p.shared {
 		p.finishBlock(b)
 	}
-	p.settle()
+	p.dropConflicts()
 	p.sortAbandoned()
 	for _, s := range p.walker.locals {
 		switch {
@@ -75,9 +76,9 @@ func planAdoption(root slot, l lineage, mayShare bool) (*Adoption, error) {
 	return &p.Adoption, nil
 }
 
-// meet plans for a reference, and reports whether the walk should enter it at once.
-func (p *planner) meet(r *reference) bool {
-	p.trace(r)
+// planReference plans for a reference, and reports whether the walk should enter it at once.
+func (p *planner) planReference(r *reference) bool {
+	p.applyOrigin(r)
 	if r.length == 0 {
 		p.empties = append(p.empties, r)
 		return false
@@ -101,12 +102,12 @@ func (p *planner) meet(r *reference) bool {
 	return false
 }
 
-func (b *sharing) isWhole(r *reference) bool {
+func (b *plannedBlock) isWhole(r *reference) bool {
 	return b.isCoveredBy(r) && (r.elem() == b.outer || r.elem().flat && b.outer.flat || r.path == 0)
 }
 
-// fits reports whether the twin's memory can take what r refers to. The spare
-// capacity of a private slice is not ours to use, nor is its layout known.
+// fits reports whether the counterpart's memory can take what r refers to. The spare
+// capacity of a private slice may be in use by its type, in a way that is not known.
 func (r *reference) fits() bool {
 	target := r.target()
 	return !r.replaced && (target.length == r.length || !r.private && target.capacity >= r.length)
@@ -138,22 +139,23 @@ func (p *planner) enterBlocks() {
 	for len(p.covered)+len(p.partial) > 0 {
 		if len(p.covered) == 0 {
 			v := p.partial[0]
-			if p.partial = p.partial[1:]; !v.of.entered {
+			p.partial = p.partial[1:]
+			if !v.of.entered {
 				p.enter(v.reference)
 			}
 			continue
 		}
 		b := p.covered[0]
 		p.covered = p.covered[1:]
-		best := slices.MinFunc(b.views, func(x, y view) int { return p.unfitness(b, x) - p.unfitness(b, y) })
+		best := slices.MinFunc(b.views, func(x, y view) int { return p.cost(b, x) - p.cost(b, y) })
 		b.entered, b.move = true, p.planMove(best.reference)
 		p.enter(best.reference)
 	}
 }
 
-// unfitness orders a block's views. A pointer to the best layer so far, say, has
-// a twin that points to another layer, whose memory is spoken for.
-func (p *planner) unfitness(b *sharing, v view) int {
+// cost ranks a block's views by how well their counterparts' memory suits it. A pointer to a
+// model's best layer, say, may at present point to another layer, whose memory is already taken.
+func (p *planner) cost(b *plannedBlock, v view) int {
 	switch {
 	case !b.isWhole(v.reference):
 		return 3
@@ -166,8 +168,8 @@ func (p *planner) unfitness(b *sharing, v view) int {
 }
 
 // finishBlock gives a block's move all its views. One that no view covers moves
-// only if the twins overlap in the same way.
-func (p *planner) finishBlock(b *sharing) {
+// only if the counterparts overlap in the same way.
+func (p *planner) finishBlock(b *plannedBlock) {
 	if b.move != nil {
 		b.move.views = b.views
 	}
@@ -184,9 +186,9 @@ func (p *planner) finishBlock(b *sharing) {
 	m.views, m.length = b.views, int(b.size()/outer.unit())
 }
 
-// settle drops the moves whose targets are taken. That happens where the present
+// dropConflicts drops the moves whose targets are taken. That happens where the present
 // state shares memory and the adopted one does not.
-func (p *planner) settle() {
+func (p *planner) dropConflicts() {
 	slices.SortFunc(p.moves, func(a, b *move) int { return cmp.Compare(uintptr(a.to), uintptr(b.to)) })
 	kept := p.moves[:0]
 	for _, m := range p.moves {
@@ -219,7 +221,7 @@ func (p *planner) sortAbandoned() {
 // that other goroutines are changing, so the search is shallow.
 func (p *planner) isStale(s slot) (stale bool) {
 	const maxReferences = 256
-	if len(p.abandoned) == 0 || s.twin == nil || !s.hasSlots || !s.value(s.at).IsZero() {
+	if len(p.abandoned) == 0 || s.counterpart == nil || !s.hasSlots || !s.value(s.at).IsZero() {
 		return false
 	}
 	var w walker
@@ -229,6 +231,6 @@ func (p *planner) isStale(s slot) (stale bool) {
 		stale = stale || !stays && overlapping(p.abandoned, memory) >= 0
 		return !stays && r.kind != reflect.Map && len(w.references) < maxReferences
 	}
-	w.visit(slot{shape: s.shape, at: s.twin})
+	w.visit(slot{shape: s.shape, at: s.counterpart})
 	return stale
 }

@@ -35,12 +35,12 @@ func New[T any](variable *T, c codec.Codec[T]) *State[T] {
 
 func (s *State[T]) root(variable *T) slot { return rootOf(s.shape, unsafe.Pointer(variable), nil) }
 
-// Encode returns the state's encoding and layout. Where the type and the codec
-// leave room for doubt it decodes them, and refuses a state that comes back changed.
+// Encode returns the state's encoding and layout. Unless the type and the codec are
+// sure to lose nothing, it decodes them, and refuses a state that comes back changed.
 func (s *State[T]) Encode() ([]byte, error) {
 	data, err := s.codec.Append(nil, *s.variable)
 	if err != nil {
-		if s.shape.format != customFormat { // a program's own codec may have passing trouble
+		if s.shape.format != customFormat { // a program's own codec may fail only this once
 			err = fault.Permanent(err)
 		}
 		return nil, err
@@ -53,7 +53,7 @@ func (s *State[T]) Encode() ([]byte, error) {
 	if err := s.codec.Decode(slices.Clip(data), decoded); err != nil {
 		return nil, err
 	}
-	l := s.describe(carriedBy(s.root(decoded)))
+	l := s.describe(presentIn(s.root(decoded)))
 	if err := l.restore(s.root(decoded)); err != nil {
 		return nil, fault.Permanent(err)
 	}
@@ -76,23 +76,23 @@ func (s *State[T]) describe(follow func(*reference) bool) *layout {
 	return &l
 }
 
-// carriedBy keeps a walk out of what a program's codec or marshaler has left out
-// of a decoded state, which may be a logger that is in use, or all the input.
-func carriedBy(decoded slot) func(*reference) bool {
-	var carried map[path]bool
+// presentIn returns a filter for a walk that skips what a program's codec or marshaler has
+// left out of a decoded state. That may be a logger which is in use, or all the input data.
+func presentIn(decoded slot) func(*reference) bool {
+	var present map[path]bool
 	return func(r *reference) bool {
 		if !r.private && r.format != customFormat || !r.elem().hasSlots {
 			return true
 		}
-		if carried == nil {
+		if present == nil {
 			var w walker
 			w.visit(decoded)
-			carried = make(map[path]bool, len(w.references))
+			present = make(map[path]bool, len(w.references))
 			for _, r := range w.references {
-				carried[r.path] = true
+				present[r.path] = true
 			}
 		}
-		return carried[r.path]
+		return present[r.path]
 	}
 }
 
@@ -114,7 +114,7 @@ func (s *State[T]) decode(data []byte) (*T, *layout, error) {
 	if l == nil {
 		l = &layout{}
 		if s.variable != nil {
-			*l, _ = layoutOf(s.root(s.variable), carriedBy(s.root(decoded)))
+			*l, _ = layoutOf(s.root(s.variable), presentIn(s.root(decoded)))
 		}
 		l.guessed = true
 	}
@@ -132,18 +132,18 @@ func (s *State[T]) Prepare(data []byte, joining bool) (*Adoption, error) {
 	if err != nil {
 		return nil, err
 	}
-	var ancestry lineage
+	var origins originMap
 	if joining {
-		present := walker{follow: carriedBy(s.root(decoded))}
+		present := walker{follow: presentIn(s.root(decoded))}
 		present.visit(s.root(s.variable))
 		if s.start == nil {
 			s.start = startOf(present.references)
 		}
-		ancestry = lineageOf(l, present.references)
+		origins = originMapOf(l, present.references)
 	}
 	// The built-in codecs give every reference memory of its own.
 	mayShare := len(l.blocks) > 0 || !s.shape.survivesEncoding(map[*shape]bool{})
-	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), ancestry, mayShare)
+	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), origins, mayShare)
 	if err != nil {
 		return nil, fault.Permanent(err)
 	}

@@ -71,7 +71,7 @@ type shape struct {
 	hasSlots bool
 	// hasFloatFields: it holds a field whose negative zero a codec may omit.
 	hasFloatFields bool
-	// marshalsItself: what it keeps inside is its own affair.
+	// marshalsItself: the codec calls its methods, and does not look at its fields.
 	marshalsItself bool
 	fields         []field
 	elemShape      *shape
@@ -94,7 +94,7 @@ const (
 type field struct {
 	*shape
 	name   string
-	step   uint64 // in a path; it is from the name, so that fields may be reordered
+	step   uint64 // its part of a path: a hash of the name, so that fields may be reordered
 	offset uintptr
 	role   role
 	// private: the codec cannot see it, and relies on the methods of its package.
@@ -179,7 +179,7 @@ func (s *shape) copyOf(v reflect.Value) unsafe.Pointer {
 	return variable.UnsafePointer()
 }
 
-// element returns the address of the i-th in a row of such values.
+// element returns the address of the i-th in an array of such values.
 func (s *shape) element(first unsafe.Pointer, i int) unsafe.Pointer {
 	return unsafe.Add(first, uintptr(i)*s.size)
 }
@@ -188,8 +188,8 @@ func (s *shape) bytes(first unsafe.Pointer, count int) []byte {
 	return unsafe.Slice((*byte)(first), uintptr(count)*s.size)
 }
 
-// holds reports whether count values of the inner shape lie at that offset in a
-// row of length values of this one.
+// holds reports whether count values of the inner shape lie at that offset in an
+// array of length values of this one.
 func (s *shape) holds(length int, offset uintptr, inner *shape, count int) bool {
 	size := uintptr(count) * inner.size
 	switch {

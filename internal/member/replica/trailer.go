@@ -64,34 +64,34 @@ func split(data []byte) (encoded []byte, _ *layout, _ error) {
 }
 
 func parseLayout(trailer []byte) (*layout, error) {
-	sound := true
+	valid := true
 	next := func() uint64 {
 		n, size := binary.Uvarint(trailer)
-		sound = sound && size > 0
+		valid = valid && size > 0
 		trailer = trailer[max(size, 0):]
 		return n
 	}
 	l := &layout{marks: map[path]mark{}, origins: map[path]path{}}
-	for n := next(); sound && n > 0; n-- {
+	for n := next(); valid && n > 0; n-- {
 		p := path(next())
 		l.marks[p] = mark(next())
 	}
-	for n := next(); sound && n > 0; n-- {
+	for n := next(); valid && n > 0; n-- {
 		var views []placement
-		for n := next(); sound && n > 0; n-- {
+		for n := next(); valid && n > 0; n-- {
 			v := placement{path(next()), next(), next()}
-			sound = sound && v.offset <= math.MaxInt && v.length > 0
+			valid = valid && v.offset <= math.MaxInt && v.length > 0
 			views = append(views, v)
 		}
-		sound = sound && len(views) > 1
+		valid = valid && len(views) > 1
 		l.blocks = append(l.blocks, views)
 	}
-	for n := next(); sound && n > 0; n-- {
+	for n := next(); valid && n > 0; n-- {
 		p := path(next())
 		l.origins[p] = path(next())
-		sound = sound && p != 0
+		valid = valid && p != 0
 	}
-	if !sound || len(trailer) > 0 {
+	if !valid || len(trailer) > 0 {
 		return nil, errTrailer
 	}
 	return l, nil

@@ -13,11 +13,11 @@ import (
 type slot struct {
 	*shape
 	at unsafe.Pointer
-	// twin is the variable at the same path in the state that is to be replaced,
+	// counterpart is the variable at the same path in the state that is to be replaced,
 	// if there is one.
-	twin unsafe.Pointer
-	path path
-	box  *box
+	counterpart unsafe.Pointer
+	path        path
+	box         *box
 	// private: it is inside a type that marshals itself, or hidden from the codec.
 	private bool
 }
@@ -65,7 +65,7 @@ func (s *shape) read(at unsafe.Pointer) header {
 type reference struct {
 	slot
 	header
-	// replaced: the twin's memory is not this reference's to take.
+	// replaced: the counterpart's memory is not this reference's to take.
 	replaced bool
 }
 
@@ -79,8 +79,8 @@ func (r *reference) unit() uintptr {
 
 func (r *reference) extent() uintptr { return uintptr(r.length) * r.unit() }
 
-// target returns what the twin refers to.
-func (r *reference) target() header { return r.read(r.twin) }
+// target returns what the counterpart refers to.
+func (r *reference) target() header { return r.read(r.counterpart) }
 
 // point changes the variable, and leaves r to describe what it was.
 func (r *reference) point(h header) {
@@ -107,9 +107,9 @@ type walker struct {
 	// names, if set, gets the name of each path that it has a key for.
 	names map[path]string
 
-	trail   []string
-	entered map[referent]bool
-	spare   []reference
+	nameParts []string
+	entered   map[referent]bool
+	spare     []reference
 }
 
 type referent struct {
@@ -119,18 +119,18 @@ type referent struct {
 }
 
 // rootOf returns a pointer to a state as the reference with which walks begin.
-func rootOf(s *shape, state, twin unsafe.Pointer) slot {
-	return slot{shape: s.shapeOf(reflect.PointerTo(s.typ)), at: unsafe.Pointer(&state), twin: unsafe.Pointer(&twin)}
+func rootOf(s *shape, state, counterpart unsafe.Pointer) slot {
+	return slot{shape: s.shapeOf(reflect.PointerTo(s.typ)), at: unsafe.Pointer(&state), counterpart: unsafe.Pointer(&counterpart)}
 }
 
 // nameOf returns a path as a program would write it, such as Model.Layers[2].
 func nameOf(root slot, p path) string {
-	w := walker{names: map[path]string{p: "a part of " + root.elem().typ.String()}, trail: []string{root.elem().typ.String()}}
+	w := walker{names: map[path]string{p: "a part of " + root.elem().typ.String()}, nameParts: []string{root.elem().typ.String()}}
 	w.visit(root)
 	return w.names[p]
 }
 
-func (w *walker) cares(s *shape) bool { return s.hasSlots || s.hasFloatFields && w.mark != nil }
+func (w *walker) mustVisit(s *shape) bool { return s.hasSlots || s.hasFloatFields && w.mark != nil }
 
 // visitPart is visit for the part of a value that the format and its argument name.
 func visitPart[A any](w *walker, part slot, format string, argument A) {
@@ -138,14 +138,14 @@ func visitPart[A any](w *walker, part slot, format string, argument A) {
 		w.visit(part)
 		return
 	}
-	w.trail = append(w.trail, fmt.Sprintf(format, argument))
+	w.nameParts = append(w.nameParts, fmt.Sprintf(format, argument))
 	w.visit(part)
-	w.trail = w.trail[:len(w.trail)-1]
+	w.nameParts = w.nameParts[:len(w.nameParts)-1]
 }
 
 func (w *walker) recordName(p path, last string) {
 	if _, wanted := w.names[p]; wanted {
-		w.names[p] = strings.Join(w.trail, "") + last
+		w.names[p] = strings.Join(w.nameParts, "") + last
 	}
 }
 
@@ -155,7 +155,7 @@ func (w *walker) visit(s slot) {
 	case reflect.Struct:
 		w.visitFields(s)
 	case reflect.Array:
-		w.visitElements(s, header{start: s.at, length: s.typ.Len()}, header{start: s.twin, length: s.typ.Len()})
+		w.visitElements(s, header{start: s.at, length: s.typ.Len()}, header{start: s.counterpart, length: s.typ.Len()})
 	case reflect.Interface:
 		w.visitInterface(s)
 	case reflect.Pointer, reflect.Slice, reflect.Map:
@@ -170,8 +170,8 @@ func (w *walker) visitFields(s slot) {
 			continue
 		}
 		part := slot{shape: f.shape, at: unsafe.Add(s.at, f.offset), path: s.path.then(f.step), box: s.box, private: s.private || f.private}
-		if s.twin != nil {
-			part.twin = unsafe.Add(s.twin, f.offset)
+		if s.counterpart != nil {
+			part.counterpart = unsafe.Add(s.counterpart, f.offset)
 		}
 		switch {
 		case f.role == local, f.role == skipped && !s.private:
@@ -181,21 +181,21 @@ func (w *walker) visitFields(s slot) {
 			w.locals = append(w.locals, part)
 		case f.isFloat() && w.mark != nil && !part.private:
 			w.mark(part)
-		case w.cares(f.shape):
+		case w.mustVisit(f.shape):
 			visitPart(w, part, ".%s", f.name)
 		}
 	}
 }
 
-func (w *walker) visitElements(s slot, row, twins header) {
+func (w *walker) visitElements(s slot, row, counterparts header) {
 	part := slot{shape: s.elem(), box: s.box, private: s.private}
-	if !w.cares(part.shape) {
+	if !w.mustVisit(part.shape) {
 		return
 	}
 	for i := range row.length {
-		part.at, part.twin, part.path = part.element(row.start, i), nil, s.path.then(uint64(i))
-		if twins.start != nil && i < twins.length {
-			part.twin = part.element(twins.start, i)
+		part.at, part.counterpart, part.path = part.element(row.start, i), nil, s.path.then(uint64(i))
+		if counterparts.start != nil && i < counterparts.length {
+			part.counterpart = part.element(counterparts.start, i)
 		}
 		if s.kind == reflect.Pointer {
 			w.visit(part)
@@ -211,14 +211,14 @@ func (w *walker) visitInterface(s slot) {
 		return
 	}
 	held := s.shapeOf(holder.Elem().Type())
-	if !w.cares(held) {
+	if !w.mustVisit(held) {
 		return
 	}
 	part := slot{shape: held, at: held.copyOf(holder.Elem()), path: s.path.then(0), private: s.private}
 	part.box = &box{contents: held.value(part.at), holder: holder, outer: s.box}
-	if s.twin != nil {
-		if twin := s.value(s.twin).Elem(); twin.IsValid() && twin.Type() == held.typ {
-			part.twin = held.copyOf(twin)
+	if s.counterpart != nil {
+		if counterpart := s.value(s.counterpart).Elem(); counterpart.IsValid() && counterpart.Type() == held.typ {
+			part.counterpart = held.copyOf(counterpart)
 		}
 	}
 	w.visit(part)
@@ -252,7 +252,7 @@ func (w *walker) visitReference(s slot) {
 // enter visits what a reference refers to, unless the walker has been there.
 func (w *walker) enter(r *reference) {
 	key := referent{r.start, r.length, r.shape}
-	if !w.cares(r.elem()) || w.entered[key] {
+	if !w.mustVisit(r.elem()) || w.entered[key] {
 		return
 	}
 	if w.entered == nil {
@@ -290,13 +290,13 @@ func (w *walker) visitEntries(r *reference) {
 	}
 	slices.SortFunc(entries, func(a, b numbered) int { return cmp.Compare(a.path, b.path) })
 
-	boxes, twinMap := make([]box, len(entries)), r.mapAt(r.target().start)
+	boxes, counterpartMap := make([]box, len(entries)), r.mapAt(r.target().start)
 	for i, e := range entries {
 		key := keys.Index(e.index)
 		boxes[i] = box{contents: values.Index(e.index), holder: holder, key: key}
 		part := slot{shape: elem, at: elem.element(values.UnsafePointer(), e.index), path: e.path, box: &boxes[i], private: r.private}
-		if twin := twinMap.MapIndex(key); twin.IsValid() {
-			part.twin = elem.copyOf(twin)
+		if counterpart := counterpartMap.MapIndex(key); counterpart.IsValid() {
+			part.counterpart = elem.copyOf(counterpart)
 		}
 		visitPart(w, part, "[%#v]", key)
 	}
