@@ -3,6 +3,7 @@ package task
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/copse/copse/groupcomm"
@@ -20,7 +21,8 @@ const lastReportTime = 2 * time.Second
 // err is nil or [groupcomm.ErrFinished] and ctx has not ended. [Result] tells the rest.
 //
 // Finish returns nil once the driver has stored the outcome, whatever that is,
-// unless the final state of a checkpoint with [Keep] could not be saved.
+// unless the final state of a checkpoint with [Keep] could not be saved, or the task
+// must be started again because another was lost after a group's last commit.
 func (t *Task) Finish(ctx context.Context, err error) error { return t.finish(ctx, resultOf(ctx, err)) }
 
 func (t *Task) finish(ctx context.Context, result Result) error {
@@ -42,9 +44,9 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	if saveErr != nil {
 		result = Result{history.IOError, saveErr}
 	}
+	awaitStandbys := func(context.Context) {}
 	if result.Err == nil {
-		stop := t.standBy(ctx)
-		defer stop()
+		awaitStandbys = t.standBy()
 	}
 	outcome := result.message(t.ID())
 	for _, g := range t.groups {
@@ -53,6 +55,7 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	for _, g := range t.groups { // after all the Quits, so that no other member waits for a save
 		g.EndSaving(result.Err == nil)
 	}
+	awaitStandbys(ctx)
 	t.reporter.stop()
 	t.report()
 	farewell, err := t.reportOutcome(ctx, outcome, errors.Is(result.Err, groupcomm.ErrDriverLost))
@@ -60,6 +63,9 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 		if file := t.checkpoints[group]; file != nil {
 			err = errors.Join(err, file.Retire())
 		}
+	}
+	if group := farewell.GetRerun(); group != "" && result.Err == nil {
+		return rerunError(group)
 	}
 	return errors.Join(saveErr, t.explain(err))
 }
@@ -76,4 +82,11 @@ func (t *Task) reportOutcome(ctx context.Context, outcome *wire.Outcome, isUrgen
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastReportTime)
 	defer cancel()
 	return t.control.AwaitFarewell(ctx, t.config.Patience)
+}
+
+// A rerunError names a group that repeats its last rounds, for which the task must be started again.
+type rerunError string
+
+func (group rerunError) Error() string {
+	return fmt.Sprintf("group %q lost a member after its last commit, and this task must be started again to repeat its last rounds", string(group))
 }

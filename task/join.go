@@ -11,6 +11,7 @@ import (
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/member/checkpoint"
 	"github.com/copse/copse/internal/text"
+	"github.com/copse/copse/topology"
 )
 
 // Join makes the task a member of a group. At the group's start, it returns once
@@ -87,19 +88,23 @@ func (t *Task) forget(g *member.Group) {
 	delete(t.groups, g.Name())
 }
 
-// standBy takes a task that has completed out of its groups, and offers their final
-// states to restarted members until stop is called. The driver delays its farewell
-// for as long as it may need them.
-func (t *Task) standBy(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var servers sync.WaitGroup
+// standBy offers the snapshots of a task that has completed, in case a group must repeat its last
+// rounds. It precedes Quit. wait follows that, and returns when they are needed no longer.
+func (t *Task) standBy() (wait func(context.Context)) {
+	var standbys []*member.Group
 	for _, g := range t.groups { // which no longer changes
-		if serve := g.StandBy(); serve != nil {
-			servers.Go(func() { serve(ctx) })
+		if standby := g.NewStandby(); standby != nil {
+			standbys = append(standbys, standby)
 		}
 	}
-	return func() {
-		cancel()
-		servers.Wait()
+	return func(ctx context.Context) {
+		var waiting sync.WaitGroup
+		for _, standby := range standbys {
+			waiting.Go(func() {
+				_ = standby.Join(ctx) // it fails unless there is a rerun
+				standby.Quit(topology.Interrupted, "it has passed the state on")
+			})
+		}
+		waiting.Wait()
 	}
 }

@@ -22,8 +22,8 @@ type joining struct {
 // that is already running. Whenever the members change, all of them adopt the
 // leader's state; so it must be equal on all members after each Round, and say
 // where the loop stands. It is read and written only inside Join and
-// UpdateTopology, and so at the start of a Round. It may also be read once the
-// task's work has returned nil, for [Keep] or for a member that is restarted last.
+// UpdateTopology, and so at the start of a Round. With [Keep], it is also read
+// once the task's work has returned nil.
 //
 // The state is adopted in place. Slices, maps and pointers into it that the program
 // hasType kept stay good, as they do on the leader, and fields that share memory there

@@ -145,10 +145,15 @@ func (r *runner) supervise(parent context.Context, work func(context.Context, *T
 	returned := make(chan struct{})
 	defer close(returned)
 	watchers.Go(func() { r.enforceStop(ctx, returned) })
-	// This is for work that calls runtime.Goexit.
-	defer r.reportResult(ctx, Result{history.ComputationError, errors.New("the work's goroutine exited")})
+	exited := true
+	defer func() {
+		if exited { // by runtime.Goexit, so nothing after this function will run
+			r.exit(r.reportResult(ctx, Result{history.ComputationError, errors.New("the work's goroutine exited")}))
+		}
+	}()
 
 	if refusal := r.checkPreconditions(ctx); refusal.Err != nil {
+		exited = false
 		return r.reportResult(ctx, refusal)
 	}
 	for _, c := range r.conditions {
@@ -159,6 +164,7 @@ func (r *runner) supervise(parent context.Context, work func(context.Context, *T
 		defer fault.Recover(&err)
 		err = work(ctx, r.task)
 	}()
+	exited = false
 	if parent.Err() != nil {
 		stop(context.Cause(parent)) // which may not have come through yet
 	}
@@ -229,6 +235,9 @@ func (r *runner) reportResult(ctx context.Context, result Result) Result {
 		r.reported.Store(err == nil && r.config.Driver != "")
 		switch {
 		case err == nil || errors.Is(err, errFinished) || errors.Is(result.Err, groupcomm.ErrDriverLost):
+		case hasType[rerunError](err):
+			r.result = Result{history.Interrupted, err}
+			r.reported.Store(true)
 		case result.Err == nil:
 			r.result = resultOf(ctx, outcomeError{err, ErrIO})
 		default:

@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -104,6 +105,8 @@ func act(ctx context.Context, t *task.Task) error {
 				return errors.New("the disk is full")
 			case cued("panic"):
 				panic("out of cheese")
+			case cued("goexit"):
+				runtime.Goexit()
 			case cued("exit"):
 				os.Exit(3)
 			case cued("stray"):

@@ -45,6 +45,8 @@ type Job struct {
 	// whose last failure a restart would repeat.
 	restartsLeft  map[string]int
 	unrestartable map[string]bool
+	// rerunning holds the ids that must be started again for a rerun, until they are.
+	rerunning map[string]bool
 	// stopping says that the launcher is stopping all its tasks, and stopped that one has since been interrupted.
 	stopping, stopped bool
 	// launchers holds those in other processes that have ever called, by name.
@@ -76,7 +78,7 @@ func New(rules Rules, stored State, log zerolog.Logger) *Job {
 		rules: rules, state: stored.Job, log: log, endings: stored.Endings,
 		groups: map[string]*group{}, runs: map[uint64]*run{}, starts: map[string][]*start{}, external: map[string]bool{},
 		archive: map[string]*wire.GroupState{}, resumed: map[string]bool{},
-		restartsLeft: map[string]int{}, unrestartable: map[string]bool{},
+		restartsLeft: map[string]int{}, unrestartable: map[string]bool{}, rerunning: map[string]bool{},
 		launchers: map[string]launcher{}, effects: Effects{State: NewState()},
 		scaling: scaling{due: map[string]bool{}, scaledDown: map[string]bool{}},
 		exited:  map[string]record.Process{}, claimed: map[string]uint64{}, outcomes: map[string]int{}, positions: map[string]uint32{},
@@ -153,7 +155,8 @@ func (j *Job) hearStatus(r *run, status *wire.Status) {
 		j.refuse(r, status, wire.NewCause(wire.Kind_KIND_REFUSED, []string{id}, "%s cannot join: %s", id, refusal))
 		return
 	}
-	joins := status.Version == 0 && status.Departure == nil
+	isStandby := status.Entry.GetStandby()
+	joins := status.Version == 0 && status.Departure == nil && !isStandby
 	if joins {
 		r.expulsion, r.dropped = nil, false // it has come back
 		j.noteJoin(r, status.Group)
@@ -166,7 +169,7 @@ func (j *Job) hearStatus(r *run, status *wire.Status) {
 		}
 	}
 	r.asked[status.Group] = true
-	r.completed = r.completed || status.Departure.Why() == topology.Finished
+	r.completed = r.completed || isStandby || status.Departure.Why() == topology.Finished
 	if status.Departure.Why() == topology.Left {
 		r.left[status.Group], r.betweenGroups = true, true
 	}
@@ -257,6 +260,8 @@ func (j *Job) handleGroupEvent(name string, e commit.Event) {
 		}
 	case e.Decision != nil:
 		j.log.Debug().Str("group", name).Msg("cut: " + e.Decision.Cause.GetText())
+	case e.Rerun != nil:
+		j.startRerun(name, e.Rerun)
 	case e.Ending != nil:
 		if !slices.Contains(j.endedGroups, name) {
 			j.endedGroups = append(j.endedGroups, name)

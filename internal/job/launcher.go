@@ -101,6 +101,9 @@ func (j *Job) Report(e LauncherEvent) {
 		j.HearNote(e.Note())
 	case RestartsLeft:
 		j.restartsLeft[e.ID] = e.Restarts
+		if e.Restarts == 0 {
+			delete(j.rerunning, e.ID) // it has been started again, or never will be
+		}
 	case Killing:
 		if starts := j.starts[e.ID]; len(starts) > 0 {
 			e.Process = starts[0].Process
@@ -160,7 +163,7 @@ func (j *Job) exit(e LauncherEvent) {
 	case len(s.runs) == 0:
 		j.recordEnding(0, death)
 	case err != nil && !e.Signalled:
-		if last := s.runs[len(s.runs)-1]; last.Outcome.Departure.Why() == topology.Finished {
+		if last := s.runs[len(s.runs)-1]; last.Outcome.Departure.Why() == topology.Finished && last.Rerun == "" {
 			// The process went on to fail, which counts for the job if not for its groups.
 			j.endings[id] = nil
 			j.recordEnding(last.Peer.Incarnation, death)

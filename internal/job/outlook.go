@@ -28,12 +28,15 @@ func (j *Job) outlook(name string) commit.Outlook {
 			continue
 		}
 		// A task that saw the group begin, and is in another, is not for this one.
-		consider(r.Peer.Id, !r.asked[name] && (!g.outsiders[r] || len(r.asked) == 0))
+		consider(r.Peer.Id, !r.completed && !r.asked[name] && (!g.outsiders[r] || len(r.asked) == 0))
 		if r.left[name] {
 			o.Returning = append(o.Returning, r.Peer.Id)
 		}
 	}
 	for _, id := range j.starting() {
+		consider(id, true)
+	}
+	for id := range j.rerunning {
 		consider(id, true)
 	}
 	for id, ending := range j.endings {
@@ -42,6 +45,7 @@ func (j *Job) outlook(name string) commit.Outlook {
 		}
 	}
 	slices.Sort(o.Coming)
+	o.Coming = slices.Compact(o.Coming)
 	slices.Sort(o.Returning)
 	slices.SortFunc(o.Ended, func(a, b *wire.Departure) int { return strings.Compare(a.Id, b.Id) })
 	// The tasks of a driver that launches none itself may yet be started again by hand.

@@ -97,6 +97,7 @@ func (j *Job) Hello(peer *wire.Peer) {
 		}
 		j.runs[peer.Incarnation], j.effects.State.Runs[peer.Incarnation] = r, r.Run
 		delete(j.unrestartable, peer.Id)
+		delete(j.rerunning, peer.Id)
 		j.claimNumber(peer.Id)
 		j.recordHello(r)
 	} else {
@@ -168,7 +169,10 @@ func (j *Job) endRun(r *run, outcome *wire.Outcome) {
 	if r.Outcome != nil {
 		return
 	}
-	if r.completed && outcome.Departure.Why() == topology.Died {
+	switch {
+	case r.Rerun != "":
+		outcome = &wire.Outcome{Departure: rerunDeparture(r.Peer.Id), Result: string(history.Interrupted)}
+	case r.completed && outcome.Departure.Why() == topology.Died:
 		outcome = &wire.Outcome{Departure: wire.NewDeparture(r.Peer.Id, topology.Finished, ""), Result: string(history.Completed)}
 	}
 	incarnation := r.Peer.Incarnation
@@ -201,7 +205,7 @@ func (j *Job) recordEnding(incarnation uint64, outcome *wire.Outcome) {
 	if d.Why() != topology.Finished {
 		delete(j.external, d.Id)
 		switch r := j.runs[incarnation]; {
-		case j.scaledDown[d.Id]:
+		case j.scaledDown[d.Id] || j.rerunning[d.Id]:
 		case r == nil || !r.dropped:
 			j.addFailure(incarnation, outcome)
 		case d.Why() != topology.Interrupted: // the job has got over it, so it can be no later failure's cause
@@ -216,14 +220,14 @@ func (j *Job) ackOutcomes() {
 		if r.stream != awaitingAck || slices.ContainsFunc(j.names, func(name string) bool { return j.groups[name].Detains(incarnation) }) {
 			continue
 		}
-		ack := &wire.Farewell{}
+		ack, succeeded := &wire.Farewell{Rerun: r.Rerun}, r.Outcome.Departure.Why() == topology.Finished && j.groupsSucceeded()
 		for _, name := range j.names {
-			if j.groups[name].Retired() {
+			if j.groups[name].Retired(succeeded) {
 				ack.Retired = append(ack.Retired, name)
 			}
 		}
 		for name, state := range j.archive {
-			if state.Entry.GetCheckpoint() {
+			if succeeded && state.Entry.GetCheckpoint() {
 				ack.Retired = append(ack.Retired, name)
 			}
 		}
@@ -231,4 +235,8 @@ func (j *Job) ackOutcomes() {
 		message := &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: ack}}
 		j.effects.Acks = append(j.effects.Acks, Message{incarnation, message})
 	}
+}
+
+func (j *Job) groupsSucceeded() bool {
+	return !slices.ContainsFunc(j.names, func(name string) bool { return !j.groups[name].Over() || j.groups[name].Shortfall() != nil })
 }

@@ -27,6 +27,7 @@ func (j *Job) Standing() *wire.Standing {
 		s.Failure = err.Error()
 	}
 	s.Job, s.Stateful, s.Unrestartable = j.state.Id, j.statefulGroups(), slices.Sorted(maps.Keys(j.unrestartable))
+	s.Rerunning = slices.Sorted(maps.Keys(j.rerunning))
 	s.ChaosTargets, s.NoChaosTarget = j.chaosTargets()
 	s.GraceMs = j.LongGraces()
 	return s

@@ -72,6 +72,8 @@ const (
 	Expelled List = iota
 	// Unrestartable tasks would fail again as they last did.
 	Unrestartable
+	// Rerunning tasks had finished, and must be started again since another was lost at the very end.
+	Rerunning
 	// ChaosTargets are those that the job could lose now, one at a time, if they are started again.
 	ChaosTargets
 )
@@ -85,6 +87,8 @@ func (l List) In(s *wire.Standing) (ids []string, whyNone string) {
 		return s.Silent, ""
 	case l == Unrestartable:
 		return s.Unrestartable, ""
+	case l == Rerunning:
+		return s.Rerunning, ""
 	}
 	return s.ChaosTargets, s.NoChaosTarget
 }

@@ -44,6 +44,8 @@ type slot struct {
 	killed           bool          // for not stopping
 	injected         bool          // chaos has sent it an error
 	freeRestartUntil time.Time     // a failure before then follows from a freeze
+	// rerunning says that its last exit was for a rerun, which costs no restart.
+	rerunning bool
 }
 
 // killAt is zero unless a kill is pending.
@@ -163,6 +165,7 @@ func (p *policy) ended(id string, err error, permanent bool, now time.Time) (res
 	s := p.slot(id)
 	free, again := p.restartsFree(s, now), !permanent && p.wouldRestart(id, now)
 	p.releaseVictim(s, err)
+	s.rerunning = false
 	if now.Sub(s.started) >= healthyRun {
 		s.backoff = 0
 	}

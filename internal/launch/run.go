@@ -176,6 +176,10 @@ func (l *launcher) poll() {
 func (l *launcher) ended(e exit) {
 	delete(l.running, e.id)
 	now := time.Now()
+	if e.err != nil {
+		rerunning, _ := l.Driver.List(Rerunning)
+		l.policy.slot(e.id).rerunning = slices.Contains(rerunning, e.id)
+	}
 	permanent := e.err != nil && l.policy.wouldRestart(e.id, now) && !l.restartCanHelp(e.id)
 	r, ok := l.policy.ended(e.id, e.err, permanent, now)
 	if !ok {

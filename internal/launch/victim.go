@@ -76,7 +76,7 @@ func (p *policy) thaw(now time.Time) string {
 
 // restartsFree reports whether a task's failure now would be the doing of chaos.
 func (p *policy) restartsFree(s *slot, now time.Time) bool {
-	return s == p.victim || now.Before(s.freeRestartUntil)
+	return s == p.victim || s.rerunning || now.Before(s.freeRestartUntil)
 }
 
 // releaseVictim follows the exit of any task.

@@ -22,11 +22,6 @@ import (
 // encoded at a recent boundary, to save if it is stopped elsewhere.
 
 const (
-	// The leader takes a snapshot at each boundary, unless snapshots would then take
-	// more than one part in snapshotShare of its time. Unused time adds up to snapshotCredit.
-	snapshotShare  = 50
-	snapshotCredit = 2 * time.Second
-
 	// A failed save is tried again after a backoff that doubles between these.
 	minSaveBackoff, maxSaveBackoff = 100 * time.Millisecond, 5 * time.Second
 	// finalSavePatience is how long the save of a final state is tried.
@@ -165,14 +160,12 @@ func (g *Group) saveIfDue() {
 		g.noteSave(err)
 	case s.unsaved > 0 && !now.Before(s.nextSnapshot):
 		_ = g.takeSnapshot() // the next save tells of a state that cannot be encoded
-		credit := min(now.Sub(s.nextSnapshot), snapshotCredit)
-		s.nextSnapshot = now.Add(g.now().Sub(now)*snapshotShare - credit)
+		s.nextSnapshot = nextSnapshotTime(s.nextSnapshot, now, g.now())
 	}
 }
 
-func (g *Group) takeSnapshot() (err error) {
-	defer fault.Recover(&err)
-	data, err := g.config.Shared.Encode()
+func (g *Group) takeSnapshot() error {
+	data, err := g.encodeState()
 	if err == nil {
 		g.saves.snapshot = &snapshot{g.saves.at, data}
 	}

@@ -41,6 +41,8 @@ type Config struct {
 	// Contributed is called when the program's first step has committed. It must not block.
 	Contributed func()
 	Log         zerolog.Logger
+
+	standby bool
 }
 
 // A Group is one task's membership of a group.
@@ -56,13 +58,14 @@ type Group struct {
 
 	// turn is held for the length of a call, except while a Step's body runs.
 	// Nothing queues for it: calls that overlap have no order, and are refused.
-	turn  sync.Mutex
-	view  *View
-	call  call
-	wave  wave
-	step  step
-	state state
-	saves saves
+	turn    sync.Mutex
+	view    *View
+	call    call
+	wave    wave
+	step    step
+	state   state
+	saves   saves
+	reserve reserve
 	// failure is what every call returns until the topology is updated. changed says
 	// that it is ErrTopologyChanged, after which a Round repeats.
 	failure error
@@ -77,12 +80,7 @@ type Group struct {
 	// own is the error with which this member gave up the current step.
 	own        error
 	cancelBody context.CancelFunc
-	// substitute: it stands in for a member that was lost after the last commit. It is
-	// out, but may run steps that make no call. Only the holder of the turn sets it.
-	substitute bool
-	// cancelHandover, unless nil, ends the giving of the state to a substitute.
-	cancelHandover context.CancelFunc
-	leftIn         uint64
+	leftIn     uint64
 }
 
 // New asks for a seat in a group. Join must follow.
@@ -91,7 +89,7 @@ func New(c Config) *Group {
 	g.links = c.Network.NewLinks(g.reportWait)
 	g.seat = g.links.Seat()
 	g.wave.init()
-	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn}
+	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn, Standby: c.standby}
 	if c.Shared != nil {
 		entry.State, entry.Checkpoint = text.Safe(c.Shared.Type), c.Checkpoint != nil
 	}
@@ -178,7 +176,7 @@ func (g *Group) update(change func()) {
 		g.core.ShutEarly()
 	}
 	g.publish()
-	if g.core.Stopped() && !g.substitute {
+	if g.core.Stopped() {
 		g.cancelBody()
 	}
 	switch {
@@ -238,12 +236,7 @@ func (g *Group) reportWait(ranks []int) {
 type listener Group
 
 func (l *listener) Hear(d *wire.Directive) {
-	(*Group)(l).update(func() {
-		l.core.Hear(d)
-		if l.cancelHandover != nil && (d.Handover != nil || l.core.Done()) {
-			l.cancelHandover()
-		}
-	})
+	(*Group)(l).update(func() { l.core.Hear(d) })
 }
 
 func (l *listener) Disconnected() { (*Group)(l).update(func() {}) }

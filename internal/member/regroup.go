@@ -6,13 +6,10 @@ import (
 	"fmt"
 
 	"github.com/copse/copse/internal/datapath/plan"
-	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
 )
-
-var errBadVersion = errors.New("the driver sent a version that makes no sense")
 
 // Join waits until the member is in a version and holds the shared state. If
 // that fails, the member is out.
@@ -20,9 +17,6 @@ func (g *Group) Join(ctx context.Context) error {
 	g.config.Observer.Joining(g)
 	g.turn.Lock()
 	err := g.regroup(ctx)
-	if errors.Is(err, fault.ErrFinished) {
-		err = g.takeHandover(ctx, err)
-	}
 	g.joined = true
 	g.turn.Unlock()
 	if err != nil {
@@ -54,9 +48,6 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 	if g.step.open {
 		return false, g.refuseNested(ctx)
 	}
-	if g.substitute {
-		return false, g.failure
-	}
 	if g.joined && g.failure == nil {
 		g.joined = false
 		g.state.survey(g.config.Shared)
@@ -71,6 +62,7 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 			g.updated = true
 			g.state.survey(g.config.Shared)
 			g.saveIfDue()
+			g.keepForRerun()
 			return false, nil
 		}
 	}
@@ -118,6 +110,7 @@ func (g *Group) regroup(ctx context.Context) error {
 			g.joined, g.updated = false, true
 			g.state.survey(g.config.Shared)
 			g.saveIfDue()
+			g.keepForRerun()
 			return nil
 		}
 		if !g.changed {
@@ -156,7 +149,7 @@ func (g *Group) nextVersion(ctx context.Context) error {
 	view := newView(g.config.Name, version, g.seat)
 	if view == nil {
 		g.update(func() {
-			g.core.Expel(wire.Kind_KIND_EXPELLED, errBadVersion.Error())
+			g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
 			out = g.core.Out()
 		})
 		return g.fail(out)

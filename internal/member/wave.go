@@ -156,9 +156,6 @@ func (g *Group) Barrier(ctx context.Context) error {
 
 // commitOrResolve commits the step or, if its wave fails, learns from the driver how it ended.
 func (g *Group) commitOrResolve(ctx context.Context, as *commit.Signature) error {
-	if g.substitute && as == endOfStep {
-		return ctx.Err() // the body has needed no other member
-	}
 	err := g.commit(ctx, as)
 	if err == nil {
 		return nil

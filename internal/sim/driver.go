@@ -107,6 +107,9 @@ func (d *driver) hear(t *task, status *wire.Status) {
 // noteOutcome takes in a task's outcome.
 func (d *driver) noteOutcome(t *task) {
 	d.logf("driver", "hears that %v", t.outcome.Public())
+	if t.mustRerun {
+		t.outcome = wire.NewDeparture(t.peer.Id, topology.Interrupted, "")
+	}
 	d.coordinator.Remove(t.peer.Incarnation, t.outcome)
 	d.awaitingAck = append(d.awaitingAck, t)
 	d.batch()
@@ -208,6 +211,8 @@ func (d *driver) outlook() commit.Outlook {
 			o.RestartsLeft[t.peer.Id] = d.restarts
 		}
 		switch {
+		case t.mustRerun && !t.dead:
+			o.Coming = append(o.Coming, t.peer.Id)
 		case t.ending != nil:
 			o.Ended = append(o.Ended, t.ending)
 		case !t.heard && !slices.ContainsFunc(members, func(s *wire.Seat) bool { return s.Peer.Incarnation == t.peer.Incarnation }):

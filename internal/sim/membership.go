@@ -1,7 +1,6 @@
 package sim
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -48,6 +47,16 @@ func (h *history) observe(e commit.Event) {
 		h.checkAbort(e.Decision)
 		if h.begun == 0 && e.Decision.Commit.Steps > 0 {
 			h.begun = h.latest.Number
+		}
+	case e.Rerun != nil:
+		h.w.logf("driver", "starts a rerun: %s", e.Rerun.Cause)
+		h.w.seen["rerun"]++
+		for _, incarnation := range e.Rerun.Incarnations {
+			t := h.w.tasks[incarnation-1]
+			t.mustRerun = true
+			if t.dead {
+				h.w.launch(t.peer.Id, h.w.delay())
+			}
 		}
 	case e.Ending != nil:
 		h.w.logf("driver", "ends the group, %v: %s", e.Ending.Kind, e.Ending.Text)
@@ -116,7 +125,7 @@ func (h *history) checkEnding(ending *wire.Cause) {
 	var just bool
 	switch ending.Kind {
 	case wire.Kind_KIND_FINISHED:
-		just = !holder && (h.done[h.member(h.latest.Leader).seat] || h.substituted[h.latest.Leader] != nil)
+		just = !holder && h.done[h.member(h.latest.Leader).seat]
 	case wire.Kind_KIND_STATE_LOST:
 		just = !holder && !h.w.entry.Checkpoint && h.gone[h.latest.Leader].Why() != topology.Finished
 	case wire.Kind_KIND_TOO_FEW_TASKS:
@@ -164,7 +173,7 @@ func (h *history) checkEnd(c *commit.Coordinator, stored *wire.GroupState) {
 		h.w.failf("the job fails without a fault: %s", shortfall.Text)
 	case shortfall == nil && h.latest != nil:
 		h.w.seen["success"]++
-		if leader := h.member(h.latest.Leader); !h.done[leader.seat] && !h.done[cmp.Or(h.substituted[leader.peer.Id], leader).seat] {
+		if leader := h.member(h.latest.Leader); !h.done[leader.seat] {
 			h.w.failf("the job succeeds, and %s has not finished", leader.name)
 		}
 	}

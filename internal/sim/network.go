@@ -82,18 +82,13 @@ func (l *links) Close()                  { l.Shut(link.AllVersions) }
 
 func (l *links) Begin(version *wire.Version, rank int, _ wait.Place) {
 	l.version, l.rank = version, rank
-	if l.isHandover() {
-		return
-	}
 	l.history.begin(l.seat, version)
 	if l.isShut() {
 		l.closePipes()
 	}
 }
 
-// isHandover reports whether the links join a standby and a substitute, whose version has no rules.
-func (l *links) isHandover() bool { return l.version.Rules == nil }
-func (l *links) isShut() bool     { return l.version.Number <= l.shutUpTo }
+func (l *links) isShut() bool { return l.version.Number <= l.shutUpTo }
 
 func (l *links) Shut(version uint64) {
 	wasOpen := l.version != nil && !l.isShut()
@@ -129,9 +124,7 @@ func (l *links) transmit(to int, arrive func(*pipe)) {
 
 // Run pauses at both ends, where a member holds no lock: after it has voted, and before it commits.
 func (l *links) Run(ctx context.Context, p *plan.Plan, call *executor.Call) error {
-	if !l.isHandover() {
-		l.history.call(l.seat, l.version, call.Header)
-	}
+	l.history.call(l.seat, l.version, call.Header)
 	l.pause()
 	if l.exhausted && len(p.Peers) > 0 {
 		return &executor.LinkError{Peer: p.Peers[0], Err: syscall.EMFILE}
@@ -207,8 +200,7 @@ func (l *links) isBroken(rank int) bool {
 
 func (l *links) receive(ctx context.Context, rank int, want link.Header, peers []int) (frame, error) {
 	p := l.network.pipe(l.route(rank, l.rank))
-	// A substitute dials, and so learns of a standby's death.
-	gone := func() bool { return p.closed || l.isBroken(rank) || l.isHandover() && l.peerAt(rank).dead }
+	gone := func() bool { return p.closed || l.isBroken(rank) }
 	ready := func() bool { return len(p.frames) > 0 || gone() || l.isShut() || ctx.Err() != nil }
 	if !l.wait(wait.Long, ready) {
 		l.reportTo([]int{rank})

@@ -63,6 +63,17 @@ func (t *task) newGroup() *group {
 	return g
 }
 
+// newStandby returns nil if the member has no snapshot to offer.
+func (g *group) newStandby() *group {
+	standby := &group{task: g.task, seat: g.seats + 1, seatedSince: g.now}
+	standby.member = g.member.NewStandby()
+	if standby.member == nil {
+		return nil
+	}
+	g.history.groups[standby.seat] = standby
+	return standby
+}
+
 func (g *group) encode() ([]byte, error) {
 	if g.entered == nil && !g.dead {
 		g.history.lead(g)
@@ -81,7 +92,7 @@ func (g *group) prepare(data []byte, _ bool) (install func(), err error) {
 // main is the task's life, as under task.Main.
 func (t *task) main() {
 	reason := topology.Expelled
-	var serve func(context.Context)
+	var standby *group
 	for reason == topology.Expelled && !t.dead {
 		g := t.newGroup()
 		reason = g.train()
@@ -93,12 +104,16 @@ func (t *task) main() {
 		}
 		t.history.done[g.seat] = reason == topology.Finished || reason == topology.Left
 		if reason == topology.Finished {
-			serve = g.member.StandBy()
+			standby = g.newStandby()
 		}
 		g.member.Quit(reason, "")
 		if reason == topology.Left || reason == topology.Expelled {
 			t.wait(never, func() bool { return t.listeners[g.seat] == nil })
 		}
+	}
+	if standby != nil {
+		standby.noteVersion(standby.member.Join(context.Background()))
+		standby.member.Quit(topology.Interrupted, "")
 	}
 	t.pause()
 	if t.dead {
@@ -109,9 +124,6 @@ func (t *task) main() {
 	}
 	t.outcome = wire.NewDeparture(t.peer.Id, reason, "")
 	t.sendOutcome()
-	if serve != nil {
-		serve(context.Background())
-	}
 	t.wait(never, func() bool { return t.acked })
 }
 
@@ -136,7 +148,7 @@ func (g *group) train() topology.Reason {
 	}
 	g.pause() // for a death after the last commit
 	switch {
-	case g.state.round >= g.rounds || errors.Is(err, groupcomm.ErrFinished) || err == nil && g.entered == nil:
+	case g.state.round >= g.rounds || errors.Is(err, groupcomm.ErrFinished):
 		return topology.Finished
 	case g.cancelled:
 		return topology.Interrupted
@@ -148,11 +160,7 @@ func (g *group) train() topology.Reason {
 
 // noteVersion follows a call that may have moved to a new version.
 func (g *group) noteVersion(err error) {
-	switch {
-	case err != nil || g.dead || g.entered == g.version && g.version != nil:
-	case g.version == nil:
-		g.history.substitute(g)
-	default:
+	if err == nil && !g.dead && g.entered != g.version {
 		g.history.enter(g)
 		g.entered = g.version
 	}

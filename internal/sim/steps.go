@@ -32,9 +32,8 @@ type history struct {
 	// lost holds the members that are gone, and whether the driver took them
 	// for dead or expelled them.
 	lost map[uint64]bool
-	// done holds the seats whose programs finished or left, and substituted the ids that have a substitute.
-	done        map[uint64]bool
-	substituted map[string]*group
+	// done holds the seats whose programs finished or left.
+	done map[uint64]bool
 	// begun is the first version whose stored decision shows that the shared state
 	// was made. An expelled leader may yet wake in an earlier one.
 	begun uint64
@@ -68,7 +67,7 @@ type step struct {
 	changes []observedChanges
 }
 
-// A observedChanges is a member's TopologyChanges after a step.
+// observedChanges is a member's TopologyChanges after a step.
 type observedChanges struct {
 	by      *group
 	failed  bool
@@ -79,7 +78,7 @@ func newHistory(w *world) history {
 	return history{
 		w: w, groups: map[uint64]*group{}, steps: map[position]*step{},
 		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{}, since: map[uint64]uint64{},
-		lost: map[uint64]bool{}, done: map[uint64]bool{}, substituted: map[string]*group{},
+		lost: map[uint64]bool{}, done: map[uint64]bool{},
 		expired: map[uint64]bool{}, wentOn: map[uint64]*group{}, breaks: map[pair]int{}, victims: map[*task]victim{},
 	}
 }
@@ -235,15 +234,6 @@ func (h *history) lead(g *group) {
 func (h *history) adopt(g *group, adopted state) {
 	if g.entered != nil && adopted != g.state && !g.dead {
 		h.w.failf("silent reset: %s held %v, and adopts %v", g.name, g.state, adopted)
-	}
-}
-
-// substitute checks a task whose Join has returned without a version of its own.
-func (h *history) substitute(g *group) {
-	h.w.seen["substitute"]++
-	h.substituted[g.peer.Id] = g
-	if g.entry.State != "" && g.state.round < g.rounds {
-		h.w.failf("silent reset: %s stands in with %v", g.name, g.state)
 	}
 }
 

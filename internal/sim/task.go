@@ -40,9 +40,9 @@ type task struct {
 	unreachable bool
 
 	// The driver's record of it: how it ended, whether this run of the driver has
-	// acted on that, and whether it has heard the task's seat.
-	ending         *wire.Departure
-	removed, heard bool
+	// acted on that, whether it has heard the task's seat, and whether a rerun needs it.
+	ending                    *wire.Departure
+	removed, heard, mustRerun bool
 }
 
 // launch starts a task after a while.
@@ -83,7 +83,9 @@ func (t *task) exit(vanish bool) {
 		noticed = t.upTo(longest)
 	}
 	t.after(noticed, func() { t.driver.noteDeath(t) })
-	if t.restarts > 0 && !t.succeeded() {
+	if t.mustRerun {
+		t.launch(t.peer.Id, t.delay())
+	} else if t.restarts > 0 && !t.succeeded() {
 		t.restarts--
 		t.launch(t.peer.Id, t.upTo(time.Second))
 	}

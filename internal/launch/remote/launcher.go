@@ -82,7 +82,7 @@ func (d *Driver) Poll() (s launch.Standing, start, stop []string) {
 // holder, or an id that has since been restarted, or lack a task that has only just failed.
 func (d *Driver) List(list launch.List) (ids []string, whyNone string) {
 	ids, whyNone = list.In(d.lastStanding())
-	if len(ids) > 0 || list == launch.Unrestartable {
+	if len(ids) > 0 || list == launch.Unrestartable || list == launch.Rerunning {
 		return list.In(d.ask())
 	}
 	return ids, whyNone

@@ -63,6 +63,6 @@ func amend(previous *wire.Version, a *wire.Amendment) *wire.Version {
 func withSeats(v *wire.Version, seats []*wire.Seat, rules *wire.Rules) *wire.Version {
 	return &wire.Version{
 		Number: v.Number, Seats: seats, Leader: v.Leader, LeaderLost: v.LeaderLost,
-		Origin: v.Origin, Changes: v.Changes, Rules: rules,
+		Origin: v.Origin, Changes: v.Changes, Rules: rules, Restartable: v.Restartable,
 	}
 }

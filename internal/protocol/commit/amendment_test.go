@@ -61,7 +61,7 @@ func TestAmendmentThatDoesNotFitTakesTheMemberOut(t *testing.T) {
 // A field that is added to Version must be added to withSeats too.
 func TestWithSeatsCopiesEveryField(t *testing.T) {
 	v := &wire.Version{
-		Number: 1, Seats: []*wire.Seat{{}}, Leader: "a", LeaderLost: true,
+		Number: 1, Seats: []*wire.Seat{{}}, Leader: "a", LeaderLost: true, Restartable: true,
 		Origin: wire.Origin_ORIGIN_START, Changes: &wire.Changes{}, Rules: &wire.Rules{},
 	}
 	copied := withSeats(v, v.Seats, v.Rules).ProtoReflect()

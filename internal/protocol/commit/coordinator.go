@@ -43,7 +43,8 @@ type Coordinator struct {
 	former      map[uint64]*wire.Cause
 	formerOrder []uint64
 	breaks      breaks
-	epilogue
+	// standbys holds the waiters that are, until they are seated or dropped.
+	standbys []*seat
 
 	now   time.Duration
 	ready Ready
@@ -71,6 +72,7 @@ type Event struct {
 	Departure *wire.Departure
 	Decision  *wire.Decision
 	Ending    *wire.Cause
+	Rerun     *Rerun
 }
 
 // NewCoordinator resumes from a stored state, which it owns from then on. A new
@@ -118,6 +120,7 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 	}
 	c.update(s, status, true)
 	s.since = c.now
+	c.noteStandby(s)
 	if c.current(s) {
 		if status.Entered && c.state.Decision == nil {
 			c.noteEntry()
@@ -125,7 +128,6 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 		c.takeReport(s)
 	}
 	if d := status.Departure; d != nil {
-		c.considerStandby(s)
 		c.remove(s, wire.NewDeparture(s.Peer.Id, d.Why(), d.Detail), nil)
 	}
 }
@@ -151,9 +153,6 @@ func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause 
 func (c *Coordinator) Disconnect(incarnation uint64) {
 	for _, s := range c.seatsOf(incarnation) {
 		c.update(s, s.status, false)
-	}
-	if c.isStandby(incarnation) {
-		c.releaseStandby()
 	}
 }
 
@@ -228,8 +227,8 @@ func (c *Coordinator) Tick() {
 func (c *Coordinator) Ready() Ready {
 	c.decide()
 	c.finalize()
+	c.reviewStandbys()
 	c.regroup()
-	c.reviewStandby()
 	c.forgetValue()
 	for _, s := range c.stale {
 		s.stale = false
@@ -259,7 +258,7 @@ func (c *Coordinator) directive(s *seat) *wire.Directive {
 }
 
 func (c *Coordinator) answer(incarnation, seat uint64, out *wire.Cause) {
-	c.ready.Send = append(c.ready.Send, Envelope{incarnation, &wire.Directive{Group: c.state.Name, Seat: seat, Out: out, Standby: c.standby != nil && c.standby.Number == seat}})
+	c.ready.Send = append(c.ready.Send, Envelope{incarnation, &wire.Directive{Group: c.state.Name, Seat: seat, Out: out}})
 }
 
 func (c *Coordinator) announce() {

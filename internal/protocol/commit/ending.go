@@ -19,7 +19,7 @@ func (c *Coordinator) reviewEnding(isStart bool) {
 		c.store()
 	}
 	switch {
-	case state.Ending != nil || !isStart || state.Version == nil:
+	case state.Ending != nil || !isStart || state.Rerun && c.hasRerunState() || state.Version == nil:
 	case c.leaderIs(mayFinish):
 		c.end(wire.NewCause(wire.Kind_KIND_FINISHED, []string{state.Version.Leader}, "its last leader, %s, is done", state.Version.Leader))
 	case !resumable:
@@ -76,7 +76,7 @@ func (c *Coordinator) renew() {
 // with Leave, its part here is done, whatever becomes of it later.
 func (c *Coordinator) MovedOn(incarnation uint64) {
 	for _, a := range c.state.Absences {
-		if a.Incarnation == incarnation && a.Departure.Why() == topology.Left && !a.MovedOn && !a.Substitute {
+		if a.Incarnation == incarnation && a.Departure.Why() == topology.Left && !a.MovedOn {
 			a.MovedOn = true
 			c.store()
 		}
@@ -131,7 +131,7 @@ func (c *Coordinator) shortfall(done func(*wire.Absence) bool) *wire.Cause {
 // which nobody is in, or nil for any other. A coordinator can resume from it.
 func (c *Coordinator) Archive() *wire.GroupState {
 	state := c.state
-	if !c.Idle() || c.standby != nil || c.Shortfall() != nil {
+	if !c.Idle() || c.Shortfall() != nil {
 		return nil
 	}
 	return &wire.GroupState{

@@ -82,11 +82,11 @@ func TestLeaderThatFinishesFirstIsDetainedToRetireTheCheckpoint(t *testing.T) {
 	s := running(t, sized(2, 2, 2), checkpointed, "a", "b")
 	c, leader := s.coordinator, s.task("a").peer.Incarnation
 	s.leave(topology.Finished, "a")
-	if !c.Detains(leader) || c.Retired() {
+	if !c.Detains(leader) || c.Retired(false) {
 		t.Fatal("the checkpoint's fate is settled while b may yet fail")
 	}
 	s.leave(topology.Finished, "b")
-	if c.Detains(leader) || !c.Retired() {
+	if c.Detains(leader) || !c.Retired(false) {
 		t.Fatal("the checkpoint is not retired")
 	}
 }

@@ -214,7 +214,11 @@ func (s *harness) drive(event func()) {
 		s.store(ready.Store)
 	}
 	for _, e := range ready.Send {
-		if a := s.tasks[e.To-1]; !a.offline && !a.deaf {
+		a := s.tasks[e.To-1]
+		if a.seat != e.Directive.Seat { // its standby
+			a = s.task(a.id)
+		}
+		if !a.offline && !a.deaf {
 			a.heard = e.Directive
 			a.Hear(e.Directive)
 			s.tap(a, e.Directive)

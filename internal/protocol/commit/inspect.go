@@ -32,16 +32,19 @@ func (c *Coordinator) Waiters() (ids []string) {
 	return ids
 }
 
-// Retired reports whether the group has succeeded and has a checkpoint, which a
-// later job must not resume from.
-func (c *Coordinator) Retired() bool {
-	return c.state.Entry.GetCheckpoint() && len(c.members) == 0 && c.Shortfall() == nil
+// Retired reports whether the group has succeeded and has a checkpoint, which a later
+// job must not resume from. If its members moved on, the file must wait for the job's
+// success, since a later job would need it to get past this group.
+func (c *Coordinator) Retired(jobSucceeded bool) bool {
+	finished := func(a *wire.Absence) bool { return a.Departure.Why() == topology.Finished }
+	return c.state.Entry.GetCheckpoint() && len(c.members) == 0 && c.Shortfall() == nil &&
+		(jobSucceeded || !c.state.Archived && c.shortfall(finished) == nil)
 }
 
-// Detains reports whether an incarnation that has finished must not exit yet. It is
-// the standby, or led the group and must learn whether that will be Retired.
+// Detains reports whether an incarnation that has finished must not exit yet. It may be
+// needed for a rerun, or it led the group and must learn whether that will be Retired.
 func (c *Coordinator) Detains(incarnation uint64) bool {
-	return c.isStandby(incarnation) || c.state.Entry.GetCheckpoint() && len(c.members) > 0 && c.state.Ending == nil &&
+	return c.mayRerunWith(incarnation) || c.state.Entry.GetCheckpoint() && len(c.members) > 0 && c.state.Ending == nil &&
 		slices.ContainsFunc(c.state.Absences, func(a *wire.Absence) bool {
 			return a.Incarnation == incarnation && a.Departure.Id == c.state.Version.Leader && a.Departure.Why() == topology.Finished
 		})
@@ -72,7 +75,7 @@ func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
 	others, finished := len(c.members)-1, c.countAbsences(mayFinish)
 	if finished > 0 && c.asking == 0 { // the group may be ending
 		needed := s.Peer.Id == c.state.Version.Leader || others+finished < int(c.state.Rules.Min)
-		return needed && (!restartable || c.standby == nil)
+		return needed && (!restartable || !c.admitsNewcomers())
 	}
 	isOtherHolder := func(other *seat) bool { return other != s && c.holds(other) }
 	canReturn := restartable && c.admitsNewcomers()

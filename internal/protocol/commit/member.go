@@ -25,9 +25,6 @@ type Member struct {
 	out       *wire.Cause
 	// acknowledged: the coordinator knows that the member is out.
 	acknowledged bool
-	// standby is the seat number at which a member that has finished offers its state.
-	standby  uint64
-	handover *wire.Handover
 	// unsent: the status has changed since it was last taken.
 	unsent bool
 }
@@ -75,7 +72,7 @@ func (m *Member) Status() *wire.Status {
 	m.unsent = false
 	return &wire.Status{
 		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
-		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, Standby: m.standby, ShutEarly: m.shutEarly,
+		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, ShutEarly: m.shutEarly,
 	}
 }
 
@@ -85,7 +82,7 @@ func (m *Member) Resend() { m.unsent = true }
 // Hear takes in a directive.
 func (m *Member) Hear(d *wire.Directive) {
 	if d.Out != nil {
-		m.acknowledged, m.handover = !d.Standby, cmp.Or(d.Handover, m.handover)
+		m.acknowledged = true
 		if m.out == nil {
 			m.out = d.Out
 		}
@@ -296,17 +293,6 @@ func (m *Member) Wait(peers []string) {
 func (m *Member) Leave(reason topology.Reason, detail string) {
 	m.depart(wire.Kind_KIND_LEFT, reason, detail)
 }
-
-// StandBy takes out a member that has finished, and offers its final state at a seat number.
-func (m *Member) StandBy(seat uint64) {
-	if m.out == nil {
-		m.standby = seat
-		m.Leave(topology.Finished, "")
-	}
-}
-
-// Handover returns the latest that this member is to give or take, or nil.
-func (m *Member) Handover() *wire.Handover { return m.handover }
 
 // Expel takes the member out because it cannot go on with the others.
 func (m *Member) Expel(kind wire.Kind, detail string) { m.depart(kind, topology.Expelled, detail) }

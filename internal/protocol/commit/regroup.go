@@ -26,8 +26,7 @@ func (c *Coordinator) regroup() {
 		c.giveNotice()
 		return
 	}
-	if c.awaitsSubstitutes() {
-		c.admitSubstitutes()
+	if c.awaitsRerun() {
 		return
 	}
 	isStart := !slices.ContainsFunc(c.members, c.holds)
@@ -59,7 +58,7 @@ func (c *Coordinator) refuseWaiters() {
 	for _, w := range c.unchecked {
 		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
 		switch {
-		case w.member || c.seats[w.Number] != w: // it is in the version already, or has gone
+		case w.member || c.seats[w.Number] != w || entry.GetStandby(): // it is in the version already, has gone, or is no newcomer
 		case c.isReturning(w) && c.asking == 0: // the others may be about to leave too, and start anew with it
 			deferred = append(deferred, w)
 		case entry.GetState() == "" && !entry.GetStateless():
@@ -113,6 +112,9 @@ func (c *Coordinator) candidates() []*seat {
 		taken[s.Peer.Id] = true
 	}
 	required := c.required()
+	for _, s := range c.standbys {
+		required = append(required, s.Peer.Id) // a rerun starts from its state
+	}
 	for _, first := range []bool{true, false} {
 		for _, w := range c.waiters {
 			if id := w.Peer.Id; len(chosen) < int(c.state.Rules.Max) && w.connected && !taken[id] && slices.Contains(required, id) == first {
@@ -236,16 +238,18 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 	})
 
 	next := &wire.Version{Number: cmp.Or(previous.GetNumber(), state.BaseVersion) + 1, Rules: state.Rules, Changes: &wire.Changes{Left: c.left(false)}}
-	// Every first member could lead, since each can make the state from nothing. In a group
-	// that starts anew, those that were in the last one have a better state than that.
-	anyReturns := isStart && slices.ContainsFunc(seats, c.isReturning)
+	// Every first member could lead, since each can make the state from nothing. But one
+	// that was in the last group of this name, or is a standby, has a better state than that.
+	hasState := func(s *seat) bool { return c.isReturning(s) || slices.Contains(c.standbys, s) }
+	anyHasState := isStart && slices.ContainsFunc(seats, hasState)
 	for _, s := range seats {
-		holder, since := c.holds(s) || isStart && (!anyReturns || c.isReturning(s)), s.Since
+		holder, since := c.holds(s) || isStart && (!anyHasState || hasState(s)), s.Since
 		if !s.member && !isStart {
 			since = next.Number
 		}
 		s.Seat = &wire.Seat{Number: s.Number, Peer: s.Peer, Holder: holder, Since: since}
 		next.Seats = append(next.Seats, s.Seat)
+		next.Restartable = next.Restartable || c.outlook.RestartsLeft[s.Peer.Id] > 0
 		if !s.Holder {
 			next.Changes.Joined = append(next.Changes.Joined, s.Peer.Id)
 		}
@@ -258,6 +262,9 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 		if c.outlook.Resumed {
 			next.Origin = wire.Origin_ORIGIN_CHECKPOINT
 		}
+	case state.Rerun && state.Entry.GetStateless():
+		next.Origin = wire.Origin_ORIGIN_START
+	case len(c.standbys) > 0: // the state comes from it
 	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
 		next.Origin = previous.Origin // the state has yet to be made
 	case isStart:
@@ -272,7 +279,7 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 	c.begin(next.Number, seats)
 	c.cut, c.shortage = cut{}, shortage{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
-	state.Revoked = false
+	state.Revoked, state.Rerun, c.standbys = false, false, nil
 	c.store()
 	c.announce()
 	c.emit(Event{Version: next})

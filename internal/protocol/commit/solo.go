@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/copse/copse/internal/protocol/wire"
+	"github.com/copse/copse/topology"
 )
 
 // Solo returns what stands in for the driver of a task that runs alone: a function
@@ -25,7 +26,7 @@ func Solo(peer *wire.Peer) func(*wire.TaskMessage) []*wire.DriverMessage {
 			farewell := &wire.Farewell{}
 			for name, group := range groups {
 				group.Remove(peer.Incarnation, body.Outcome.Departure)
-				if group.Retired() {
+				if group.Retired(body.Outcome.Departure.Why() == topology.Finished) {
 					farewell.Retired = append(farewell.Retired, name)
 				}
 			}

@@ -763,7 +763,9 @@ func (*StacksWanted) Descriptor() ([]byte, []int) {
 type Farewell struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The groups that have succeeded, and need their checkpoints no more.
-	Retired       []string `protobuf:"bytes,1,rep,name=retired,proto3" json:"retired,omitempty"`
+	Retired []string `protobuf:"bytes,1,rep,name=retired,proto3" json:"retired,omitempty"`
+	// If set, this group repeats its last rounds, and the task must be started again for that.
+	Rerun         string `protobuf:"bytes,2,opt,name=rerun,proto3" json:"rerun,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -803,6 +805,13 @@ func (x *Farewell) GetRetired() []string {
 		return x.Retired
 	}
 	return nil
+}
+
+func (x *Farewell) GetRerun() string {
+	if x != nil {
+		return x.Rerun
+	}
+	return ""
 }
 
 // Inquiry asks a task whether it can reach one that the driver misses, which
@@ -1285,7 +1294,9 @@ type Standing struct {
 	// Why there are none.
 	NoChaosTarget string `protobuf:"bytes,10,opt,name=no_chaos_target,json=noChaosTarget,proto3" json:"no_chaos_target,omitempty"`
 	// The Peer.grace_ms of the tasks that need longer to stop than a launcher allows unasked.
-	GraceMs       map[string]int64 `protobuf:"bytes,11,rep,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	GraceMs map[string]int64 `protobuf:"bytes,11,rep,name=grace_ms,json=graceMs,proto3" json:"grace_ms,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	// The tasks that have finished, and must be started again for a rerun.
+	Rerunning     []string `protobuf:"bytes,12,rep,name=rerunning,proto3" json:"rerunning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1397,6 +1408,13 @@ func (x *Standing) GetGraceMs() map[string]int64 {
 	return nil
 }
 
+func (x *Standing) GetRerunning() []string {
+	if x != nil {
+		return x.Rerunning
+	}
+	return nil
+}
+
 var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
@@ -1445,9 +1463,10 @@ const file_control_proto_rawDesc = "" +
 	"\tDismissal\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\v\n" +
 	"\tInjection\"\x0e\n" +
-	"\fStacksWanted\"$\n" +
+	"\fStacksWanted\":\n" +
 	"\bFarewell\x12\x18\n" +
-	"\aretired\x18\x01 \x03(\tR\aretired\"R\n" +
+	"\aretired\x18\x01 \x03(\tR\aretired\x12\x14\n" +
+	"\x05rerun\x18\x02 \x01(\tR\x05rerun\"R\n" +
 	"\aInquiry\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12%\n" +
 	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"F\n" +
@@ -1477,7 +1496,7 @@ const file_control_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\x1aL\n" +
 	"\rStatefulEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
-	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"\x93\x04\n" +
+	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\"\xb1\x04\n" +
 	"\bStanding\x12\x1e\n" +
 	"\n" +
 	"expendable\x18\x01 \x03(\tR\n" +
@@ -1492,7 +1511,8 @@ const file_control_proto_rawDesc = "" +
 	"\rchaos_targets\x18\t \x03(\tR\fchaosTargets\x12&\n" +
 	"\x0fno_chaos_target\x18\n" +
 	" \x01(\tR\rnoChaosTarget\x12:\n" +
-	"\bgrace_ms\x18\v \x03(\v2\x1f.copse.v1.Standing.GraceMsEntryR\agraceMs\x1aL\n" +
+	"\bgrace_ms\x18\v \x03(\v2\x1f.copse.v1.Standing.GraceMsEntryR\agraceMs\x12\x1c\n" +
+	"\trerunning\x18\f \x03(\tR\trerunning\x1aL\n" +
 	"\rStatefulEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12%\n" +
 	"\x05value\x18\x02 \x01(\v2\x0f.copse.v1.EntryR\x05value:\x028\x01\x1a:\n" +

@@ -297,11 +297,8 @@ type Status struct {
 	Entered bool `protobuf:"varint,9,opt,name=entered,proto3" json:"entered,omitempty"`
 	// What the member has made of a provisional decision.
 	Reaction Reaction `protobuf:"varint,10,opt,name=reaction,proto3,enum=copse.v1.Reaction" json:"reaction,omitempty"`
-	// Set by a member that has finished, and offers its final state to any that is
-	// restarted: the seat number at which it accepts a link for that.
-	Standby uint64 `protobuf:"fixed64,11,opt,name=standby,proto3" json:"standby,omitempty"`
 	// It has shut its links before the version was revoked, for want of a driver.
-	ShutEarly     bool `protobuf:"varint,12,opt,name=shut_early,json=shutEarly,proto3" json:"shut_early,omitempty"`
+	ShutEarly     bool `protobuf:"varint,11,opt,name=shut_early,json=shutEarly,proto3" json:"shut_early,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -406,13 +403,6 @@ func (x *Status) GetReaction() Reaction {
 	return Reaction_REACTION_UNSPECIFIED
 }
 
-func (x *Status) GetStandby() uint64 {
-	if x != nil {
-		return x.Standby
-	}
-	return 0
-}
-
 func (x *Status) GetShutEarly() bool {
 	if x != nil {
 		return x.ShutEarly
@@ -437,10 +427,7 @@ type Directive struct {
 	Revoked  bool      `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	Decision *Decision `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
 	// Set when the seat is no more. It also answers a departure.
-	Out *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
-	// The member, although out, is to stay as the group's standby.
-	Standby       bool      `protobuf:"varint,10,opt,name=standby,proto3" json:"standby,omitempty"`
-	Handover      *Handover `protobuf:"bytes,11,opt,name=handover,proto3" json:"handover,omitempty"`
+	Out           *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -538,76 +525,6 @@ func (x *Directive) GetOut() *Cause {
 	return nil
 }
 
-func (x *Directive) GetStandby() bool {
-	if x != nil {
-		return x.Standby
-	}
-	return false
-}
-
-func (x *Directive) GetHandover() *Handover {
-	if x != nil {
-		return x.Handover
-	}
-	return nil
-}
-
-// Handover passes the final state from the standby to a substitute: a task that
-// was restarted after the group's last commit. Both get it.
-type Handover struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The two of them, the substitute first. Its number counts the handovers.
-	Pair *Version `protobuf:"bytes,1,opt,name=pair,proto3" json:"pair,omitempty"`
-	// The group's last version. Only the substitute gets it.
-	Last          *Version `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Handover) Reset() {
-	*x = Handover{}
-	mi := &file_group_proto_msgTypes[2]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Handover) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Handover) ProtoMessage() {}
-
-func (x *Handover) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[2]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Handover.ProtoReflect.Descriptor instead.
-func (*Handover) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
-}
-
-func (x *Handover) GetPair() *Version {
-	if x != nil {
-		return x.Pair
-	}
-	return nil
-}
-
-func (x *Handover) GetLast() *Version {
-	if x != nil {
-		return x.Last
-	}
-	return nil
-}
-
 // Entry is how a task joins a group.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -616,14 +533,16 @@ type Entry struct {
 	Stateless  bool   `protobuf:"varint,2,opt,name=stateless,proto3" json:"stateless,omitempty"`
 	Checkpoint bool   `protobuf:"varint,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	// The version in which this task last left a group of this name with Leave.
-	LeftIn        uint64 `protobuf:"varint,4,opt,name=left_in,json=leftIn,proto3" json:"left_in,omitempty"`
+	LeftIn uint64 `protobuf:"varint,4,opt,name=left_in,json=leftIn,proto3" json:"left_in,omitempty"`
+	// The task has finished as a member, and offers a snapshot of the state for a rerun.
+	Standby       bool `protobuf:"varint,5,opt,name=standby,proto3" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +554,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +567,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{3}
+	return file_group_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Entry) GetState() string {
@@ -677,6 +596,13 @@ func (x *Entry) GetLeftIn() uint64 {
 		return x.LeftIn
 	}
 	return 0
+}
+
+func (x *Entry) GetStandby() bool {
+	if x != nil {
+		return x.Standby
+	}
+	return false
 }
 
 // Peer is one incarnation of a task, and the ways to reach it.
@@ -712,7 +638,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +650,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +663,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{4}
+	return file_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Peer) GetId() string {
@@ -853,7 +779,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +791,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +804,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{5}
+	return file_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Seat) GetNumber() uint64 {
@@ -921,15 +847,17 @@ type Version struct {
 	LeaderLost bool   `protobuf:"varint,4,opt,name=leader_lost,json=leaderLost,proto3" json:"leader_lost,omitempty"`
 	Origin     Origin `protobuf:"varint,5,opt,name=origin,proto3,enum=copse.v1.Origin" json:"origin,omitempty"`
 	// Since the last version whose step 0 was committed.
-	Changes       *Changes `protobuf:"bytes,6,opt,name=changes,proto3" json:"changes,omitempty"`
-	Rules         *Rules   `protobuf:"bytes,7,opt,name=rules,proto3" json:"rules,omitempty"`
+	Changes *Changes `protobuf:"bytes,6,opt,name=changes,proto3" json:"changes,omitempty"`
+	Rules   *Rules   `protobuf:"bytes,7,opt,name=rules,proto3" json:"rules,omitempty"`
+	// Some member may be restarted, so snapshots are kept for a rerun.
+	Restartable   bool `protobuf:"varint,8,opt,name=restartable,proto3" json:"restartable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -941,7 +869,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -954,7 +882,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{6}
+	return file_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Version) GetNumber() uint64 {
@@ -1006,6 +934,13 @@ func (x *Version) GetRules() *Rules {
 	return nil
 }
 
+func (x *Version) GetRestartable() bool {
+	if x != nil {
+		return x.Restartable
+	}
+	return false
+}
+
 // Amendment makes a version from the one before. Its size does not depend on
 // the group's.
 type Amendment struct {
@@ -1024,7 +959,7 @@ type Amendment struct {
 
 func (x *Amendment) Reset() {
 	*x = Amendment{}
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1036,7 +971,7 @@ func (x *Amendment) String() string {
 func (*Amendment) ProtoMessage() {}
 
 func (x *Amendment) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1049,7 +984,7 @@ func (x *Amendment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
 func (*Amendment) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{7}
+	return file_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Amendment) GetVersion() *Version {
@@ -1102,7 +1037,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1049,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1062,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{8}
+	return file_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Rules) GetSize() uint32 {
@@ -1211,7 +1146,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1158,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1171,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{9}
+	return file_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Operator) GetName() string {
@@ -1263,7 +1198,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1210,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1223,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{10}
+	return file_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Changes) GetJoined() []string {
@@ -1316,7 +1251,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1328,7 +1263,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1341,7 +1276,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{11}
+	return file_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Departure) GetId() string {
@@ -1382,7 +1317,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1394,7 +1329,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1407,7 +1342,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{12}
+	return file_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Report) GetCommit() *Commit {
@@ -1460,7 +1395,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1472,7 +1407,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1485,7 +1420,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{13}
+	return file_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Commit) GetSteps() uint64 {
@@ -1532,7 +1467,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1544,7 +1479,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1557,7 +1492,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{14}
+	return file_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Decision) GetCommit() *Commit {
@@ -1607,7 +1542,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1554,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1567,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{15}
+	return file_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Cause) GetKind() Kind {
@@ -1691,7 +1626,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1703,7 +1638,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1716,7 +1651,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{16}
+	return file_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Trace) GetStep() uint64 {
@@ -1758,7 +1693,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1770,7 +1705,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1783,7 +1718,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{17}
+	return file_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Call) GetKind() string {
@@ -1854,7 +1789,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1866,7 +1801,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1879,7 +1814,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{18}
+	return file_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Wait) GetTrace() *Trace {
@@ -1916,14 +1851,16 @@ type GroupState struct {
 	// The ending came from outside the group, and is why it did not succeed.
 	Abandoned bool `protobuf:"varint,11,opt,name=abandoned,proto3" json:"abandoned,omitempty"`
 	// The version is revoked, so members may have shut their links.
-	Revoked       bool `protobuf:"varint,12,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked bool `protobuf:"varint,12,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// The tasks that had finished are being started again, for a rerun.
+	Rerun         bool `protobuf:"varint,13,opt,name=rerun,proto3" json:"rerun,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GroupState) Reset() {
 	*x = GroupState{}
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1935,7 +1872,7 @@ func (x *GroupState) String() string {
 func (*GroupState) ProtoMessage() {}
 
 func (x *GroupState) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1948,7 +1885,7 @@ func (x *GroupState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupState.ProtoReflect.Descriptor instead.
 func (*GroupState) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{19}
+	return file_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GroupState) GetName() string {
@@ -2035,6 +1972,13 @@ func (x *GroupState) GetRevoked() bool {
 	return false
 }
 
+func (x *GroupState) GetRerun() bool {
+	if x != nil {
+		return x.Rerun
+	}
+	return false
+}
+
 // Absence is a member that is gone.
 type Absence struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -2048,16 +1992,14 @@ type Absence struct {
 	// It held the shared state when the version began.
 	Holder bool `protobuf:"varint,6,opt,name=holder,proto3" json:"holder,omitempty"`
 	// It left with Leave and has since asked to join a group, so its part in this one is done.
-	MovedOn bool `protobuf:"varint,7,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
-	// The incarnation is a substitute for the one that was the member.
-	Substitute    bool `protobuf:"varint,8,opt,name=substitute,proto3" json:"substitute,omitempty"`
+	MovedOn       bool `protobuf:"varint,7,opt,name=moved_on,json=movedOn,proto3" json:"moved_on,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_group_proto_msgTypes[20]
+	mi := &file_group_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2069,7 +2011,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[20]
+	mi := &file_group_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2082,7 +2024,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{20}
+	return file_group_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Absence) GetSeat() uint64 {
@@ -2134,18 +2076,11 @@ func (x *Absence) GetMovedOn() bool {
 	return false
 }
 
-func (x *Absence) GetSubstitute() bool {
-	if x != nil {
-		return x.Substitute
-	}
-	return false
-}
-
 var File_group_proto protoreflect.FileDescriptor
 
 const file_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\bcopse.v1\"\x96\x03\n" +
+	"\vgroup.proto\x12\bcopse.v1\"\xfc\x02\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12%\n" +
@@ -2158,10 +2093,9 @@ const file_group_proto_rawDesc = "" +
 	"\x04wait\x18\b \x01(\v2\x0e.copse.v1.WaitR\x04wait\x12\x18\n" +
 	"\aentered\x18\t \x01(\bR\aentered\x12.\n" +
 	"\breaction\x18\n" +
-	" \x01(\x0e2\x12.copse.v1.ReactionR\breaction\x12\x18\n" +
-	"\astandby\x18\v \x01(\x06R\astandby\x12\x1d\n" +
+	" \x01(\x0e2\x12.copse.v1.ReactionR\breaction\x12\x1d\n" +
 	"\n" +
-	"shut_early\x18\f \x01(\bR\tshutEarly\"\x80\x03\n" +
+	"shut_early\x18\v \x01(\bR\tshutEarly\"\xb6\x02\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
@@ -2171,20 +2105,15 @@ const file_group_proto_rawDesc = "" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12\x18\n" +
 	"\arevoked\x18\x06 \x01(\bR\arevoked\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12!\n" +
-	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\x12\x18\n" +
-	"\astandby\x18\n" +
-	" \x01(\bR\astandby\x12.\n" +
-	"\bhandover\x18\v \x01(\v2\x12.copse.v1.HandoverR\bhandover\"X\n" +
-	"\bHandover\x12%\n" +
-	"\x04pair\x18\x01 \x01(\v2\x11.copse.v1.VersionR\x04pair\x12%\n" +
-	"\x04last\x18\x02 \x01(\v2\x11.copse.v1.VersionR\x04last\"t\n" +
+	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\"\x8e\x01\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x1c\n" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x03 \x01(\bR\n" +
 	"checkpoint\x12\x17\n" +
-	"\aleft_in\x18\x04 \x01(\x04R\x06leftIn\"\x91\x03\n" +
+	"\aleft_in\x18\x04 \x01(\x04R\x06leftIn\x12\x18\n" +
+	"\astandby\x18\x05 \x01(\bR\astandby\"\x91\x03\n" +
 	"\x04Peer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12 \n" +
 	"\vincarnation\x18\x02 \x01(\x06R\vincarnation\x12\x12\n" +
@@ -2206,7 +2135,7 @@ const file_group_proto_rawDesc = "" +
 	"\x06number\x18\x01 \x01(\x06R\x06number\x12\"\n" +
 	"\x04peer\x18\x02 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12\x16\n" +
 	"\x06holder\x18\x03 \x01(\bR\x06holder\x12\x14\n" +
-	"\x05since\x18\x04 \x01(\x04R\x05since\"\xfe\x01\n" +
+	"\x05since\x18\x04 \x01(\x04R\x05since\"\xa0\x02\n" +
 	"\aVersion\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\x04R\x06number\x12$\n" +
 	"\x05seats\x18\x02 \x03(\v2\x0e.copse.v1.SeatR\x05seats\x12\x16\n" +
@@ -2215,7 +2144,8 @@ const file_group_proto_rawDesc = "" +
 	"leaderLost\x12(\n" +
 	"\x06origin\x18\x05 \x01(\x0e2\x10.copse.v1.OriginR\x06origin\x12+\n" +
 	"\achanges\x18\x06 \x01(\v2\x11.copse.v1.ChangesR\achanges\x12%\n" +
-	"\x05rules\x18\a \x01(\v2\x0f.copse.v1.RulesR\x05rules\"\x84\x01\n" +
+	"\x05rules\x18\a \x01(\v2\x0f.copse.v1.RulesR\x05rules\x12 \n" +
+	"\vrestartable\x18\b \x01(\bR\vrestartable\"\x84\x01\n" +
 	"\tAmendment\x12+\n" +
 	"\aversion\x18\x01 \x01(\v2\x11.copse.v1.VersionR\aversion\x12\x14\n" +
 	"\x05added\x18\x02 \x03(\rR\x05added\x12\x18\n" +
@@ -2282,7 +2212,7 @@ const file_group_proto_rawDesc = "" +
 	"\ain_step\x18\b \x01(\bR\x06inStep\"C\n" +
 	"\x04Wait\x12%\n" +
 	"\x05trace\x18\x01 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x14\n" +
-	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xb6\x03\n" +
+	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xcc\x03\n" +
 	"\n" +
 	"GroupState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
@@ -2297,7 +2227,8 @@ const file_group_proto_rawDesc = "" +
 	"\barchived\x18\n" +
 	" \x01(\bR\barchived\x12\x1c\n" +
 	"\tabandoned\x18\v \x01(\bR\tabandoned\x12\x18\n" +
-	"\arevoked\x18\f \x01(\bR\arevoked\"\x92\x02\n" +
+	"\arevoked\x18\f \x01(\bR\arevoked\x12\x14\n" +
+	"\x05rerun\x18\r \x01(\bR\x05rerun\"\xf2\x01\n" +
 	"\aAbsence\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x121\n" +
 	"\tdeparture\x18\x02 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12(\n" +
@@ -2305,10 +2236,7 @@ const file_group_proto_rawDesc = "" +
 	"\x03out\x18\x04 \x01(\v2\x0f.copse.v1.CauseR\x03out\x12 \n" +
 	"\vincarnation\x18\x05 \x01(\x06R\vincarnation\x12\x16\n" +
 	"\x06holder\x18\x06 \x01(\bR\x06holder\x12\x19\n" +
-	"\bmoved_on\x18\a \x01(\bR\amovedOn\x12\x1e\n" +
-	"\n" +
-	"substitute\x18\b \x01(\bR\n" +
-	"substitute*Q\n" +
+	"\bmoved_on\x18\a \x01(\bR\amovedOn*Q\n" +
 	"\bReaction\x12\x18\n" +
 	"\x14REACTION_UNSPECIFIED\x10\x00\x12\x14\n" +
 	"\x10REACTION_WAITING\x10\x01\x12\x15\n" +
@@ -2356,7 +2284,7 @@ func file_group_proto_rawDescGZIP() []byte {
 }
 
 var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_group_proto_goTypes = []any{
 	(Reaction)(0),      // 0: copse.v1.Reaction
 	(Origin)(0),        // 1: copse.v1.Origin
@@ -2364,72 +2292,68 @@ var file_group_proto_goTypes = []any{
 	(Kind)(0),          // 3: copse.v1.Kind
 	(*Status)(nil),     // 4: copse.v1.Status
 	(*Directive)(nil),  // 5: copse.v1.Directive
-	(*Handover)(nil),   // 6: copse.v1.Handover
-	(*Entry)(nil),      // 7: copse.v1.Entry
-	(*Peer)(nil),       // 8: copse.v1.Peer
-	(*Seat)(nil),       // 9: copse.v1.Seat
-	(*Version)(nil),    // 10: copse.v1.Version
-	(*Amendment)(nil),  // 11: copse.v1.Amendment
-	(*Rules)(nil),      // 12: copse.v1.Rules
-	(*Operator)(nil),   // 13: copse.v1.Operator
-	(*Changes)(nil),    // 14: copse.v1.Changes
-	(*Departure)(nil),  // 15: copse.v1.Departure
-	(*Report)(nil),     // 16: copse.v1.Report
-	(*Commit)(nil),     // 17: copse.v1.Commit
-	(*Decision)(nil),   // 18: copse.v1.Decision
-	(*Cause)(nil),      // 19: copse.v1.Cause
-	(*Trace)(nil),      // 20: copse.v1.Trace
-	(*Call)(nil),       // 21: copse.v1.Call
-	(*Wait)(nil),       // 22: copse.v1.Wait
-	(*GroupState)(nil), // 23: copse.v1.GroupState
-	(*Absence)(nil),    // 24: copse.v1.Absence
+	(*Entry)(nil),      // 6: copse.v1.Entry
+	(*Peer)(nil),       // 7: copse.v1.Peer
+	(*Seat)(nil),       // 8: copse.v1.Seat
+	(*Version)(nil),    // 9: copse.v1.Version
+	(*Amendment)(nil),  // 10: copse.v1.Amendment
+	(*Rules)(nil),      // 11: copse.v1.Rules
+	(*Operator)(nil),   // 12: copse.v1.Operator
+	(*Changes)(nil),    // 13: copse.v1.Changes
+	(*Departure)(nil),  // 14: copse.v1.Departure
+	(*Report)(nil),     // 15: copse.v1.Report
+	(*Commit)(nil),     // 16: copse.v1.Commit
+	(*Decision)(nil),   // 17: copse.v1.Decision
+	(*Cause)(nil),      // 18: copse.v1.Cause
+	(*Trace)(nil),      // 19: copse.v1.Trace
+	(*Call)(nil),       // 20: copse.v1.Call
+	(*Wait)(nil),       // 21: copse.v1.Wait
+	(*GroupState)(nil), // 22: copse.v1.GroupState
+	(*Absence)(nil),    // 23: copse.v1.Absence
 }
 var file_group_proto_depIdxs = []int32{
-	7,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
-	16, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
-	15, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
-	22, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
+	6,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
+	15, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
+	14, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
+	21, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
 	0,  // 4: copse.v1.Status.reaction:type_name -> copse.v1.Reaction
-	10, // 5: copse.v1.Directive.version:type_name -> copse.v1.Version
-	11, // 6: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
-	18, // 7: copse.v1.Directive.decision:type_name -> copse.v1.Decision
-	19, // 8: copse.v1.Directive.out:type_name -> copse.v1.Cause
-	6,  // 9: copse.v1.Directive.handover:type_name -> copse.v1.Handover
-	10, // 10: copse.v1.Handover.pair:type_name -> copse.v1.Version
-	10, // 11: copse.v1.Handover.last:type_name -> copse.v1.Version
-	8,  // 12: copse.v1.Seat.peer:type_name -> copse.v1.Peer
-	9,  // 13: copse.v1.Version.seats:type_name -> copse.v1.Seat
-	1,  // 14: copse.v1.Version.origin:type_name -> copse.v1.Origin
-	14, // 15: copse.v1.Version.changes:type_name -> copse.v1.Changes
-	12, // 16: copse.v1.Version.rules:type_name -> copse.v1.Rules
-	10, // 17: copse.v1.Amendment.version:type_name -> copse.v1.Version
-	13, // 18: copse.v1.Rules.operators:type_name -> copse.v1.Operator
-	15, // 19: copse.v1.Changes.left:type_name -> copse.v1.Departure
-	2,  // 20: copse.v1.Departure.reason:type_name -> copse.v1.Reason
-	17, // 21: copse.v1.Report.commit:type_name -> copse.v1.Commit
-	19, // 22: copse.v1.Report.cause:type_name -> copse.v1.Cause
-	20, // 23: copse.v1.Report.trace:type_name -> copse.v1.Trace
-	17, // 24: copse.v1.Decision.commit:type_name -> copse.v1.Commit
-	19, // 25: copse.v1.Decision.cause:type_name -> copse.v1.Cause
-	14, // 26: copse.v1.Decision.changes:type_name -> copse.v1.Changes
-	3,  // 27: copse.v1.Cause.kind:type_name -> copse.v1.Kind
-	3,  // 28: copse.v1.Cause.also:type_name -> copse.v1.Kind
-	21, // 29: copse.v1.Trace.calls:type_name -> copse.v1.Call
-	20, // 30: copse.v1.Wait.trace:type_name -> copse.v1.Trace
-	12, // 31: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
-	7,  // 32: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
-	10, // 33: copse.v1.GroupState.version:type_name -> copse.v1.Version
-	24, // 34: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
-	18, // 35: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
-	19, // 36: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
-	15, // 37: copse.v1.Absence.departure:type_name -> copse.v1.Departure
-	16, // 38: copse.v1.Absence.report:type_name -> copse.v1.Report
-	19, // 39: copse.v1.Absence.out:type_name -> copse.v1.Cause
-	40, // [40:40] is the sub-list for method output_type
-	40, // [40:40] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	9,  // 5: copse.v1.Directive.version:type_name -> copse.v1.Version
+	10, // 6: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
+	17, // 7: copse.v1.Directive.decision:type_name -> copse.v1.Decision
+	18, // 8: copse.v1.Directive.out:type_name -> copse.v1.Cause
+	7,  // 9: copse.v1.Seat.peer:type_name -> copse.v1.Peer
+	8,  // 10: copse.v1.Version.seats:type_name -> copse.v1.Seat
+	1,  // 11: copse.v1.Version.origin:type_name -> copse.v1.Origin
+	13, // 12: copse.v1.Version.changes:type_name -> copse.v1.Changes
+	11, // 13: copse.v1.Version.rules:type_name -> copse.v1.Rules
+	9,  // 14: copse.v1.Amendment.version:type_name -> copse.v1.Version
+	12, // 15: copse.v1.Rules.operators:type_name -> copse.v1.Operator
+	14, // 16: copse.v1.Changes.left:type_name -> copse.v1.Departure
+	2,  // 17: copse.v1.Departure.reason:type_name -> copse.v1.Reason
+	16, // 18: copse.v1.Report.commit:type_name -> copse.v1.Commit
+	18, // 19: copse.v1.Report.cause:type_name -> copse.v1.Cause
+	19, // 20: copse.v1.Report.trace:type_name -> copse.v1.Trace
+	16, // 21: copse.v1.Decision.commit:type_name -> copse.v1.Commit
+	18, // 22: copse.v1.Decision.cause:type_name -> copse.v1.Cause
+	13, // 23: copse.v1.Decision.changes:type_name -> copse.v1.Changes
+	3,  // 24: copse.v1.Cause.kind:type_name -> copse.v1.Kind
+	3,  // 25: copse.v1.Cause.also:type_name -> copse.v1.Kind
+	20, // 26: copse.v1.Trace.calls:type_name -> copse.v1.Call
+	19, // 27: copse.v1.Wait.trace:type_name -> copse.v1.Trace
+	11, // 28: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
+	6,  // 29: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
+	9,  // 30: copse.v1.GroupState.version:type_name -> copse.v1.Version
+	23, // 31: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
+	17, // 32: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
+	18, // 33: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
+	14, // 34: copse.v1.Absence.departure:type_name -> copse.v1.Departure
+	15, // 35: copse.v1.Absence.report:type_name -> copse.v1.Report
+	18, // 36: copse.v1.Absence.out:type_name -> copse.v1.Cause
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -2443,7 +2367,7 @@ func file_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   21,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

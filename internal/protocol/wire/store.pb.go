@@ -324,7 +324,9 @@ type Run struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Peer  *Peer                  `protobuf:"bytes,1,opt,name=peer,proto3" json:"peer,omitempty"`
 	// Set once it has ended.
-	Outcome       *Outcome `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	Outcome *Outcome `protobuf:"bytes,2,opt,name=outcome,proto3" json:"outcome,omitempty"`
+	// If set, it must be started again because this group repeats its last rounds.
+	Rerun         string `protobuf:"bytes,3,opt,name=rerun,proto3" json:"rerun,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -373,6 +375,13 @@ func (x *Run) GetOutcome() *Outcome {
 	return nil
 }
 
+func (x *Run) GetRerun() string {
+	if x != nil {
+		return x.Rerun
+	}
+	return ""
+}
+
 var File_store_proto protoreflect.FileDescriptor
 
 const file_store_proto_rawDesc = "" +
@@ -403,10 +412,11 @@ const file_store_proto_rawDesc = "" +
 	"\aFailure\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12+\n" +
 	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcome\x12\x16\n" +
-	"\x06logged\x18\x03 \x01(\bR\x06logged\"V\n" +
+	"\x06logged\x18\x03 \x01(\bR\x06logged\"l\n" +
 	"\x03Run\x12\"\n" +
 	"\x04peer\x18\x01 \x01(\v2\x0e.copse.v1.PeerR\x04peer\x12+\n" +
-	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcomeB7Z5github.com/copse/copse/internal/protocol/wireb\x06proto3"
+	"\aoutcome\x18\x02 \x01(\v2\x11.copse.v1.OutcomeR\aoutcome\x12\x14\n" +
+	"\x05rerun\x18\x03 \x01(\tR\x05rerunB7Z5github.com/copse/copse/internal/protocol/wireb\x06proto3"
 
 var (
 	file_store_proto_rawDescOnce sync.Once

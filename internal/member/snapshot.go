@@ -1,0 +1,71 @@
+package member
+
+import (
+	"bytes"
+	"context"
+	"time"
+
+	"github.com/copse/copse/internal/protocol/fault"
+)
+
+// A snapshot is taken at each boundary, unless snapshots would then take more than one
+// part in snapshotShare of the member's time. Unused time adds up to snapshotCredit.
+const (
+	snapshotShare  = 50
+	snapshotCredit = 2 * time.Second
+)
+
+// nextSnapshotTime follows a snapshot that was allowed from due, and took from start to end.
+func nextSnapshotTime(due, start, end time.Time) time.Time {
+	return start.Add(end.Sub(start)*snapshotShare - min(start.Sub(due), snapshotCredit))
+}
+
+func (g *Group) encodeState() (data []byte, err error) {
+	defer fault.Recover(&err)
+	return g.config.Shared.Encode()
+}
+
+// A reserve holds a member's last two snapshots. A rerun starts from the older, so that it
+// repeats a Round which computes results even if the last one only writes them.
+type reserve struct {
+	older, newer []byte
+	due          time.Time
+}
+
+// keepForRerun is called at a boundary. Two members keep snapshots, since either may be the one that is lost.
+func (g *Group) keepForRerun() {
+	r, v := &g.reserve, g.view
+	if !v.version.Restartable || g.config.Shared == nil || g.config.standby || v.Rank > 1 || v.Size() == 1 {
+		*r = reserve{}
+		return
+	}
+	now := g.now()
+	if now.Before(r.due) {
+		return
+	}
+	if data, err := g.encodeState(); err == nil && !bytes.Equal(data, r.newer) {
+		r.older, r.newer = r.newer, data
+	}
+	r.due = nextSnapshotTime(r.due, now, g.now())
+}
+
+// NewStandby returns a member that offers this one's snapshot for a rerun, or nil if
+// there is none. It is for a task whose work is complete, and must precede Quit. Its
+// Join fails if no rerun needs it, and otherwise returns once the others have the state.
+func (g *Group) NewStandby() *Group {
+	if !g.turn.TryLock() {
+		return nil
+	}
+	defer g.turn.Unlock()
+	data := g.reserve.older
+	if data == nil {
+		data = g.reserve.newer
+	}
+	if data == nil {
+		return nil
+	}
+	c := g.config
+	c.standby, c.Checkpoint, c.LeftIn, c.Observer = true, nil, 0, ObserverIn(context.Background())
+	c.Shared = &Shared{Pointer: new(struct{}), Type: c.Shared.Type, Encode: func() ([]byte, error) { return data, nil }}
+	return New(c)
+}
