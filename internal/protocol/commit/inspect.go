@@ -75,7 +75,7 @@ func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
 	others, finished := len(c.members)-1, c.countAbsences(mayFinish)
 	if finished > 0 && c.asking == 0 { // the group may be ending
 		needed := s.Peer.Id == c.state.Version.Leader || others+finished < int(c.state.Rules.Min)
-		return needed && (!restartable || !c.admitsNewcomers())
+		return needed && !restartable
 	}
 	isOtherHolder := func(other *seat) bool { return other != s && c.holds(other) }
 	canReturn := restartable && c.admitsNewcomers()

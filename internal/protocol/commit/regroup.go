@@ -59,7 +59,8 @@ func (c *Coordinator) refuseWaiters() {
 		id, entry, want := w.Peer.Id, w.status.Entry, c.state.Entry.GetState()
 		switch {
 		case w.member || c.seats[w.Number] != w || entry.GetStandby(): // it is in the version already, has gone, or is no newcomer
-		case c.isReturning(w) && c.asking == 0: // the others may be about to leave too, and start anew with it
+		case c.isReturning(w) && c.asking == 0, !c.admitsNewcomers() && c.revoked && (c.state.Rerun || c.mayRerun()):
+			// The others may be about to leave too, and then start anew with it.
 			deferred = append(deferred, w)
 		case entry.GetState() == "" && !entry.GetStateless():
 			c.dropWithCause(w, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{id},
@@ -262,7 +263,7 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 		if c.outlook.Resumed {
 			next.Origin = wire.Origin_ORIGIN_CHECKPOINT
 		}
-	case state.Rerun && state.Entry.GetStateless():
+	case state.Rerun && state.Entry.GetState() == "":
 		next.Origin = wire.Origin_ORIGIN_START
 	case len(c.standbys) > 0: // the state comes from it
 	case !c.entered && previous.Origin != wire.Origin_ORIGIN_UNSPECIFIED:
@@ -270,7 +271,7 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 	case isStart:
 		next.Origin = wire.Origin_ORIGIN_CHECKPOINT
 	}
-	next.LeaderLost = previous.GetLeaderLost() || !stays && state.Entry.GetState() == "" && next.Origin == wire.Origin_ORIGIN_UNSPECIFIED
+	next.LeaderLost = next.Origin == wire.Origin_ORIGIN_UNSPECIFIED && (previous.GetLeaderLost() || !stays && state.Entry.GetState() == "")
 
 	c.amendment = nil
 	if previous != nil {

@@ -15,6 +15,7 @@ import (
 //
 // The state for a rerun comes from a standby: a task that has finished, and waits to join
 // with a snapshot from shortly before the end. It leads step 0 of a version, and leaves.
+// A group without shared state reruns from its beginning.
 
 // A Rerun says which incarnations have finished, and must be started again.
 type Rerun struct {
@@ -64,7 +65,7 @@ func (c *Coordinator) mayRerunWith(incarnation uint64) bool {
 // it needs and that would be restarted.
 func (c *Coordinator) mayRerun() bool {
 	state := c.state
-	if !state.Version.GetRestartable() || !c.admitsNewcomers() || state.Rerun || c.Over() || c.asking > 0 || c.Shortfall() == nil {
+	if !state.Version.GetRestartable() || state.Rerun || c.Over() || c.asking > 0 || c.Shortfall() == nil {
 		return false
 	}
 	movedOn := func(a *wire.Absence) bool { return a.MovedOn }
@@ -82,7 +83,7 @@ func (c *Coordinator) willReturn(a *wire.Absence) bool {
 
 // hasRerunState reports whether a rerun has a state to start from, or needs none.
 func (c *Coordinator) hasRerunState() bool {
-	return len(c.standbys) > 0 || c.state.Entry.GetStateless() || c.state.Entry.GetCheckpoint()
+	return len(c.standbys) > 0 || c.state.Entry.GetState() == "" || c.state.Entry.GetCheckpoint()
 }
 
 // awaitsRerun starts a rerun if one is due. It reports whether the group must first wait
