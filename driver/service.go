@@ -51,16 +51,16 @@ func topicOf(m *wire.DriverMessage) control.Topic {
 		return control.Topic{Kind: control.Seat, About: body.Directive.Seat}
 	case *wire.DriverMessage_Inquiry:
 		return control.Topic{Kind: control.Inquiry, About: body.Inquiry.Incarnation}
-	case *wire.DriverMessage_Farewell:
-		return control.Topic{Kind: control.Parting}
-	case *wire.DriverMessage_Dismissal:
-		return control.Topic{Kind: control.Dismissal}
+	case *wire.DriverMessage_OutcomeAck:
+		return control.Topic{Kind: control.Outcome}
+	case *wire.DriverMessage_StopOrder:
+		return control.Topic{Kind: control.StopOrder}
 	case *wire.DriverMessage_StacksWanted:
 		return control.Topic{Kind: control.Stacks}
 	case *wire.DriverMessage_Injection:
 		return control.Topic{Kind: control.Injection}
 	}
-	return control.Topic{Kind: control.Greeting}
+	return control.Topic{Kind: control.Hello}
 }
 
 type taskStream = connect.BidiStream[wire.TaskMessage, wire.DriverMessage]

@@ -58,13 +58,13 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 	awaitStandbys(ctx)
 	t.reporter.stop()
 	t.report()
-	farewell, err := t.reportOutcome(ctx, outcome, errors.Is(result.Err, groupcomm.ErrDriverLost))
-	for _, group := range farewell.GetRetired() {
+	ack, err := t.reportOutcome(ctx, outcome, errors.Is(result.Err, groupcomm.ErrDriverLost))
+	for _, group := range ack.GetRetired() {
 		if file := t.checkpoints[group]; file != nil {
 			err = errors.Join(err, file.Retire())
 		}
 	}
-	if group := farewell.GetRerun(); group != "" && result.Err == nil {
+	if group := ack.GetRerun(); group != "" && result.Err == nil {
 		return rerunError(group)
 	}
 	return errors.Join(saveErr, t.explain(err))
@@ -72,16 +72,16 @@ func (t *Task) finish(ctx context.Context, result Result) error {
 
 // reportOutcome reports the outcome. The end of ctx only hurries that, whenever it comes,
 // since the driver may be storing the outcome already.
-func (t *Task) reportOutcome(ctx context.Context, outcome *wire.Outcome, isUrgent bool) (*wire.Farewell, error) {
-	t.control.Conclude(outcome)
+func (t *Task) reportOutcome(ctx context.Context, outcome *wire.Outcome, isUrgent bool) (*wire.OutcomeAck, error) {
+	t.control.ReportOutcome(outcome)
 	if !isUrgent {
-		if farewell, err := t.control.AwaitFarewell(ctx, t.config.Patience); err == nil || ctx.Err() == nil {
-			return farewell, err
+		if ack, err := t.control.AwaitOutcomeAck(ctx, t.config.Patience); err == nil || ctx.Err() == nil {
+			return ack, err
 		}
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastReportTime)
 	defer cancel()
-	return t.control.AwaitFarewell(ctx, t.config.Patience)
+	return t.control.AwaitOutcomeAck(ctx, t.config.Patience)
 }
 
 // A rerunError names a group that repeats its last rounds, for which the task must be started again.

@@ -124,7 +124,7 @@ func (t *Task) dial(ctx context.Context, keys handshake.Keys, links link.Config)
 	var err error
 	t.control, err = control.Dial(ctx, control.Config{
 		Address: c.Driver, Key: keys.Control, Introduce: introduce, Ping: ping, Patience: c.Patience, Log: c.Log,
-		Dismiss: func(reason string) { t.stopWork(errors.New(reason)) }, Stacks: t.stacks,
+		Stop: func(reason string) { t.stopWork(errors.New(reason)) }, Stacks: t.stacks,
 		Inject: func() { t.observer.pending.Store(true) },
 	})
 	if err != nil {

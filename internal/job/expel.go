@@ -100,7 +100,7 @@ func (j *Job) requestStop(r *run) {
 	default:
 		return
 	}
-	body := &wire.DriverMessage_Dismissal{Dismissal: &wire.Dismissal{Reason: reason}}
+	body := &wire.DriverMessage_StopOrder{StopOrder: &wire.StopOrder{Reason: reason}}
 	j.send(r.Peer.Incarnation, &wire.DriverMessage{Body: body})
 }
 

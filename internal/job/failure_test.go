@@ -25,7 +25,7 @@ func (r *harness) formShared(group string) {
 func (r *harness) freeze(d time.Duration) {
 	for range d / commit.TickInterval {
 		r.passWithReports(commit.TickInterval, "bc")
-		r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
+		r.hearPingResult(r.runs['b'], &wire.PingResult{Incarnation: 'a'})
 	}
 }
 

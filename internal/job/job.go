@@ -128,8 +128,8 @@ func (j *Job) Hear(incarnation uint64, message *wire.TaskMessage) (urgent bool) 
 		body.Outcome.Departure = wire.NewDeparture(r.Peer.Id, d.Why(), d.GetDetail())
 		r.stream = awaitingAck
 		j.endRun(r, body.Outcome)
-	case *wire.TaskMessage_Sighting:
-		j.hearSighting(r, body.Sighting)
+	case *wire.TaskMessage_PingResult:
+		j.hearPingResult(r, body.PingResult)
 	case *wire.TaskMessage_Progress:
 		j.hearProgress(r, body.Progress)
 		return !j.effects.History.Empty()

@@ -116,17 +116,17 @@ func TestSilenceTakesAWitness(t *testing.T) {
 
 	r.pass(commit.TickInterval)
 	r.pass(commit.TickInterval, 'a')
-	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
-	r.hearSighting(r.runs['a'], &wire.Sighting{Incarnation: 'a', Reached: true})
+	r.hearPingResult(r.runs['b'], &wire.PingResult{Incarnation: 'a'})
+	r.hearPingResult(r.runs['a'], &wire.PingResult{Incarnation: 'a', Reached: true})
 	r.pass(inquiryTime, 'a')
 	want(t, "when the suspect answers", r.Standing().Silent)
 
-	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
+	r.hearPingResult(r.runs['b'], &wire.PingResult{Incarnation: 'a'})
 	r.Hear('a', &wire.TaskMessage{Body: &wire.TaskMessage_Progress{Progress: &wire.Progress{}}})
 	r.pass(inquiryTime, 'a')
 	want(t, "when it says something else", r.Standing().Silent)
 
-	r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
+	r.hearPingResult(r.runs['b'], &wire.PingResult{Incarnation: 'a'})
 	r.pass(answerTime, 'a')
 	want(t, "when it does not", r.Standing().Silent, "a")
 }
@@ -146,7 +146,7 @@ func TestSuspectHasLongerWhileReportsLag(t *testing.T) {
 		r.passWithReports(c.gap, "ab")
 		r.passWithReports(commit.TickInterval+c.since, "abc")
 		r.pass(commit.TickInterval, 'a')
-		r.hearSighting(r.runs['b'], &wire.Sighting{Incarnation: 'a'})
+		r.hearPingResult(r.runs['b'], &wire.PingResult{Incarnation: 'a'})
 		r.pass(c.want-commit.TickInterval, 'a')
 		want(t, "just in time after "+c.name, r.Standing().Silent)
 		r.pass(commit.TickInterval, 'a')

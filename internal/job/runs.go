@@ -220,7 +220,7 @@ func (j *Job) ackOutcomes() {
 		if r.stream != awaitingAck || slices.ContainsFunc(j.names, func(name string) bool { return j.groups[name].Detains(incarnation) }) {
 			continue
 		}
-		ack, succeeded := &wire.Farewell{Rerun: r.Rerun}, r.Outcome.Departure.Why() == topology.Finished && j.groupsSucceeded()
+		ack, succeeded := &wire.OutcomeAck{Rerun: r.Rerun}, r.Outcome.Departure.Why() == topology.Finished && j.groupsSucceeded()
 		for _, name := range j.names {
 			if j.groups[name].Retired(succeeded) {
 				ack.Retired = append(ack.Retired, name)
@@ -232,7 +232,7 @@ func (j *Job) ackOutcomes() {
 			}
 		}
 		r.stream = acked
-		message := &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: ack}}
+		message := &wire.DriverMessage{Body: &wire.DriverMessage_OutcomeAck{OutcomeAck: ack}}
 		j.effects.Acks = append(j.effects.Acks, Message{incarnation, message})
 	}
 }

@@ -156,7 +156,7 @@ func (j *Job) witnesses(suspect uint64, missed []uint64, groups map[uint64][]*gr
 // matter. Then even a driver that is cut off changes nothing by giving them up.
 func (j *Job) hasSucceeded() bool { return j.finished() > 0 && j.shortfall() == nil }
 
-func (j *Job) hearSighting(from *run, s *wire.Sighting) {
+func (j *Job) hearPingResult(from *run, s *wire.PingResult) {
 	suspect := j.runs[s.Incarnation]
 	switch {
 	case suspect == nil || suspect.inquiry == nil:

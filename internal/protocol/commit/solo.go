@@ -23,14 +23,14 @@ func Solo(peer *wire.Peer) func(*wire.TaskMessage) []*wire.DriverMessage {
 				replies = append(replies, &wire.DriverMessage{Body: &wire.DriverMessage_Directive{Directive: envelope.Directive}})
 			}
 		case *wire.TaskMessage_Outcome:
-			farewell := &wire.Farewell{}
+			ack := &wire.OutcomeAck{}
 			for name, group := range groups {
 				group.Remove(peer.Incarnation, body.Outcome.Departure)
 				if group.Retired(body.Outcome.Departure.Why() == topology.Finished) {
-					farewell.Retired = append(farewell.Retired, name)
+					ack.Retired = append(ack.Retired, name)
 				}
 			}
-			replies = append(replies, &wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: farewell}})
+			replies = append(replies, &wire.DriverMessage{Body: &wire.DriverMessage_OutcomeAck{OutcomeAck: ack}})
 		}
 		return replies
 	}

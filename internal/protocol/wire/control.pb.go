@@ -28,7 +28,7 @@ type TaskMessage struct {
 	//	*TaskMessage_Hello
 	//	*TaskMessage_Status
 	//	*TaskMessage_Outcome
-	//	*TaskMessage_Sighting
+	//	*TaskMessage_PingResult
 	//	*TaskMessage_Progress
 	//	*TaskMessage_Stacks
 	Body          isTaskMessage_Body `protobuf_oneof:"body"`
@@ -100,10 +100,10 @@ func (x *TaskMessage) GetOutcome() *Outcome {
 	return nil
 }
 
-func (x *TaskMessage) GetSighting() *Sighting {
+func (x *TaskMessage) GetPingResult() *PingResult {
 	if x != nil {
-		if x, ok := x.Body.(*TaskMessage_Sighting); ok {
-			return x.Sighting
+		if x, ok := x.Body.(*TaskMessage_PingResult); ok {
+			return x.PingResult
 		}
 	}
 	return nil
@@ -143,8 +143,8 @@ type TaskMessage_Outcome struct {
 	Outcome *Outcome `protobuf:"bytes,3,opt,name=outcome,proto3,oneof"`
 }
 
-type TaskMessage_Sighting struct {
-	Sighting *Sighting `protobuf:"bytes,4,opt,name=sighting,proto3,oneof"`
+type TaskMessage_PingResult struct {
+	PingResult *PingResult `protobuf:"bytes,4,opt,name=ping_result,json=pingResult,proto3,oneof"`
 }
 
 type TaskMessage_Progress struct {
@@ -161,7 +161,7 @@ func (*TaskMessage_Status) isTaskMessage_Body() {}
 
 func (*TaskMessage_Outcome) isTaskMessage_Body() {}
 
-func (*TaskMessage_Sighting) isTaskMessage_Body() {}
+func (*TaskMessage_PingResult) isTaskMessage_Body() {}
 
 func (*TaskMessage_Progress) isTaskMessage_Body() {}
 
@@ -173,9 +173,9 @@ type DriverMessage struct {
 	//
 	//	*DriverMessage_Welcome
 	//	*DriverMessage_Directive
-	//	*DriverMessage_Farewell
+	//	*DriverMessage_OutcomeAck
 	//	*DriverMessage_Inquiry
-	//	*DriverMessage_Dismissal
+	//	*DriverMessage_StopOrder
 	//	*DriverMessage_StacksWanted
 	//	*DriverMessage_Injection
 	Body          isDriverMessage_Body `protobuf_oneof:"body"`
@@ -238,10 +238,10 @@ func (x *DriverMessage) GetDirective() *Directive {
 	return nil
 }
 
-func (x *DriverMessage) GetFarewell() *Farewell {
+func (x *DriverMessage) GetOutcomeAck() *OutcomeAck {
 	if x != nil {
-		if x, ok := x.Body.(*DriverMessage_Farewell); ok {
-			return x.Farewell
+		if x, ok := x.Body.(*DriverMessage_OutcomeAck); ok {
+			return x.OutcomeAck
 		}
 	}
 	return nil
@@ -256,10 +256,10 @@ func (x *DriverMessage) GetInquiry() *Inquiry {
 	return nil
 }
 
-func (x *DriverMessage) GetDismissal() *Dismissal {
+func (x *DriverMessage) GetStopOrder() *StopOrder {
 	if x != nil {
-		if x, ok := x.Body.(*DriverMessage_Dismissal); ok {
-			return x.Dismissal
+		if x, ok := x.Body.(*DriverMessage_StopOrder); ok {
+			return x.StopOrder
 		}
 	}
 	return nil
@@ -295,16 +295,16 @@ type DriverMessage_Directive struct {
 	Directive *Directive `protobuf:"bytes,2,opt,name=directive,proto3,oneof"`
 }
 
-type DriverMessage_Farewell struct {
-	Farewell *Farewell `protobuf:"bytes,3,opt,name=farewell,proto3,oneof"`
+type DriverMessage_OutcomeAck struct {
+	OutcomeAck *OutcomeAck `protobuf:"bytes,3,opt,name=outcome_ack,json=outcomeAck,proto3,oneof"`
 }
 
 type DriverMessage_Inquiry struct {
 	Inquiry *Inquiry `protobuf:"bytes,4,opt,name=inquiry,proto3,oneof"`
 }
 
-type DriverMessage_Dismissal struct {
-	Dismissal *Dismissal `protobuf:"bytes,5,opt,name=dismissal,proto3,oneof"`
+type DriverMessage_StopOrder struct {
+	StopOrder *StopOrder `protobuf:"bytes,5,opt,name=stop_order,json=stopOrder,proto3,oneof"`
 }
 
 type DriverMessage_StacksWanted struct {
@@ -319,11 +319,11 @@ func (*DriverMessage_Welcome) isDriverMessage_Body() {}
 
 func (*DriverMessage_Directive) isDriverMessage_Body() {}
 
-func (*DriverMessage_Farewell) isDriverMessage_Body() {}
+func (*DriverMessage_OutcomeAck) isDriverMessage_Body() {}
 
 func (*DriverMessage_Inquiry) isDriverMessage_Body() {}
 
-func (*DriverMessage_Dismissal) isDriverMessage_Body() {}
+func (*DriverMessage_StopOrder) isDriverMessage_Body() {}
 
 func (*DriverMessage_StacksWanted) isDriverMessage_Body() {}
 
@@ -640,28 +640,28 @@ func (x *Position) GetSaveFailure() string {
 	return ""
 }
 
-// Dismissal tells a task to stop.
-type Dismissal struct {
+// StopOrder tells a task to stop.
+type StopOrder struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Reason        string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Dismissal) Reset() {
-	*x = Dismissal{}
+func (x *StopOrder) Reset() {
+	*x = StopOrder{}
 	mi := &file_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Dismissal) String() string {
+func (x *StopOrder) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Dismissal) ProtoMessage() {}
+func (*StopOrder) ProtoMessage() {}
 
-func (x *Dismissal) ProtoReflect() protoreflect.Message {
+func (x *StopOrder) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -673,12 +673,12 @@ func (x *Dismissal) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Dismissal.ProtoReflect.Descriptor instead.
-func (*Dismissal) Descriptor() ([]byte, []int) {
+// Deprecated: Use StopOrder.ProtoReflect.Descriptor instead.
+func (*StopOrder) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{6}
 }
 
-func (x *Dismissal) GetReason() string {
+func (x *StopOrder) GetReason() string {
 	if x != nil {
 		return x.Reason
 	}
@@ -759,8 +759,8 @@ func (*StacksWanted) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{8}
 }
 
-// Farewell says that an outcome is stored.
-type Farewell struct {
+// OutcomeAck says that an outcome is stored.
+type OutcomeAck struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The groups that have succeeded, and need their checkpoints no more.
 	Retired []string `protobuf:"bytes,1,rep,name=retired,proto3" json:"retired,omitempty"`
@@ -770,20 +770,20 @@ type Farewell struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Farewell) Reset() {
-	*x = Farewell{}
+func (x *OutcomeAck) Reset() {
+	*x = OutcomeAck{}
 	mi := &file_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Farewell) String() string {
+func (x *OutcomeAck) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Farewell) ProtoMessage() {}
+func (*OutcomeAck) ProtoMessage() {}
 
-func (x *Farewell) ProtoReflect() protoreflect.Message {
+func (x *OutcomeAck) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -795,19 +795,19 @@ func (x *Farewell) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Farewell.ProtoReflect.Descriptor instead.
-func (*Farewell) Descriptor() ([]byte, []int) {
+// Deprecated: Use OutcomeAck.ProtoReflect.Descriptor instead.
+func (*OutcomeAck) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Farewell) GetRetired() []string {
+func (x *OutcomeAck) GetRetired() []string {
 	if x != nil {
 		return x.Retired
 	}
 	return nil
 }
 
-func (x *Farewell) GetRerun() string {
+func (x *OutcomeAck) GetRerun() string {
 	if x != nil {
 		return x.Rerun
 	}
@@ -868,8 +868,8 @@ func (x *Inquiry) GetGossipAddress() string {
 	return ""
 }
 
-// Sighting answers an Inquiry.
-type Sighting struct {
+// PingResult answers an Inquiry.
+type PingResult struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Incarnation   uint64                 `protobuf:"fixed64,1,opt,name=incarnation,proto3" json:"incarnation,omitempty"`
 	Reached       bool                   `protobuf:"varint,2,opt,name=reached,proto3" json:"reached,omitempty"`
@@ -877,20 +877,20 @@ type Sighting struct {
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Sighting) Reset() {
-	*x = Sighting{}
+func (x *PingResult) Reset() {
+	*x = PingResult{}
 	mi := &file_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Sighting) String() string {
+func (x *PingResult) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Sighting) ProtoMessage() {}
+func (*PingResult) ProtoMessage() {}
 
-func (x *Sighting) ProtoReflect() protoreflect.Message {
+func (x *PingResult) ProtoReflect() protoreflect.Message {
 	mi := &file_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -902,19 +902,19 @@ func (x *Sighting) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Sighting.ProtoReflect.Descriptor instead.
-func (*Sighting) Descriptor() ([]byte, []int) {
+// Deprecated: Use PingResult.ProtoReflect.Descriptor instead.
+func (*PingResult) Descriptor() ([]byte, []int) {
 	return file_control_proto_rawDescGZIP(), []int{11}
 }
 
-func (x *Sighting) GetIncarnation() uint64 {
+func (x *PingResult) GetIncarnation() uint64 {
 	if x != nil {
 		return x.Incarnation
 	}
 	return 0
 }
 
-func (x *Sighting) GetReached() bool {
+func (x *PingResult) GetReached() bool {
 	if x != nil {
 		return x.Reached
 	}
@@ -1419,21 +1419,24 @@ var File_control_proto protoreflect.FileDescriptor
 
 const file_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\bcopse.v1\x1a\vadmin.proto\x1a\vgroup.proto\x1a\rhistory.proto\"\xa8\x02\n" +
+	"\rcontrol.proto\x12\bcopse.v1\x1a\vadmin.proto\x1a\vgroup.proto\x1a\rhistory.proto\"\xaf\x02\n" +
 	"\vTaskMessage\x12&\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.copse.v1.PeerH\x00R\x05hello\x12*\n" +
 	"\x06status\x18\x02 \x01(\v2\x10.copse.v1.StatusH\x00R\x06status\x12-\n" +
-	"\aoutcome\x18\x03 \x01(\v2\x11.copse.v1.OutcomeH\x00R\aoutcome\x120\n" +
-	"\bsighting\x18\x04 \x01(\v2\x12.copse.v1.SightingH\x00R\bsighting\x120\n" +
+	"\aoutcome\x18\x03 \x01(\v2\x11.copse.v1.OutcomeH\x00R\aoutcome\x127\n" +
+	"\vping_result\x18\x04 \x01(\v2\x14.copse.v1.PingResultH\x00R\n" +
+	"pingResult\x120\n" +
 	"\bprogress\x18\x05 \x01(\v2\x12.copse.v1.ProgressH\x00R\bprogress\x12*\n" +
 	"\x06stacks\x18\x06 \x01(\v2\x10.copse.v1.StacksH\x00R\x06stacksB\x06\n" +
-	"\x04body\"\x85\x03\n" +
+	"\x04body\"\x8d\x03\n" +
 	"\rDriverMessage\x12-\n" +
 	"\awelcome\x18\x01 \x01(\v2\x11.copse.v1.WelcomeH\x00R\awelcome\x123\n" +
-	"\tdirective\x18\x02 \x01(\v2\x13.copse.v1.DirectiveH\x00R\tdirective\x120\n" +
-	"\bfarewell\x18\x03 \x01(\v2\x12.copse.v1.FarewellH\x00R\bfarewell\x12-\n" +
-	"\ainquiry\x18\x04 \x01(\v2\x11.copse.v1.InquiryH\x00R\ainquiry\x123\n" +
-	"\tdismissal\x18\x05 \x01(\v2\x13.copse.v1.DismissalH\x00R\tdismissal\x12=\n" +
+	"\tdirective\x18\x02 \x01(\v2\x13.copse.v1.DirectiveH\x00R\tdirective\x127\n" +
+	"\voutcome_ack\x18\x03 \x01(\v2\x14.copse.v1.OutcomeAckH\x00R\n" +
+	"outcomeAck\x12-\n" +
+	"\ainquiry\x18\x04 \x01(\v2\x11.copse.v1.InquiryH\x00R\ainquiry\x124\n" +
+	"\n" +
+	"stop_order\x18\x05 \x01(\v2\x13.copse.v1.StopOrderH\x00R\tstopOrder\x12=\n" +
 	"\rstacks_wanted\x18\x06 \x01(\v2\x16.copse.v1.StacksWantedH\x00R\fstacksWanted\x123\n" +
 	"\tinjection\x18\a \x01(\v2\x13.copse.v1.InjectionH\x00R\tinjectionB\x06\n" +
 	"\x04body\"\x1b\n" +
@@ -1460,17 +1463,19 @@ const file_control_proto_rawDesc = "" +
 	"\vin_calls_ns\x18\a \x01(\x03R\tinCallsNs\x12\x14\n" +
 	"\x05steps\x18\b \x01(\x04R\x05steps\x12!\n" +
 	"\fsave_failure\x18\t \x01(\tR\vsaveFailure\"#\n" +
-	"\tDismissal\x12\x16\n" +
+	"\tStopOrder\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\"\v\n" +
 	"\tInjection\"\x0e\n" +
-	"\fStacksWanted\":\n" +
-	"\bFarewell\x12\x18\n" +
+	"\fStacksWanted\"<\n" +
+	"\n" +
+	"OutcomeAck\x12\x18\n" +
 	"\aretired\x18\x01 \x03(\tR\aretired\x12\x14\n" +
 	"\x05rerun\x18\x02 \x01(\tR\x05rerun\"R\n" +
 	"\aInquiry\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12%\n" +
-	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"F\n" +
-	"\bSighting\x12 \n" +
+	"\x0egossip_address\x18\x02 \x01(\tR\rgossipAddress\"H\n" +
+	"\n" +
+	"PingResult\x12 \n" +
 	"\vincarnation\x18\x01 \x01(\x06R\vincarnation\x12\x18\n" +
 	"\areached\x18\x02 \x01(\bR\areached\"&\n" +
 	"\x0eReserveRequest\x12\x14\n" +
@@ -1546,12 +1551,12 @@ var file_control_proto_goTypes = []any{
 	(*Outcome)(nil),         // 3: copse.v1.Outcome
 	(*Progress)(nil),        // 4: copse.v1.Progress
 	(*Position)(nil),        // 5: copse.v1.Position
-	(*Dismissal)(nil),       // 6: copse.v1.Dismissal
+	(*StopOrder)(nil),       // 6: copse.v1.StopOrder
 	(*Injection)(nil),       // 7: copse.v1.Injection
 	(*StacksWanted)(nil),    // 8: copse.v1.StacksWanted
-	(*Farewell)(nil),        // 9: copse.v1.Farewell
+	(*OutcomeAck)(nil),      // 9: copse.v1.OutcomeAck
 	(*Inquiry)(nil),         // 10: copse.v1.Inquiry
-	(*Sighting)(nil),        // 11: copse.v1.Sighting
+	(*PingResult)(nil),      // 11: copse.v1.PingResult
 	(*ReserveRequest)(nil),  // 12: copse.v1.ReserveRequest
 	(*ReserveResponse)(nil), // 13: copse.v1.ReserveResponse
 	(*NoteRequest)(nil),     // 14: copse.v1.NoteRequest
@@ -1579,14 +1584,14 @@ var file_control_proto_depIdxs = []int32{
 	24, // 0: copse.v1.TaskMessage.hello:type_name -> copse.v1.Peer
 	25, // 1: copse.v1.TaskMessage.status:type_name -> copse.v1.Status
 	3,  // 2: copse.v1.TaskMessage.outcome:type_name -> copse.v1.Outcome
-	11, // 3: copse.v1.TaskMessage.sighting:type_name -> copse.v1.Sighting
+	11, // 3: copse.v1.TaskMessage.ping_result:type_name -> copse.v1.PingResult
 	4,  // 4: copse.v1.TaskMessage.progress:type_name -> copse.v1.Progress
 	26, // 5: copse.v1.TaskMessage.stacks:type_name -> copse.v1.Stacks
 	2,  // 6: copse.v1.DriverMessage.welcome:type_name -> copse.v1.Welcome
 	27, // 7: copse.v1.DriverMessage.directive:type_name -> copse.v1.Directive
-	9,  // 8: copse.v1.DriverMessage.farewell:type_name -> copse.v1.Farewell
+	9,  // 8: copse.v1.DriverMessage.outcome_ack:type_name -> copse.v1.OutcomeAck
 	10, // 9: copse.v1.DriverMessage.inquiry:type_name -> copse.v1.Inquiry
-	6,  // 10: copse.v1.DriverMessage.dismissal:type_name -> copse.v1.Dismissal
+	6,  // 10: copse.v1.DriverMessage.stop_order:type_name -> copse.v1.StopOrder
 	8,  // 11: copse.v1.DriverMessage.stacks_wanted:type_name -> copse.v1.StacksWanted
 	7,  // 12: copse.v1.DriverMessage.injection:type_name -> copse.v1.Injection
 	28, // 13: copse.v1.Outcome.departure:type_name -> copse.v1.Departure
@@ -1631,16 +1636,16 @@ func file_control_proto_init() {
 		(*TaskMessage_Hello)(nil),
 		(*TaskMessage_Status)(nil),
 		(*TaskMessage_Outcome)(nil),
-		(*TaskMessage_Sighting)(nil),
+		(*TaskMessage_PingResult)(nil),
 		(*TaskMessage_Progress)(nil),
 		(*TaskMessage_Stacks)(nil),
 	}
 	file_control_proto_msgTypes[1].OneofWrappers = []any{
 		(*DriverMessage_Welcome)(nil),
 		(*DriverMessage_Directive)(nil),
-		(*DriverMessage_Farewell)(nil),
+		(*DriverMessage_OutcomeAck)(nil),
 		(*DriverMessage_Inquiry)(nil),
-		(*DriverMessage_Dismissal)(nil),
+		(*DriverMessage_StopOrder)(nil),
 		(*DriverMessage_StacksWanted)(nil),
 		(*DriverMessage_Injection)(nil),
 	}

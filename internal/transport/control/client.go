@@ -30,7 +30,7 @@ type Client struct {
 	stop     context.CancelFunc
 	running  sync.WaitGroup
 	welcomed chan struct{} // closed by the first welcome
-	farewell chan *wire.Farewell
+	ack      chan *wire.OutcomeAck
 
 	mu        sync.Mutex
 	listeners map[uint64]Listener
@@ -46,7 +46,7 @@ func newClient(log zerolog.Logger) (*Client, context.Context) {
 	ctx, stop := context.WithCancel(context.Background())
 	return &Client{
 		log: log, stop: stop, outbox: NewMailbox[*wire.TaskMessage](),
-		welcomed: make(chan struct{}), farewell: make(chan *wire.Farewell, 1),
+		welcomed: make(chan struct{}), ack: make(chan *wire.OutcomeAck, 1),
 		listeners: map[uint64]Listener{},
 	}, ctx
 }
@@ -96,7 +96,7 @@ func (c *Client) queueProgress() {
 
 func (c *Client) queueOutcome() {
 	if c.outcome != nil && !c.requeueing {
-		c.outbox.Put(Topic{Kind: Parting}, &wire.TaskMessage{Body: &wire.TaskMessage_Outcome{Outcome: c.outcome}})
+		c.outbox.Put(Topic{Kind: Outcome}, &wire.TaskMessage{Body: &wire.TaskMessage_Outcome{Outcome: c.outcome}})
 	}
 }
 
@@ -106,7 +106,7 @@ func (c *Client) requeue(hello *wire.Peer) {
 	c.mu.Lock()
 	c.outbox.take()
 	hello.Job, c.requeueing = c.job, true
-	c.outbox.Put(Topic{Kind: Greeting}, &wire.TaskMessage{Body: &wire.TaskMessage_Hello{Hello: hello}})
+	c.outbox.Put(Topic{Kind: Hello}, &wire.TaskMessage{Body: &wire.TaskMessage_Hello{Hello: hello}})
 	listeners := slices.Collect(maps.Values(c.listeners))
 	c.mu.Unlock()
 	for _, l := range listeners {
@@ -119,17 +119,17 @@ func (c *Client) requeue(hello *wire.Peer) {
 	c.queueOutcome()
 }
 
-// Conclude reports the task's outcome.
-func (c *Client) Conclude(outcome *wire.Outcome) {
+// ReportOutcome reports the task's outcome.
+func (c *Client) ReportOutcome(outcome *wire.Outcome) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.outcome = outcome
 	c.queueOutcome()
 }
 
-// AwaitFarewell waits until the driver has stored the outcome.
-func (c *Client) AwaitFarewell(ctx context.Context, patience time.Duration) (*wire.Farewell, error) {
-	return await(ctx, c, c.farewell, time.Now(), patience)
+// AwaitOutcomeAck waits until the driver has stored the outcome.
+func (c *Client) AwaitOutcomeAck(ctx context.Context, patience time.Duration) (*wire.OutcomeAck, error) {
+	return await(ctx, c, c.ack, time.Now(), patience)
 }
 
 // Close ends the line.
@@ -150,9 +150,9 @@ func (c *Client) receive(message *wire.DriverMessage) {
 		if l != nil {
 			l.Hear(body.Directive)
 		}
-	case *wire.DriverMessage_Farewell:
+	case *wire.DriverMessage_OutcomeAck:
 		select {
-		case c.farewell <- body.Farewell:
+		case c.ack <- body.OutcomeAck:
 		default: // a repeat, after a reconnect
 		}
 	}

@@ -96,8 +96,8 @@ func TestANewStreamRepeatsTheLatestWithTheOutcomeLast(t *testing.T) {
 	c.Detach(2)
 	finished := make(chan error)
 	go func() {
-		c.Conclude(&wire.Outcome{})
-		_, err := c.AwaitFarewell(t.Context(), time.Minute)
+		c.ReportOutcome(&wire.Outcome{})
+		_, err := c.AwaitOutcomeAck(t.Context(), time.Minute)
 		finished <- err
 	}()
 	for receive(t, first).GetOutcome() == nil { //nolint:revive // the statuses come first
@@ -109,7 +109,7 @@ func TestANewStreamRepeatsTheLatestWithTheOutcomeLast(t *testing.T) {
 	if status, outcome := receive(t, second), receive(t, second); status.GetStatus().GetVersion() != 2 || outcome.GetOutcome() == nil {
 		t.Errorf("got %v, and then %v", status, outcome)
 	}
-	_ = second.Send(&wire.DriverMessage{Body: &wire.DriverMessage_Farewell{Farewell: &wire.Farewell{}}})
+	_ = second.Send(&wire.DriverMessage{Body: &wire.DriverMessage_OutcomeAck{OutcomeAck: &wire.OutcomeAck{}}})
 	if err := <-finished; err != nil {
 		t.Error(err)
 	}
@@ -121,7 +121,7 @@ func TestInquiriesAreAnswered(t *testing.T) {
 	stream := <-d.streams
 	for incarnation, reached := range map[uint64]bool{1: true, 2: true, 3: false} {
 		_ = stream.Send(&wire.DriverMessage{Body: &wire.DriverMessage_Inquiry{Inquiry: &wire.Inquiry{Incarnation: incarnation}}})
-		if got := receive(t, stream).GetSighting(); got.GetIncarnation() != incarnation || got.GetReached() != reached {
+		if got := receive(t, stream).GetPingResult(); got.GetIncarnation() != incarnation || got.GetReached() != reached {
 			t.Errorf("asked about %d, got %v", incarnation, got)
 		}
 	}
@@ -133,8 +133,8 @@ func TestPatienceCountsOnlyAnOutage(t *testing.T) {
 		t.Errorf("with a driver: %v", err)
 	}
 	d.server.Close()
-	c.Conclude(&wire.Outcome{})
-	_, err := c.AwaitFarewell(t.Context(), time.Millisecond)
+	c.ReportOutcome(&wire.Outcome{})
+	_, err := c.AwaitOutcomeAck(t.Context(), time.Millisecond)
 	if _, lost := errors.AsType[*LostError](err); !lost || c.Connected() {
 		t.Errorf("without one: got %v", err)
 	}

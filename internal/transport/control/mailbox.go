@@ -17,12 +17,12 @@ type Kind uint8
 
 // The kinds of Topic.
 const (
-	Greeting Kind = iota
+	Hello Kind = iota
 	Seat
 	Inquiry
-	Parting
+	Outcome
 	Progress
-	Dismissal
+	StopOrder
 	Stacks
 	Injection
 )

@@ -36,9 +36,9 @@ type Config struct {
 	Introduce func(local netip.Addr) (*wire.Peer, error)
 	// Ping reports whether this task can reach another.
 	Ping func(incarnation uint64, gossipAddress string) bool
-	// Dismiss passes on the driver's order to stop, and Stacks answers its question.
-	Dismiss func(reason string)
-	Stacks  func() *wire.Stacks
+	// Stop passes on the driver's order to stop, and Stacks answers its question.
+	Stop   func(reason string)
+	Stacks func() *wire.Stacks
 	// Inject passes on the order to fail a step.
 	Inject   func()
 	Patience time.Duration
@@ -129,19 +129,19 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 			return err
 		}
 		switch body := message.Body.(type) {
-		case *wire.DriverMessage_Dismissal:
-			config.Dismiss(body.Dismissal.GetReason())
+		case *wire.DriverMessage_StopOrder:
+			config.Stop(body.StopOrder.GetReason())
 		case *wire.DriverMessage_Injection:
 			config.Inject()
 		case *wire.DriverMessage_StacksWanted:
 			c.outbox.Put(Topic{Kind: Stacks}, &wire.TaskMessage{Body: &wire.TaskMessage_Stacks{Stacks: config.Stacks()}})
 		case *wire.DriverMessage_Inquiry:
 			if q := body.Inquiry; q.Incarnation == hello.Incarnation {
-				c.sight(q, true)
+				c.sendPingResult(q, true)
 			} else if len(pings) < maxPings {
 				pings <- struct{}{}
 				helpers.Go(func() {
-					c.sight(q, config.Ping(q.Incarnation, q.GossipAddress))
+					c.sendPingResult(q, config.Ping(q.Incarnation, q.GossipAddress))
 					<-pings
 				})
 			}
@@ -151,7 +151,7 @@ func (c *Client) stream(ctx context.Context, raw net.Conn, hello *wire.Peer, con
 	}
 }
 
-func (c *Client) sight(q *wire.Inquiry, reached bool) {
-	sighting := &wire.Sighting{Incarnation: q.Incarnation, Reached: reached}
-	c.outbox.Put(Topic{Inquiry, q.Incarnation}, &wire.TaskMessage{Body: &wire.TaskMessage_Sighting{Sighting: sighting}})
+func (c *Client) sendPingResult(q *wire.Inquiry, reached bool) {
+	result := &wire.PingResult{Incarnation: q.Incarnation, Reached: reached}
+	c.outbox.Put(Topic{Inquiry, q.Incarnation}, &wire.TaskMessage{Body: &wire.TaskMessage_PingResult{PingResult: result}})
 }
