@@ -22,11 +22,11 @@ func format(t *testing.T) string {
 	intro, err := request{Seat: 1, Version: 2, Rank: 3}.encode()
 	must(t, err)
 	var r ring
-	c := &r.cells[0]
+	var c cell
 	layout := []uintptr{
 		unsafe.Offsetof(r.released), unsafe.Offsetof(r.readerAsleep), unsafe.Offsetof(r.writerAsleep), unsafe.Offsetof(r.cells),
 		unsafe.Offsetof(c.sequence), unsafe.Offsetof(c.length), unsafe.Offsetof(c.offset), unsafe.Offsetof(c.header),
-		unsafe.Offsetof(c.inline), unsafe.Sizeof(*c), inlineSize, cellCount, uintptr(ringSize), maxPiece, minBulk, maxBulk,
+		unsafe.Offsetof(c.inline), unsafe.Sizeof(c), inlineSize, cellCount, uintptr(ringSize), maxPiece, minBulk, maxBulk,
 	}
 	return fmt.Sprintf("header %x\nrequest %x\nring %d", header, intro, layout)
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash"
+	"slices"
 	"testing"
 
 	"github.com/copse/copse/internal/datapath/plan"
@@ -25,7 +26,7 @@ func digests() map[plan.Collective]string {
 				fmt.Fprintln(h, spec.Collective, spec.Collective.Thresholds())
 			}
 			// The added layout has a host for each member, which reaches the limits on hosts.
-			for _, l := range append(layouts[:len(layouts):len(layouts)], layout{hosts: 99, run: 1}) {
+			for _, l := range append(slices.Clip(layouts), layout{hosts: 99, run: 1}) {
 				for _, p := range buildAll(l.group(size), spec) {
 					fmt.Fprintln(h, p.Window, p.Sends, p.Receives)
 				}
