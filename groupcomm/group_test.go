@@ -18,11 +18,11 @@ func (m *member) ids() (ids []string) {
 	return ids
 }
 
-func TestRanksFollowIDs(t *testing.T) {
-	want := []string{"a10", "a9", "b"}
-	run(t, job{IDs: []string{"b", "a9", "a10"}}, func(m *member) {
+func TestRanksFollowTheOrderOfIDs(t *testing.T) {
+	want := []string{"b", "a9", "a10"}
+	run(t, job{IDs: want}, func(m *member) {
 		m.equal("the members", m.ids(), want)
-		m.equal("the name, id, size and lead", []any{m.Name(), want[m.Rank()], m.Size(), m.IsLeader()}, []any{"g", m.id, 3, m.id == "a10"})
+		m.equal("the name, id, size and lead", []any{m.Name(), want[m.Rank()], m.Size(), m.IsLeader()}, []any{"g", m.id, 3, m.id == "b"})
 	})
 }
 
