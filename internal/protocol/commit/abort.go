@@ -121,7 +121,7 @@ func (c *Coordinator) withAwaited(expired *wire.Report) *wire.Cause {
 		}
 	}
 	cause := proto.CloneOf(expired.Cause)
-	if awaited := append(silent, behind...); len(awaited) > 0 {
+	if awaited := slices.Concat(silent, behind); len(awaited) > 0 {
 		cause.Awaited = awaited
 	}
 	return cause
