@@ -45,7 +45,7 @@ func TestMembersSeeTheSameChanges(t *testing.T) {
 		}
 		m.changed(m.update(), []string{"a"}, nil)
 		m.changed(m.TopologyChanges(), nil, nil)
-		m.equal("the members and leader", []any{m.ids(), m.Topology().Leader}, []any{[]string{"a", "b", "c", "d"}, "b"})
+		m.equal("the members and leader", []any{m.ids(), m.Topology().Leader}, []any{[]string{"b", "c", "d", "a"}, "b"})
 
 		err := m.Step(m.ctx, m.Barrier)
 		if m.id == "b" {
@@ -56,7 +56,7 @@ func TestMembersSeeTheSameChanges(t *testing.T) {
 		m.equal("the size before the update", m.Size(), 4)
 		state = 100 + m.Rank()
 		m.changed(m.update(), nil, reasons{"b": topology.Died})
-		m.equal("the state of the new leader", state, map[string]int{"a": 100, "c": 102, "d": 103}[m.Topology().Leader])
+		m.equal("the state of the new leader", state, map[string]int{"c": 101, "d": 102, "a": 103}[m.Topology().Leader])
 		m.goesOn(3)
 	}, groupcommtest.Add("a", 1), groupcommtest.Kill("b", 2))
 }

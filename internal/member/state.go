@@ -2,7 +2,6 @@ package member
 
 import (
 	"context"
-	"errors"
 
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member/footprint"
@@ -94,9 +93,3 @@ func (g *Group) shareState(ctx context.Context) error {
 	}
 	return err
 }
-
-// freshMemory is the executor.Store of a plan that runs outside any call.
-type freshMemory struct{}
-
-func (freshMemory) Room(_, size int) ([]byte, error) { return make([]byte, size), nil }
-func (freshMemory) Fold(_, _ []byte) ([]byte, error) { return nil, errors.ErrUnsupported }
