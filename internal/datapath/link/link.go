@@ -65,6 +65,9 @@ type Link interface {
 	// Send sends as much of a frame as there is room for. It is called again,
 	// with the same payload, until it reports done. With more set, the frame
 	// may wait for the next.
+	//
+	// It fails on a link that the other end shut some time ago. Otherwise a member
+	// that wakes from a freeze could complete a wave which all others have given up.
 	Send(h *Header, payload []byte, more bool) (done bool, err error)
 	// Next starts the next frame, if its header has arrived. The payload must
 	// then be used up, by Read or by Peek and Discard.

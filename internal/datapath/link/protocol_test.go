@@ -13,7 +13,7 @@ const (
 	pinnedVersion = 2
 	pinnedFormat  = `header 01000000000000000200000000000000040000000000000003000000000000000500000006000000
 request 0100000000000000020000000000000003000000
-ring [0 128 132 256 0 4 8 16 56 128 64 64 12288 32768 65536 524288]`
+ring [0 128 132 136 256 0 4 8 16 56 128 64 64 12288 32768 65536 524288]`
 )
 
 func format(t *testing.T) string {
@@ -24,7 +24,8 @@ func format(t *testing.T) string {
 	var r ring
 	var c cell
 	layout := []uintptr{
-		unsafe.Offsetof(r.released), unsafe.Offsetof(r.readerAsleep), unsafe.Offsetof(r.writerAsleep), unsafe.Offsetof(r.cells),
+		unsafe.Offsetof(r.released), unsafe.Offsetof(r.readerAsleep), unsafe.Offsetof(r.writerAsleep), unsafe.Offsetof(r.readerGone),
+		unsafe.Offsetof(r.cells),
 		unsafe.Offsetof(c.sequence), unsafe.Offsetof(c.length), unsafe.Offsetof(c.offset), unsafe.Offsetof(c.header),
 		unsafe.Offsetof(c.inline), unsafe.Sizeof(c), inlineSize, cellCount, uintptr(ringSize), maxPiece, minBulk, maxBulk,
 	}

@@ -20,8 +20,10 @@ type ring struct {
 	// The two ends set these before they sleep, and clear each other's to
 	// claim the duty of waking them.
 	readerAsleep, writerAsleep atomic.Bool
-	_                          [linePair - 8]byte
-	cells                      [cellCount]cell
+	// readerGone is set when the reader shuts the link.
+	readerGone atomic.Bool
+	_          [linePair - 12]byte
+	cells      [cellCount]cell
 }
 
 type cell struct {

@@ -47,6 +47,9 @@ func newSHMLink(s socket, memory []byte, dialer bool, unmap func()) *shmLink {
 }
 
 func (l *shmLink) Send(h *Header, payload []byte, _ bool) (bool, error) {
+	if l.writer.readerGone.Load() {
+		return false, errClosed
+	}
 	for {
 		n, ok := l.writer.put(h, payload[l.sent:])
 		if !ok {
@@ -125,7 +128,10 @@ func (l *shmLink) disarm(woken bool) {
 	}
 }
 
-func (l *shmLink) shut() { l.socket.shutdown() }
+func (l *shmLink) shut() {
+	l.reader.readerGone.Store(true)
+	l.socket.shutdown()
+}
 
 func (l *shmLink) close() {
 	l.socket.close()

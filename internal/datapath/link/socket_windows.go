@@ -98,3 +98,5 @@ func poll(watches []watch, timeout time.Duration) {
 		watches[i].woken = fds[i].revents != 0
 	}
 }
+
+func isShutByPeer(socket) bool { return false }

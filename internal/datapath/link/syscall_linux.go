@@ -57,3 +57,9 @@ func unanswered(s socket) time.Duration {
 	}
 	return time.Duration(info.Last_ack_recv) * time.Millisecond
 }
+
+func isShutByPeer(s socket) bool {
+	fds := [1]unix.PollFd{{Fd: int32(s), Events: unix.POLLRDHUP}}
+	_, _ = unix.Poll(fds[:], 0)
+	return fds[0].Revents != 0
+}

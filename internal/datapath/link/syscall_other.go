@@ -16,3 +16,4 @@ func send(s socket, head, rest []byte, _ bool) (int, error) {
 
 func disablePacing(socket)            {}
 func unanswered(socket) time.Duration { return 0 }
+func isShutByPeer(socket) bool        { return false }

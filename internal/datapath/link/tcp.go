@@ -14,7 +14,11 @@ const (
 	peekBuffer = 512 << 10
 	// maxUnanswered matches the time that keep-alives take to end an idle connection.
 	maxUnanswered = 10 * time.Second
+	// idleTime is less than a member must be silent for the others to give a step up without it.
+	idleTime = 200 * time.Millisecond
 )
+
+var epoch = time.Now()
 
 // A stream carries bytes, and never blocks. A write that falls short is made again
 // with what is left.
@@ -33,11 +37,12 @@ type tcpLink struct {
 	socket socket
 	stream stream // the socket, or TLS on it
 
-	out     []byte // headers and small payloads that are not yet written
-	written int    // of out
-	started bool   // the frame being sent has its header in out
-	sent    int    // of its payload
-	corked  bool   // it may wait in the kernel for the next
+	out       []byte        // headers and small payloads that are not yet written
+	written   int           // of out
+	started   bool          // the frame being sent has its header in out
+	sent      int           // of its payload
+	corked    bool          // it may wait in the kernel for the next
+	lastFrame time.Duration // when it was started, from the epoch
 
 	in     []byte
 	lo, hi int // in[lo:hi] is read and not yet used
@@ -47,6 +52,12 @@ func newTCPLink(s socket) *tcpLink { return &tcpLink{socket: s, stream: s} }
 
 func (l *tcpLink) Send(h *Header, payload []byte, more bool) (bool, error) {
 	if !l.started {
+		// Only a later write would fail by itself, and asking costs a system call.
+		now := time.Since(epoch)
+		if now-l.lastFrame > idleTime && isShutByPeer(l.socket) {
+			return false, errClosed
+		}
+		l.lastFrame = now
 		var header [headerSize]byte
 		h.encode(&header)
 		l.out, l.started, l.sent = append(l.out, header[:]...), true, 0
