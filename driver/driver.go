@@ -94,7 +94,7 @@ func Start(ctx context.Context, c Config) (*Driver, error) {
 		config: c, rules: rules, wake: make(chan struct{}, 1), closed: make(chan struct{}),
 		sessions: map[uint64]*session{}, stackRequests: map[chan *wire.Stacks]uint64{}, changed: make(chan struct{}),
 	}
-	d.launchHandle = launch.NewHandle(d.local())
+	d.launchHandle = launch.NewHandle(localDriver{d})
 	d.config.Log, d.logQueue = logging.Detach(c.Log) // the job logs under mu
 	d.life, d.end = context.WithCancelCause(ctx)
 	if err := d.open(); err != nil {

@@ -31,7 +31,7 @@ type Command struct {
 	IDs []string
 	// Restarts is how often each task is started again after it fails.
 	Restarts int
-	// Chaos, if set, is how often one of the [Driver.ChaosTargets] gets a fault. A task
+	// Chaos, if set, is how often a task that the job can spare gets a fault. A task
 	// that the fault ends is started again. ChaosFaults lists the faults to choose
 	// among: "kill", "error" and "freeze". The default is kills alone.
 	Chaos       time.Duration
@@ -85,7 +85,7 @@ func (d *Driver) Launch(ctx context.Context, c Command) error {
 	defer cleanup()
 	needed, _ := d.rules.Bounds()
 	return launch.Run(ctx, launch.Config{
-		Driver: d.local(), IDs: c.IDs, Program: program, Args: c.Args, Dir: c.Dir, Guard: c.Guard, Unlabelled: c.Unlabelled,
+		Driver: localDriver{d}, IDs: c.IDs, Program: program, Args: c.Args, Dir: c.Dir, Guard: c.Guard, Unlabelled: c.Unlabelled,
 		Env: slices.Concat(c.Env, environ.ForFiles(c.InputDir, c.Inputs, c.OutputDir), []string{environ.Reported + "=1"}),
 		Min: min(needed, len(c.IDs)), Restarts: c.Restarts, Chaos: c.Chaos, ChaosFaults: c.ChaosFaults, Hurry: c.Hurry,
 		FirstPosition: 1, Stdin: c.Stdin, Stdout: c.Stdout, Stderr: c.Stderr, WholeLines: c.WholeLines, Log: d.config.Log,

@@ -7,6 +7,7 @@ import (
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/protocol/record"
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/environ"
 )
@@ -17,31 +18,31 @@ type launchHandle = launch.Handle
 // A localDriver is a Driver as a launcher in the same process sees it.
 type localDriver struct{ *Driver }
 
-func (d *Driver) local() localDriver { return localDriver{d} }
+func (d *Driver) report(e job.LauncherEvent) { d.apply(func(j *job.Job) { j.Report(e) }) }
 
-func (d localDriver) Report(e job.LauncherEvent) { d.apply(func(j *job.Job) { j.Report(e) }) }
+func (d localDriver) Report(e job.LauncherEvent) { d.report(e) }
 
 func (d localDriver) Env(p record.Process) []string {
 	c := &d.config
 	return append(environ.ForTask(p, c.Job, d.address, c.Secret, c.Link), environ.ForNetwork(c.settings(), c.Plaintext)...)
 }
 
-func (d localDriver) Poll() (s Standing, start, stop []string) {
+func (d localDriver) Poll() (s launch.Standing, start, stop []string) {
 	start, stop = d.ScaleOrders()
-	return d.Standing(), start, stop
+	return query(d.Driver, func(j *job.Job) launch.Standing {
+		return launch.Standing{Over: j.Over(), Failure: j.Failure(), Guests: j.Guests(), GraceMs: j.LongGraces()}
+	}), start, stop
 }
 
-func (d localDriver) List(list launch.List) (ids []string, whyNone string) {
-	return list.In(query(d.Driver, (*job.Job).Standing))
-}
+func (d localDriver) Lists(bool) *wire.Standing { return query(d.Driver, (*job.Job).Standing) }
 
 // TaskEnv returns the KEY=VALUE entries that make a process the task with the
 // given id, and tells the driver to expect it. Call it once for each start. The
 // entries hold the job's secret.
 func (d *Driver) TaskEnv(id string) []string {
 	p := record.NewProcess(text.Safe(id))
-	d.local().Report(job.LauncherEvent{Kind: job.Starting, Process: p})
-	return d.local().Env(p)
+	d.report(job.LauncherEvent{Kind: job.Starting, Process: p})
+	return localDriver{d}.Env(p)
 }
 
 // TaskExited tells the driver that a process has ended or could not be started,
@@ -49,29 +50,29 @@ func (d *Driver) TaskEnv(id string) []string {
 // death, so the survivors recover at once. If several processes have the id, it
 // is taken to be the oldest.
 func (d *Driver) TaskExited(id string, err error) {
-	d.local().Report(launch.Exited(record.Process{ID: id}, err))
+	d.report(launch.Exited(record.Process{ID: id}, err))
 }
 
 // TaskKilled notes in a run's record that its process is about to be killed, and why.
 func (d *Driver) TaskKilled(id, reason string) {
-	d.local().Report(job.LauncherEvent{Kind: job.Killing, Process: record.Process{ID: id}, Reason: reason})
+	d.report(job.LauncherEvent{Kind: job.Killing, Process: record.Process{ID: id}, Reason: reason})
 }
 
 // TasksStopping says that all tasks from TaskEnv are about to get a signal to stop. Once one
 // is interrupted, the driver stops the rest, who might else take its leaving for a failure.
-func (d *Driver) TasksStopping() { d.local().Report(job.LauncherEvent{Kind: job.StoppingAll}) }
+func (d *Driver) TasksStopping() { d.report(job.LauncherEvent{Kind: job.StoppingAll}) }
 
 // TaskRestarting notes in the record of the run that last exited that another will
 // follow it, after a pause.
 func (d *Driver) TaskRestarting(id string, backoff time.Duration) {
-	d.local().Report(job.LauncherEvent{Kind: job.Restarting, Process: record.Process{ID: id}, Backoff: backoff})
+	d.report(job.LauncherEvent{Kind: job.Restarting, Process: record.Process{ID: id}, Backoff: backoff})
 }
 
 // RestartsLeft says how many more times the launcher would start a task if it failed.
 // Call it after each TaskEnv, and with 0 when the task has ended for good. The driver
 // then knows whom a group may wait for, and whether expelling a task could help.
 func (d *Driver) RestartsLeft(id string, n int) {
-	d.local().Report(job.LauncherEvent{Kind: job.RestartsLeft, Process: record.Process{ID: id}, Restarts: n})
+	d.report(job.LauncherEvent{Kind: job.RestartsLeft, Process: record.Process{ID: id}, Restarts: n})
 }
 
 // Restartable reports, after TaskExited, whether starting the task again could help. It
@@ -92,23 +93,11 @@ func (d *Driver) ScaleOrders() (start, stop []string) {
 
 // NoMoreTasks says that no more tasks will be started, so that a group below its
 // minimum fails at once rather than wait for its patience.
-func (d *Driver) NoMoreTasks() { d.local().Report(job.LauncherEvent{Kind: job.NoMoreTasks}) }
+func (d *Driver) NoMoreTasks() { d.report(job.LauncherEvent{Kind: job.NoMoreTasks}) }
 
 // Expendable returns the members that the job could lose now, one at a time, without
 // the holders of any group's state falling below its minimum.
 func (d *Driver) Expendable() []string { return query(d, (*job.Job).Standing).GetExpendable() }
-
-// ChaosTargets returns the members that the job could lose now, one at a time, if they
-// are started again. Besides the expendable ones, those are the members of a group of
-// fixed size that would wait for them. If there are none, it says why.
-func (d *Driver) ChaosTargets() (ids []string, whyNone string) {
-	return d.local().List(launch.ChaosTargets)
-}
-
-// InjectError makes a task's next Step or Round fail, as if its body had returned an error.
-func (d *Driver) InjectError(id string) {
-	d.local().Report(job.LauncherEvent{Kind: job.InjectError, Process: record.Process{ID: id}})
-}
 
 // Silent returns the tasks that were expelled, for silence, for a stall or by an admin,
 // and have neither ended nor come back. Their launcher may want to replace them.
@@ -124,17 +113,3 @@ func (d *Driver) Leaders() (ids []string) { return query(d, (*job.Job).Leaders) 
 
 // Over reports whether all groups have ended, so that a restart would be pointless.
 func (d *Driver) Over() bool { return query(d, (*job.Job).Over) }
-
-// A Standing is what a launcher needs to know of its job. Its fields Over and Guests
-// are what the methods of those names return. Failure is the job's first cause of failure, once
-// it is certain to fail; the launcher should then stop the tasks that still run.
-// StopTimes has, by id, the time between a request to stop and a kill for each task whose
-// task.Grace needs more than 10 s.
-type Standing = launch.Standing
-
-// Standing returns where the job stands.
-func (d *Driver) Standing() Standing {
-	return query(d, func(j *job.Job) Standing {
-		return Standing{Over: j.Over(), Failure: j.Failure(), Guests: j.Guests(), StopTimes: launch.StopTimes(j.LongGraces())}
-	})
-}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/commit"
+	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
@@ -147,7 +148,7 @@ func (v *service) Note(_ context.Context, request *connect.Request[wire.NoteRequ
 
 // Inject passes a launcher's injected error on to its task.
 func (v *service) Inject(_ context.Context, request *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
-	(*Driver)(v).InjectError(request.Msg.Id)
+	(*Driver)(v).report(job.LauncherEvent{Kind: job.InjectError, Process: record.Process{ID: request.Msg.Id}})
 	return connect.NewResponse(&wire.InjectResponse{}), nil
 }
 

@@ -85,12 +85,19 @@ func (l *launcher) injectFault() {
 	if len(c.next) == 0 {
 		c.next = shuffled(c.faults)
 	}
-	targets, whyNone := l.Driver.List(ChaosTargets)
-	targets = slices.DeleteFunc(shuffled(targets), func(id string) bool { return l.running[id] == nil || l.inputReplayErr(id) != nil })
+	lists := l.Driver.Lists(false)
+	if len(lists.GetChaosTargets()) > 0 {
+		lists = l.Driver.Lists(true) // an old list may name a group's last holder
+	}
+	if lists == nil {
+		l.noteIdle("the driver is out of reach", now)
+		return
+	}
+	targets := slices.DeleteFunc(shuffled(lists.ChaosTargets), func(id string) bool { return l.running[id] == nil || l.inputReplayErr(id) != nil })
 	f := c.next[0]
 	id, ok := l.policy.pickVictim(f, targets, now)
 	if !ok {
-		l.noteIdle(cmp.Or(whyNone, "the job can spare none of the tasks that this command would restart"), now)
+		l.noteIdle(cmp.Or(lists.NoChaosTarget, "the job can spare none of the tasks that this command would restart"), now)
 		return
 	}
 	c.next, c.idleReason = c.next[1:], ""

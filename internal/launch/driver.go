@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"os/exec"
-	"time"
 
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/record"
@@ -21,8 +20,9 @@ type Driver interface {
 	// Poll returns where the job stands, and the tasks to add and to stop for good since
 	// the last call. It is called often, and does not wait for the network.
 	Poll() (s Standing, start, stop []string)
-	// List returns the ids that are on a list now. It may say why there are none.
-	List(List) (ids []string, whyNone string)
+	// Lists returns the standing with its lists of tasks, or nil if the driver is out of
+	// reach. Unless they are to be fresh, it does not wait for the network.
+	Lists(fresh bool) *wire.Standing
 	// Wait returns the job's outcome, with the first cause of a failure. It is
 	// called after NoMoreTasks and the last exit have been reported.
 	Wait(context.Context) error
@@ -49,48 +49,8 @@ type Standing struct {
 	Failure error
 	// Guests counts the tasks that were started elsewhere and have not failed.
 	Guests int
-	// StopTimes says how long tasks have from a request to stop until a kill. It lists
-	// only those that need more than 10 s.
-	StopTimes map[string]time.Duration
-}
-
-// StopTimes returns the job.StopTime for each task's grace.
-func StopTimes(gracesMs map[string]int64) map[string]time.Duration {
-	times := make(map[string]time.Duration, len(gracesMs))
-	for id, grace := range gracesMs {
-		times[id] = job.StopTime(grace)
-	}
-	return times
-}
-
-// A List is a set of tasks that the driver keeps.
-type List int
-
-// The lists.
-const (
-	// Expelled tasks have neither ended nor come back.
-	Expelled List = iota
-	// Unrestartable tasks would fail again as they last did.
-	Unrestartable
-	// Rerunning tasks had finished, and must be started again since another was lost at the very end.
-	Rerunning
-	// ChaosTargets are those that the job could lose now, one at a time, if they are started again.
-	ChaosTargets
-)
-
-// In reads the list from a driver's message, which is nil if the driver is out of reach.
-func (l List) In(s *wire.Standing) (ids []string, whyNone string) {
-	switch {
-	case s == nil:
-		return nil, "the driver is out of reach"
-	case l == Expelled:
-		return s.Silent, ""
-	case l == Unrestartable:
-		return s.Unrestartable, ""
-	case l == Rerunning:
-		return s.Rerunning, ""
-	}
-	return s.ChaosTargets, s.NoChaosTarget
+	// GraceMs has the grace of each task that needs longer to stop than job.DefaultStopTime.
+	GraceMs map[string]int64
 }
 
 // Exited returns the event for a process's end, given the error from exec.Cmd's Wait or Start.

@@ -24,6 +24,7 @@ import (
 
 	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/protocol/record"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // patience turns a hang into a failure.
@@ -224,18 +225,14 @@ func (d *fakeDriver) Poll() (s Standing, start, stop []string) {
 	return s, nil, nil
 }
 
-func (d *fakeDriver) List(list List) (ids []string, whyNone string) {
+func (d *fakeDriver) Lists(fresh bool) *wire.Standing {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	switch list {
-	case ChaosTargets:
-		ids, d.expendable = d.expendable, nil
-	case Expelled:
-		ids, d.silent = d.silent, nil
-	case Unrestartable:
-		ids = d.unrestartable
+	s := &wire.Standing{ChaosTargets: d.expendable, NoChaosTarget: "the test offers none", Silent: d.silent, Unrestartable: d.unrestartable}
+	if fresh {
+		d.expendable, d.silent = nil, nil
 	}
-	return ids, "the test offers none"
+	return s
 }
 
 func (d *fakeDriver) Wait(context.Context) error {

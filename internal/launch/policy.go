@@ -121,7 +121,7 @@ func (p *policy) advance(now time.Time) orders {
 			o.start = append(o.start, s.id)
 		} else {
 			// It is kept, since the driver forgets a task that has reported its outcome.
-			s.stopTime = max(s.stopTime, p.standing.StopTimes[s.id])
+			s.stopTime = max(s.stopTime, job.StopTime(p.standing.GraceMs[s.id]))
 		}
 		if reached(s.killAt(), now) {
 			s.killed, o.kill = true, append(o.kill, s.id)

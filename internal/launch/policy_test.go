@@ -73,7 +73,7 @@ func (r *policyHarness) apply(t *testing.T, event string) string {
 			r.note("inject %s", id)
 		}
 	case "patient":
-		r.standing.StopTimes = map[string]time.Duration{arg: time.Minute}
+		r.standing.GraceMs = map[string]int64{arg: 58_000} // a minute, with the time to exit
 	case "retire":
 		r.scale(nil, []string{arg}, r.now)
 	case "after":

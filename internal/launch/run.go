@@ -176,11 +176,12 @@ func (l *launcher) poll() {
 func (l *launcher) ended(e exit) {
 	delete(l.running, e.id)
 	now := time.Now()
+	permanent := false
 	if e.err != nil {
-		rerunning, _ := l.Driver.List(Rerunning)
-		l.policy.slot(e.id).rerunning = slices.Contains(rerunning, e.id)
+		lists := l.Driver.Lists(true) // an old one would lack a task that has only just failed
+		l.policy.slot(e.id).rerunning = slices.Contains(lists.GetRerunning(), e.id)
+		permanent = l.policy.wouldRestart(e.id, now) && !l.restartCanHelp(e.id, lists.GetUnrestartable())
 	}
-	permanent := e.err != nil && l.policy.wouldRestart(e.id, now) && !l.restartCanHelp(e.id)
 	r, ok := l.policy.ended(e.id, e.err, permanent, now)
 	if !ok {
 		return
@@ -197,12 +198,12 @@ func (l *launcher) ended(e exit) {
 }
 
 // restartCanHelp logs why not.
-func (l *launcher) restartCanHelp(id string) bool {
+func (l *launcher) restartCanHelp(id string, unrestartable []string) bool {
 	if err := l.inputReplayErr(id); err != nil {
 		l.Log.Warn().Str("task", id).Err(err).Msg("not restarting a task that could not read its standard input again")
 		return false
 	}
-	if ids, _ := l.Driver.List(Unrestartable); slices.Contains(ids, id) {
+	if slices.Contains(unrestartable, id) {
 		l.Log.Warn().Str("task", id).Msg("not restarting a task that would fail again in the same way")
 		return false
 	}
@@ -213,8 +214,10 @@ func (l *launcher) restartCanHelp(id string) bool {
 const expelledPoll = 250 * time.Millisecond
 
 func (l *launcher) killExpelled() {
-	ids, _ := l.Driver.List(Expelled)
-	for _, id := range ids {
+	if len(l.Driver.Lists(false).GetSilent()) == 0 {
+		return
+	}
+	for _, id := range l.Driver.Lists(true).GetSilent() { // an old list may name an id that has since been restarted
 		if l.running[id] != nil && l.policy.killsExpelled(id, time.Now()) {
 			l.Log.Warn().Str("task", id).Msg("killing a task that was expelled")
 			l.kill(id, "it was expelled")

@@ -71,21 +71,19 @@ func (d *Driver) Env(p record.Process) []string {
 // since only the launcher beside the driver has a minimum or is scaled.
 func (d *Driver) Poll() (s launch.Standing, start, stop []string) {
 	last := d.lastStanding()
-	s = launch.Standing{Over: last.GetOver(), StopTimes: launch.StopTimes(last.GetGraceMs())}
+	s = launch.Standing{Over: last.GetOver(), GraceMs: last.GetGraceMs()}
 	if failure := last.GetFailure(); failure != "" {
 		s.Failure = errors.New(failure)
 	}
 	return s, nil, nil
 }
 
-// List asks the driver afresh wherever an old list could do harm. One might name a group's last
-// holder, or an id that has since been restarted, or lack a task that has only just failed.
-func (d *Driver) List(list launch.List) (ids []string, whyNone string) {
-	ids, whyNone = list.In(d.lastStanding())
-	if len(ids) > 0 || list == launch.Unrestartable || list == launch.Rerunning {
-		return list.In(d.ask())
+// Lists returns the standing as it is now if it is to be fresh, and otherwise the last, which may be a tick old.
+func (d *Driver) Lists(fresh bool) *wire.Standing {
+	if fresh {
+		return d.askUntil(func(*wire.Standing) bool { return true })
 	}
-	return ids, whyNone
+	return d.lastStanding()
 }
 
 // Wait returns the job's outcome if that is known, and otherwise that of this
@@ -103,7 +101,7 @@ func (d *Driver) Wait(ctx context.Context) error {
 	}
 	for {
 		var lost <-chan time.Time
-		switch standing := cmp.Or(d.ask(), d.lastStanding()); {
+		switch standing := cmp.Or(d.Lists(true), d.lastStanding()); {
 		case standing.GetFailure() != "":
 			return errors.New(standing.Failure)
 		case standing.GetOver() && (finished || d.config.Stays):

@@ -192,9 +192,6 @@ func signal(c chan struct{}) {
 	}
 }
 
-// ask returns the standing as it is now, or nil. The one that lastStanding returns may be a tick old.
-func (d *Driver) ask() *wire.Standing { return d.askUntil(func(*wire.Standing) bool { return true }) }
-
 // askUntil returns the first fresh standing that is wanted, or nil if none comes within askTime.
 func (d *Driver) askUntil(wanted func(*wire.Standing) bool) (found *wire.Standing) {
 	ctx, cancel := context.WithTimeout(context.Background(), askTime)
