@@ -23,7 +23,9 @@ import (
 
 // Report passes an event on to the driver. It drops StoppingAll, since the job may go on without this launcher's tasks.
 func (d *Driver) Report(e job.LauncherEvent) {
-	d.notes.add(e.Note())
+	if note := e.Note(); note != nil {
+		offer(d.notes, note)
+	}
 	switch e.Kind {
 	case job.Starting:
 		d.updateIntent(func(i *wire.Intent) { i.Name, i.Running = cmp.Or(i.Name, rand.Text()), append(i.Running, e.ID) })

@@ -49,9 +49,9 @@ type Driver struct {
 	config                         Config
 	conn                           *control.Conn
 	stop                           context.CancelFunc
-	following                      sync.WaitGroup
+	following, delivering          sync.WaitGroup
 	standingChanged, intentChanged chan struct{}
-	notes                          *noteQueue
+	notes                          chan *wire.RunRecord
 
 	mu       sync.Mutex
 	standing *wire.Standing // nil while the driver is out of reach
@@ -71,7 +71,7 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 	}
 	d := &Driver{
 		config: c, standingChanged: make(chan struct{}, 1), intentChanged: make(chan struct{}, 1),
-		intent: &wire.Intent{Restarts: map[string]uint32{}}, address: job.Address, notes: newNoteQueue(),
+		intent: &wire.Intent{Restarts: map[string]uint32{}}, address: job.Address, notes: make(chan *wire.RunRecord, maxNotes),
 	}
 	d.conn = control.NewConn(func(ctx context.Context) (net.Conn, error) {
 		conn, err := control.Open(ctx, job.Address, keys.Control)
@@ -86,7 +86,7 @@ func Dial(ctx context.Context, c Config) (*Driver, error) {
 	d.stop = stop
 	stopped := make(chan error, 1)
 	d.following.Go(func() { stopped <- d.keepFollowing(open) })
-	d.following.Go(func() { d.notes.deliver(open, d.conn) })
+	d.delivering.Go(func() { d.deliverNotes(open) })
 	select {
 	case <-d.standingChanged:
 		return d, nil
@@ -182,12 +182,13 @@ func (d *Driver) updateIntent(change func(*wire.Intent)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	change(d.intent)
-	signal(d.intentChanged)
+	offer(d.intentChanged, struct{}{})
 }
 
-func signal(c chan struct{}) {
+// offer sends a value, unless the channel is full.
+func offer[T any](c chan<- T, value T) {
 	select {
-	case c <- struct{}{}:
+	case c <- value:
 	default:
 	}
 }
@@ -219,7 +220,7 @@ func (d *Driver) setStanding(standing *wire.Standing) {
 	if standing != nil {
 		d.intent.Job, d.intent.Stateful = standing.Job, standing.Stateful
 	}
-	signal(d.standingChanged)
+	offer(d.standingChanged, struct{}{})
 }
 
 func (d *Driver) lastStanding() *wire.Standing {
@@ -237,11 +238,14 @@ func (d *Driver) Reserve(ctx context.Context, count int) ([]string, error) {
 	return response.Msg.Ids, nil
 }
 
-// Close hangs up, once a driver that is within reach has the last notes.
+// Close hangs up, once a driver that is within reach has the last notes. It must be the last call.
 func (d *Driver) Close() {
-	if d.lastStanding() != nil {
-		d.notes.flush(askTime)
+	close(d.notes)
+	if d.lastStanding() == nil {
+		d.stop()
 	}
+	defer time.AfterFunc(askTime, d.stop).Stop()
+	d.delivering.Wait()
 	d.stop()
 	d.conn.Close()
 	d.following.Wait()
