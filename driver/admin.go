@@ -19,10 +19,10 @@ import (
 )
 
 // AdminURL returns the URL of the admin listener, without a path or a token.
-func (d *Driver) AdminURL() string { return d.admin.URL() }
+func (d *Driver) AdminURL() string { return d.admin.URL }
 
 // DashboardURL returns a link to the dashboard, which carries the read-only token.
-func (d *Driver) DashboardURL() string { return d.admin.Link() }
+func (d *Driver) DashboardURL() string { return d.admin.URL + "/?token=" + d.admin.Tokens.Read }
 
 // Tokens returns those of the admin listener: one that only reads, and one that may
 // act too. They follow from the job's name and secret, and give away neither.
@@ -49,26 +49,25 @@ const maxRuns, maxTopologies = 1000, 100
 const answerWait = 5 * time.Second
 
 // An adminService is a Driver as admins see it.
-type adminService Driver
+type adminService struct{ *Driver }
 
 // snapshot does not wait for the disk, so it may show a decision that is still being stored.
 // That is only for people to see. The verdict, on which scripts act, is held back until it is stored.
-func (v *adminService) snapshot() admin.Snapshot {
-	d := (*Driver)(v)
+func (d adminService) snapshot() admin.Snapshot {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	s := admin.Snapshot{Status: d.job.Status(d.done), Usage: d.job.Usage(), Outcomes: d.job.Outcomes(), ProblemKinds: job.ProblemKinds}
+	s := admin.Snapshot{Status: d.job.Status(d.done), Usage: d.job.Usage(), Outcomes: d.job.Outcomes()}
 	s.Status.Time, s.Status.LastEvent = timestamppb.Now(), d.lastEvent
 	return s
 }
 
 // GetStatus says where the job stands.
-func (v *adminService) GetStatus(context.Context, *connect.Request[wire.GetStatusRequest]) (*connect.Response[wire.JobStatus], error) {
-	return connect.NewResponse(v.snapshot().Status), nil
+func (d adminService) GetStatus(context.Context, *connect.Request[wire.GetStatusRequest]) (*connect.Response[wire.JobStatus], error) {
+	return connect.NewResponse(d.snapshot().Status), nil
 }
 
 // GetHistory gives the start of ReadHistory's answer in one message.
-func (v *adminService) GetHistory(ctx context.Context, request *connect.Request[wire.HistoryQuery]) (*connect.Response[wire.HistoryPage], error) {
+func (d adminService) GetHistory(ctx context.Context, request *connect.Request[wire.HistoryQuery]) (*connect.Response[wire.HistoryPage], error) {
 	if err := request.Msg.Check(); err != nil {
 		return nil, connect.NewError(connect.CodeInvalidArgument, err)
 	}
@@ -79,7 +78,7 @@ func (v *adminService) GetHistory(ctx context.Context, request *connect.Request[
 		if q.Limit == 0 || q.Limit > most {
 			q.Limit = most + 1 // which shows whether there are more
 		}
-		for page, err := range (*Driver)(v).reader(ctx)(q) {
+		for page, err := range d.reader(ctx)(q) {
 			if err != nil {
 				return err
 			}
@@ -97,11 +96,11 @@ func (v *adminService) GetHistory(ctx context.Context, request *connect.Request[
 }
 
 // ReadHistory answers a query.
-func (v *adminService) ReadHistory(ctx context.Context, request *connect.Request[wire.HistoryQuery], stream *connect.ServerStream[wire.HistoryPage]) error {
+func (d adminService) ReadHistory(ctx context.Context, request *connect.Request[wire.HistoryQuery], stream *connect.ServerStream[wire.HistoryPage]) error {
 	if err := request.Msg.Check(); err != nil {
 		return connect.NewError(connect.CodeInvalidArgument, err)
 	}
-	for page, err := range (*Driver)(v).reader(ctx)(request.Msg) {
+	for page, err := range d.reader(ctx)(request.Msg) {
 		if err == nil {
 			err = stream.Send(page)
 		}
@@ -113,36 +112,26 @@ func (v *adminService) ReadHistory(ctx context.Context, request *connect.Request
 }
 
 // GetEvents gives the next events that are stored.
-func (v *adminService) GetEvents(_ context.Context, request *connect.Request[wire.EventsRequest]) (*connect.Response[wire.EventPage], error) {
-	page, _, err := (*Driver)(v).eventPage(request.Msg.From)
+func (d adminService) GetEvents(_ context.Context, request *connect.Request[wire.EventsRequest]) (*connect.Response[wire.EventPage], error) {
+	page, _, err := d.eventPage(request.Msg.From)
 	return respond(&wire.EventPage{Events: page}, connect.CodeInternal, err)
 }
 
 // Watch sends the job's events.
-func (v *adminService) Watch(ctx context.Context, request *connect.Request[wire.EventsRequest], stream *connect.ServerStream[wire.Event]) error {
-	d := (*Driver)(v)
-	defer d.count(&d.watchers)()
-	for e, err := range d.events(ctx, request.Msg.From) {
-		if err == nil {
-			err = stream.Send(e)
-		}
-		if err != nil {
-			return coded(connect.CodeInternal, err)
-		}
-	}
-	return nil
+func (d adminService) Watch(ctx context.Context, request *connect.Request[wire.EventsRequest], stream *connect.ServerStream[wire.Event]) error {
+	return coded(connect.CodeInternal, d.sendEvents(ctx, request.Msg.From, stream.Send))
 }
 
 // Evict takes a task out of the job.
-func (v *adminService) Evict(_ context.Context, request *connect.Request[wire.EvictRequest]) (*connect.Response[wire.EvictResponse], error) {
-	err := (*Driver)(v).applyAndSync(func(j *job.Job) error { return j.Evict(request.Msg.Task, request.Msg.Force) })
+func (d adminService) Evict(_ context.Context, request *connect.Request[wire.EvictRequest]) (*connect.Response[wire.EvictResponse], error) {
+	err := d.applyAndSync(func(j *job.Job) error { return j.Evict(request.Msg.Task, request.Msg.Force) })
 	return respond(&wire.EvictResponse{}, connect.CodeFailedPrecondition, err)
 }
 
 // Scale changes the number of tasks.
-func (v *adminService) Scale(_ context.Context, request *connect.Request[wire.ScaleRequest]) (*connect.Response[wire.ScaleResponse], error) {
+func (d adminService) Scale(_ context.Context, request *connect.Request[wire.ScaleRequest]) (*connect.Response[wire.ScaleResponse], error) {
 	var orders *wire.ScaleResponse
-	err := (*Driver)(v).applyAndSync(func(j *job.Job) (err error) {
+	err := d.applyAndSync(func(j *job.Job) (err error) {
 		orders, err = j.Scale(int(request.Msg.Tasks))
 		return err
 	})
@@ -150,8 +139,7 @@ func (v *adminService) Scale(_ context.Context, request *connect.Request[wire.Sc
 }
 
 // GetStacks passes a question on to a task, and its answer back.
-func (v *adminService) GetStacks(ctx context.Context, request *connect.Request[wire.GetStacksRequest]) (*connect.Response[wire.Stacks], error) {
-	d := (*Driver)(v)
+func (d adminService) GetStacks(ctx context.Context, request *connect.Request[wire.GetStacksRequest]) (*connect.Response[wire.Stacks], error) {
 	answer := make(chan *wire.Stacks, 1)
 	defer d.apply(func(*job.Job) { delete(d.stackRequests, answer) })
 	var peer *wire.Peer
@@ -196,6 +184,8 @@ func respond[T any](message *T, otherwise connect.Code, err error) (*connect.Res
 
 func coded(otherwise connect.Code, err error) error {
 	switch {
+	case err == nil:
+		return nil
 	case errors.As(err, new(job.NoTaskError)):
 		otherwise = connect.CodeNotFound
 	case errors.As(err, new(*store.PrunedError)):

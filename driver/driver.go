@@ -150,8 +150,8 @@ func (d *Driver) open() error {
 	d.deciding.Lock() // tasks that call at once must wait until the driver is whole
 	defer d.deciding.Unlock()
 	d.job, d.pending, d.save = job.New(d.rules, stored, c.Log), true, d.store.Save
-	admins := (*adminService)(d)
-	d.server = control.Serve(listener, keys.Control, c.Log, (*service)(d), admins)
+	admins := adminService{d}
+	d.server = control.Serve(listener, keys.Control, c.Log, service{d}, admins)
 	d.admin, err = admin.Start(admin.Config{
 		Address: c.Admin, Former: stored.Job.AdminAddress, Host: site.IP, CertFile: c.AdminCert, KeyFile: c.AdminKey,
 		Tokens: admin.TokensOf(keys), Service: admins, Snapshot: admins.snapshot, Log: c.Log,

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -74,48 +75,45 @@ func publicEvent(e *wire.Event) Event {
 // closed. It ends with an error if ctx does, or if events that are due were pruned.
 func (d *Driver) Watch(ctx context.Context, from uint64) iter.Seq2[Event, error] {
 	return func(yield func(Event, error) bool) {
-		defer d.count(&d.watchers)()
-		for e, err := range d.events(ctx, from) {
-			if err == nil && !yield(publicEvent(e), nil) {
-				return
+		err := d.sendEvents(ctx, from, func(e *wire.Event) error {
+			if !yield(publicEvent(e), nil) {
+				return errWatchEnded
 			}
-			if err != nil && !errors.Is(err, errClosed) {
-				yield(Event{}, err)
-			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errWatchEnded) && !errors.Is(err, errClosed) {
+			yield(Event{}, err)
 		}
 	}
 }
 
-// events ends without an error only after the job's end.
-func (d *Driver) events(ctx context.Context, from uint64) iter.Seq2[*wire.Event, error] {
-	return func(yield func(*wire.Event, error) bool) {
-		for next := from; ; {
-			var due, ended bool
-			err := d.await(ctx, func() bool {
-				due, ended = d.lastEvent >= max(next, 1), d.done
-				return due || ended || d.closing
-			})
-			var page []*wire.Event
-			switch {
-			case err != nil:
-			case due:
-				page, next, err = d.eventPage(next)
-			case ended:
-				return
-			default:
-				err = errClosed
-			}
-			if err != nil {
-				if d.life.Err() != nil {
-					err = context.Cause(d.life)
-				}
-				yield(nil, err)
-				return
-			}
-			for _, e := range page {
-				if !yield(e, nil) {
-					return
-				}
+var errWatchEnded = errors.New("the caller wants no more events")
+
+// sendEvents returns nil only after the job's end.
+func (d *Driver) sendEvents(ctx context.Context, next uint64, send func(*wire.Event) error) error {
+	defer d.count(&d.watchers)()
+	for {
+		var due, ended bool
+		err := d.await(ctx, func() bool {
+			due, ended = d.lastEvent >= max(next, 1), d.done
+			return due || ended || d.closing
+		})
+		var page []*wire.Event
+		switch {
+		case err != nil:
+		case due:
+			page, next, err = d.eventPage(next)
+		case ended:
+			return nil
+		default:
+			err = errClosed
+		}
+		if err != nil {
+			return cmp.Or(context.Cause(d.life), err)
+		}
+		for _, e := range page {
+			if err := send(e); err != nil {
+				return err
 			}
 		}
 	}

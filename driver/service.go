@@ -23,7 +23,7 @@ import (
 const maxBacklog = 4 * MaxGroups
 
 // A service is a Driver as its tasks and launchers see it.
-type service Driver
+type service struct{ *Driver }
 
 // A session is a run's current stream.
 type session struct {
@@ -67,8 +67,7 @@ func topicOf(m *wire.DriverMessage) control.Topic {
 type taskStream = connect.BidiStream[wire.TaskMessage, wire.DriverMessage]
 
 // Attach serves a task's stream.
-func (v *service) Attach(ctx context.Context, stream *taskStream) error {
-	d := (*Driver)(v)
+func (d service) Attach(ctx context.Context, stream *taskStream) error {
 	first, err := stream.Receive()
 	if err != nil {
 		return err
@@ -122,8 +121,8 @@ func (d *Driver) hear(s *session, incarnation uint64, message *wire.TaskMessage)
 }
 
 // Reserve gives a launcher ids for its tasks.
-func (v *service) Reserve(_ context.Context, request *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
-	d, count := (*Driver)(v), request.Msg.Count
+func (d service) Reserve(_ context.Context, request *connect.Request[wire.ReserveRequest]) (*connect.Response[wire.ReserveResponse], error) {
+	count := request.Msg.Count
 	if count > topology.MaxMembers {
 		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%d tasks are more than the limit, %d", count, topology.MaxMembers))
 	}
@@ -136,8 +135,7 @@ func (v *service) Reserve(_ context.Context, request *connect.Request[wire.Reser
 }
 
 // Note adds a launcher's notes to the history, and answers once they are stored.
-func (v *service) Note(_ context.Context, request *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error) {
-	d := (*Driver)(v)
+func (d service) Note(_ context.Context, request *connect.Request[wire.NoteRequest]) (*connect.Response[wire.NoteResponse], error) {
 	d.applyAndFlush(func(j *job.Job) {
 		for _, change := range request.Msg.Changes {
 			j.HearNote(change)
@@ -147,14 +145,13 @@ func (v *service) Note(_ context.Context, request *connect.Request[wire.NoteRequ
 }
 
 // Inject passes a launcher's injected error on to its task.
-func (v *service) Inject(_ context.Context, request *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
-	(*Driver)(v).report(job.LauncherEvent{Kind: job.InjectError, Process: record.Process{ID: request.Msg.Id}})
+func (d service) Inject(_ context.Context, request *connect.Request[wire.InjectRequest]) (*connect.Response[wire.InjectResponse], error) {
+	d.report(job.LauncherEvent{Kind: job.InjectError, Process: record.Process{ID: request.Msg.Id}})
 	return connect.NewResponse(&wire.InjectResponse{}), nil
 }
 
 // Follow takes in what a launcher means to do, and tells it where the job stands.
-func (v *service) Follow(ctx context.Context, stream *connect.BidiStream[wire.Intent, wire.Standing]) error {
-	d := (*Driver)(v)
+func (d service) Follow(ctx context.Context, stream *connect.BidiStream[wire.Intent, wire.Standing]) error {
 	defer d.count(&d.launchers)()
 	ctx, hangUp := context.WithCancel(ctx)
 	var sender sync.WaitGroup

@@ -45,12 +45,11 @@ type Config struct {
 
 // A Server is an admin listener.
 type Server struct {
+	*web.Server
 	Tokens Tokens
-	// Address is where it listens.
-	Address string
-	url     string
-	mux     *http.ServeMux
-	web     *web.Server
+	// Address is where it listens, and URL, which has no path, is how others reach it.
+	Address, URL string
+	mux          *http.ServeMux
 
 	mu       sync.Mutex
 	services []string // for reflection
@@ -68,7 +67,7 @@ func Start(c Config) (*Server, error) {
 	if bound.Addr().IsUnspecified() {
 		known = netip.AddrPortFrom(c.Host, bound.Port())
 	}
-	s := &Server{Tokens: c.Tokens, Address: bound.String(), url: "http://" + known.String(), mux: http.NewServeMux()}
+	s := &Server{Tokens: c.Tokens, Address: bound.String(), URL: "http://" + known.String(), mux: http.NewServeMux()}
 	// Timeouts on whole requests would cut streams.
 	server := &http.Server{Handler: http.HandlerFunc(s.serve), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, Protocols: &http.Protocols{}}
 	server.Protocols.SetHTTP1(true)
@@ -81,7 +80,7 @@ func Start(c Config) (*Server, error) {
 			return nil, fmt.Errorf("the admin listener's certificate: %w", err)
 		}
 		server.Protocols.SetHTTP2(true)
-		server.TLSConfig, s.url = &tls.Config{Certificates: []tls.Certificate{certificate}}, "https://"+known.String()
+		server.TLSConfig, s.URL = &tls.Config{Certificates: []tls.Certificate{certificate}}, "https://"+known.String()
 	}
 
 	reflector := grpcreflect.NewReflector(grpcreflect.NamerFunc(s.serviceNames))
@@ -91,7 +90,7 @@ func Start(c Config) (*Server, error) {
 	s.Handle(wireconnect.NewAdminServiceHandler(c.Service, limit))
 	s.Handle("GET /metrics", metrics(c.Snapshot))
 	s.Handle("GET /{$}", dashboard.Handler(s.links))
-	s.web = web.Serve(server, listener, c.Log)
+	s.Server = web.Serve(server, listener, c.Log)
 	return s, nil
 }
 
@@ -147,12 +146,3 @@ func (s *Server) serviceNames() []string {
 	defer s.mu.Unlock()
 	return slices.Clone(s.services)
 }
-
-// URL returns the listener's, without a path.
-func (s *Server) URL() string { return s.url }
-
-// Link returns the dashboard's URL, with the token that only reads.
-func (s *Server) Link() string { return s.url + "/?token=" + s.Tokens.Read }
-
-// Close drops every connection, and waits for the handlers.
-func (s *Server) Close() { s.web.Close() }

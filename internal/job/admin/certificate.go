@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -21,24 +22,17 @@ import (
 // maxPEMFile leaves room for a long chain of certificates.
 const maxPEMFile = 1 << 20
 
-func loadKeyPair(certFile, keyFile string) (tls.Certificate, error) {
-	cert, err := smallfile.Read(certFile, maxPEMFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	key, err := smallfile.Read(keyFile, maxPEMFile)
-	if err != nil {
-		return tls.Certificate{}, err
-	}
-	return tls.X509KeyPair(cert, key)
-}
-
 // certificate returns the user's, or else one that is signed by its own key. Browsers
 // take no Ed25519, so it cannot be the one that the job's tasks use.
 func (c Config) certificate(ip netip.Addr) (tls.Certificate, error) {
 	switch {
 	case c.CertFile != "" && c.KeyFile != "":
-		return loadKeyPair(c.CertFile, c.KeyFile)
+		cert, certErr := smallfile.Read(c.CertFile, maxPEMFile)
+		key, keyErr := smallfile.Read(c.KeyFile, maxPEMFile)
+		if err := cmp.Or(certErr, keyErr); err != nil {
+			return tls.Certificate{}, err
+		}
+		return tls.X509KeyPair(cert, key)
 	case c.CertFile+c.KeyFile != "":
 		return tls.Certificate{}, errors.New("it needs both a certificate's file and a key's")
 	}
