@@ -56,12 +56,6 @@ func (s *slot) killAt() time.Time {
 	return s.askedToStop.Add(s.stopTime)
 }
 
-func (s *slot) askToStop(at time.Time) {
-	if s.askedToStop.IsZero() || at.Before(s.askedToStop) {
-		s.askedToStop = at
-	}
-}
-
 // A policy decides when tasks start and stop. It does no I/O and reads no
 // clock. Its owner calls advance after every event, and at the time of wake.
 type policy struct {
@@ -200,7 +194,7 @@ func (p *policy) scale(start, stop []string, now time.Time) (told []string) {
 	for _, id := range stop {
 		if s := p.slot(id); s != nil && s.phase == running {
 			s.retiring, told = true, append(told, id)
-			s.askToStop(now)
+			s.askedToStop = earlier(s.askedToStop, now)
 		} else {
 			p.remove(s)
 		}
@@ -233,7 +227,7 @@ func (p *policy) interrupt(sig os.Signal, now time.Time) os.Signal {
 func (p *policy) stop(asked time.Time) {
 	p.stopping = true
 	for _, s := range p.slots {
-		s.askToStop(asked)
+		s.askedToStop = earlier(s.askedToStop, asked)
 	}
 	p.dropRestarts()
 }
@@ -255,19 +249,14 @@ func (p *policy) killsExpelled(id string, now time.Time) bool {
 
 // wake returns when advance next has work without an event, if ever.
 func (p *policy) wake() (at time.Time, ok bool) {
-	times := []time.Time{p.termAt, p.thawAt}
+	at = earlier(p.termAt, p.thawAt)
 	for _, s := range p.slots {
+		at = earlier(at, s.killAt())
 		if s.phase == waiting {
-			times = append(times, s.due)
-		} else if at := s.killAt(); !at.IsZero() {
-			times = append(times, at)
+			at = earlier(at, s.due)
 		}
 	}
-	times = slices.DeleteFunc(times, time.Time.IsZero)
-	if len(times) == 0 {
-		return time.Time{}, false
-	}
-	return slices.MinFunc(times, time.Time.Compare), true
+	return at, !at.IsZero()
 }
 
 // live counts the tasks that are running or will be.
@@ -301,6 +290,14 @@ func (p *policy) slot(id string) *slot {
 		}
 	}
 	return nil
+}
+
+// earlier takes the zero time for never.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || reached(b, a) {
+		return b
+	}
+	return a
 }
 
 func reached(deadline, now time.Time) bool {

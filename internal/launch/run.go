@@ -46,24 +46,18 @@ func Run(ctx context.Context, c Config) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	l := &launcher{
-		Config:    c,
-		policy:    newPolicy(c),
-		guard:     guard,
-		console:   newConsole(&c, cancel),
-		input:     newInput(c.Stdin, c.Restarts > 0 || c.Chaos > 0, cancel),
-		chaos:     newChaos(c.ChaosFaults),
-		records:   make(map[string]record.Process),
-		positions: make(map[string]int),
-		cancel:    cancel,
-		running:   make(map[string]*process),
-		exits:     make(chan exit, len(c.IDs)),
+		Config:  c,
+		policy:  newPolicy(c),
+		guard:   guard,
+		console: newConsole(&c, cancel),
+		input:   newInput(c.Stdin, c.Restarts > 0 || c.Chaos > 0, cancel),
+		chaos:   newChaos(c.ChaosFaults),
+		records: make(map[string]record.Process),
+		cancel:  cancel,
+		running: make(map[string]*process),
+		exits:   make(chan exit, len(c.IDs)),
 	}
 	defer l.input.close()
-	for i, id := range c.IDs {
-		if c.FirstPosition > 0 {
-			l.positions[id] = c.FirstPosition + i
-		}
-	}
 	l.supervise(ctx)
 	if l.Chaos > 0 {
 		l.reportChaos()
@@ -74,17 +68,16 @@ func Run(ctx context.Context, c Config) error {
 // A launcher is the I/O around a policy.
 type launcher struct {
 	Config
-	policy    *policy
-	guard     *guard
-	console   *console
-	input     input
-	chaos     *chaos
-	positions map[string]int
-	records   map[string]record.Process // of each id's latest start
-	cancel    context.CancelCauseFunc   // records why the job was stopped
-	running   map[string]*process
-	exits     chan exit
-	waiters   sync.WaitGroup
+	policy  *policy
+	guard   *guard
+	console *console
+	input   input
+	chaos   *chaos
+	records map[string]record.Process // of each id's latest start
+	cancel  context.CancelCauseFunc   // records why the job was stopped
+	running map[string]*process
+	exits   chan exit
+	waiters sync.WaitGroup
 	// failure is why the job had failed when its tasks were stopped for that.
 	failure error
 }

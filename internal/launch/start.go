@@ -16,9 +16,13 @@ func (l *launcher) start(id string) {
 	l.records[id] = rec
 	l.Driver.Report(job.LauncherEvent{Kind: job.Starting, Process: rec})
 	l.Driver.Report(job.LauncherEvent{Kind: job.RestartsLeft, Process: rec, Restarts: l.policy.restartsLeft(id)})
+	position := 0 // which ranks a task by its id
+	if i := slices.Index(l.IDs, id); i >= 0 && l.FirstPosition > 0 {
+		position = l.FirstPosition + i
+	}
 	cmd := exec.Command(l.Program, l.Args...)
 	cmd.Dir = l.Dir
-	cmd.Env = slices.Concat(environ.Inheritable(), l.Env, l.Driver.Env(rec), []string{environ.ForPosition(l.positions[id])})
+	cmd.Env = slices.Concat(environ.Inheritable(), l.Env, l.Driver.Env(rec), []string{environ.ForPosition(position)})
 	p, stopInput, err := l.spawn(id, cmd)
 	if err != nil {
 		l.Driver.Report(Exited(rec, err))

@@ -1,4 +1,0 @@
-package launch
-
-// ForwardSuspend does nothing on Windows, which has no job control.
-func ForwardSuspend() {}
