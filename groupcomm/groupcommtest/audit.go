@@ -25,6 +25,8 @@ type audit struct {
 	// states holds the first state that a member had at each moment.
 	states    map[moment]memberState
 	lastRound map[string]int // by task
+	// ends holds, by group, the moment at which its last members ended.
+	ends map[string]moment
 	// finding is the first mistake with the state, and failure the first task's error.
 	finding, failure error
 }
@@ -50,7 +52,7 @@ type memberState struct {
 }
 
 func newAudit(stop context.CancelFunc) *audit {
-	return &audit{stop: stop, states: map[moment]memberState{}, lastRound: map[string]int{}}
+	return &audit{stop: stop, states: map[moment]memberState{}, lastRound: map[string]int{}, ends: map[string]moment{}}
 }
 
 // body runs a step's body, and checks the shared state on both sides of it.
@@ -107,6 +109,9 @@ func (a *audit) compareMembers(m moment, w memberState) {
 		first, a.states[m] = w, w
 	}
 	a.lastRound[w.id] = max(a.lastRound[w.id], m.round)
+	if m.ended && m.round > a.ends[m.group].round {
+		a.ends[m.group] = m
+	}
 	a.mu.Unlock()
 	if diff := difference(first.state, w.state); diff != "" {
 		a.report(fmt.Errorf("the shared state of group %q differs between members %v (-%s +%s):\n%s", m.group, m, first.id, w.id, diff))
@@ -123,25 +128,11 @@ func (a *audit) report(finding error) {
 // rounds returns the most rounds that any group had.
 func (a *audit) rounds() int { return slices.Max(append(slices.Collect(maps.Values(a.lastRound)), 0)) }
 
-// result returns the shared state that a group's last members ended with.
-func (a *audit) result(group string) (state any) {
-	last := 0
-	for m, w := range a.states {
-		if m.group == group && m.ended && m.round > last {
-			last, state = m.round, w.state
-		}
-	}
-	return state
-}
-
 // compareResults follows the ends of both runs.
 func (a *audit) compareResults(undisturbed *audit, options []gocmp.Option) error {
-	for m := range undisturbed.states {
-		if !m.ended {
-			continue
-		}
-		if diff := difference(undisturbed.result(m.group), a.result(m.group), options...); diff != "" {
-			return fmt.Errorf("group %q ends with another shared state (-undisturbed +this run):\n%s", m.group, diff)
+	for group, end := range undisturbed.ends {
+		if diff := difference(undisturbed.states[end].state, a.states[a.ends[group]].state, options...); diff != "" {
+			return fmt.Errorf("group %q ends with another shared state (-undisturbed +this run):\n%s", group, diff)
 		}
 	}
 	return nil

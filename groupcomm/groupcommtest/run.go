@@ -23,6 +23,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/driver"
+	jobs "github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/task"
 )
@@ -103,7 +104,7 @@ func runJob(ctx context.Context, job Job, run Func, faults []Fault, a *audit) er
 	s.running.Wait()
 
 	if verdict := d.Wait(ctx); verdict != nil {
-		return &jobError{verdict, s.failures}
+		return &jobs.Error{Cause: verdict, Also: s.failures}
 	}
 	var unused []error
 	for _, f := range s.pending {
@@ -111,12 +112,3 @@ func runJob(ctx context.Context, job Job, run Func, faults []Fault, a *audit) er
 	}
 	return errors.Join(unused...)
 }
-
-// A jobError reads as the verdict, and matches the tasks' errors as well.
-type jobError struct {
-	verdict error
-	tasks   []error
-}
-
-func (e *jobError) Error() string   { return e.verdict.Error() }
-func (e *jobError) Unwrap() []error { return append([]error{e.verdict}, e.tasks...) }

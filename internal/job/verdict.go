@@ -176,14 +176,17 @@ func (j *Job) explain(shortfall error) error {
 	if d := first.Outcome.Departure; leaderless && !errors.Is(lost, fault.ErrTooFewTasks) && d.Why() == topology.Died && slices.Contains(lost.Tasks, d.Id) {
 		return shortfall
 	}
-	return &jobError{describeFailure(first), shortfall}
+	return &Error{Cause: describeFailure(first), Also: []error{shortfall}}
 }
 
-// A jobError reads as the first cause, and matches the shortfall as well.
-type jobError struct{ first, shortfall error }
+// An Error reads as a job's first cause of failure, and matches other errors as well.
+type Error struct {
+	Cause error
+	Also  []error
+}
 
-func (e *jobError) Error() string   { return e.first.Error() }
-func (e *jobError) Unwrap() []error { return []error{e.first, e.shortfall} }
+func (e *Error) Error() string   { return e.Cause.Error() }
+func (e *Error) Unwrap() []error { return append([]error{e.Cause}, e.Also...) }
 
 // Failure returns why the job has failed, once that is certain.
 func (j *Job) Failure() error {
