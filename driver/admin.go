@@ -124,17 +124,15 @@ func (d adminService) Watch(ctx context.Context, request *connect.Request[wire.E
 
 // Evict takes a task out of the job.
 func (d adminService) Evict(_ context.Context, request *connect.Request[wire.EvictRequest]) (*connect.Response[wire.EvictResponse], error) {
-	err := d.applyAndSync(func(j *job.Job) error { return j.Evict(request.Msg.Task, request.Msg.Force) })
-	return respond(&wire.EvictResponse{}, connect.CodeFailedPrecondition, err)
+	response, err := applyAndSync(d.Driver, func(j *job.Job) (*wire.EvictResponse, error) {
+		return &wire.EvictResponse{}, j.Evict(request.Msg.Task, request.Msg.Force)
+	})
+	return respond(response, connect.CodeFailedPrecondition, err)
 }
 
 // Scale changes the number of tasks.
 func (d adminService) Scale(_ context.Context, request *connect.Request[wire.ScaleRequest]) (*connect.Response[wire.ScaleResponse], error) {
-	var orders *wire.ScaleResponse
-	err := d.applyAndSync(func(j *job.Job) (err error) {
-		orders, err = j.Scale(int(request.Msg.Tasks))
-		return err
-	})
+	orders, err := applyAndSync(d.Driver, func(j *job.Job) (*wire.ScaleResponse, error) { return j.Scale(int(request.Msg.Tasks)) })
 	return respond(orders, connect.CodeFailedPrecondition, err)
 }
 
@@ -142,13 +140,12 @@ func (d adminService) Scale(_ context.Context, request *connect.Request[wire.Sca
 func (d adminService) GetStacks(ctx context.Context, request *connect.Request[wire.GetStacksRequest]) (*connect.Response[wire.Stacks], error) {
 	answer := make(chan *wire.Stacks, 1)
 	defer d.apply(func(*job.Job) { delete(d.stackRequests, answer) })
-	var peer *wire.Peer
-	err := d.applyAndSync(func(j *job.Job) (err error) {
-		peer, err = j.RequestStacks(request.Msg.Task)
+	peer, err := applyAndSync(d.Driver, func(j *job.Job) (*wire.Peer, error) {
+		peer, err := j.RequestStacks(request.Msg.Task)
 		if err == nil {
 			d.stackRequests[answer] = peer.Incarnation
 		}
-		return err
+		return peer, err
 	})
 	if err != nil {
 		return nil, coded(connect.CodeInternal, err)

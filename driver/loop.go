@@ -57,11 +57,11 @@ func (d *Driver) wakeLoop() {
 	}
 }
 
-// applyAndSync gives the job an event, and returns once its effects are carried out.
-func (d *Driver) applyAndSync(event func(*job.Job) error) (err error) {
-	d.apply(func(j *job.Job) { err = event(j) })
+// applyAndSync gives the job a request, and returns the answer once its effects are carried out.
+func applyAndSync[T any](d *Driver, request func(*job.Job) (T, error)) (answer T, err error) {
+	d.apply(func(j *job.Job) { answer, err = request(j) })
 	d.sync()
-	return cmp.Or(context.Cause(d.life), err)
+	return answer, cmp.Or(context.Cause(d.life), err)
 }
 
 // applyAndFlush gives the job an event, and returns once all of the history so far is stored.

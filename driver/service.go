@@ -126,11 +126,7 @@ func (d service) Reserve(_ context.Context, request *connect.Request[wire.Reserv
 	if count > topology.MaxMembers {
 		return nil, connect.NewError(connect.CodeInvalidArgument, fmt.Errorf("%d tasks are more than the limit, %d", count, topology.MaxMembers))
 	}
-	var ids []string
-	err := d.applyAndSync(func(j *job.Job) error {
-		ids = j.Reserve(int(count))
-		return nil
-	})
+	ids, err := applyAndSync(d.Driver, func(j *job.Job) ([]string, error) { return j.Reserve(int(count)), nil })
 	return connect.NewResponse(&wire.ReserveResponse{Ids: ids}), err
 }
 

@@ -178,13 +178,12 @@ func (j *Job) describeStall(name string, stalls map[string]commit.Stall) *wire.P
 		message = stall.Waiting[0] + " has"
 	}
 	message += fmt.Sprintf(" waited %s in %s for ", text.Seconds(stall.For), stall.Where)
+	if stall.Lack != nil {
+		return &wire.Problem{Kind: tooFewProblem, Group: name, Tasks: stall.Lack.Tasks, Text: message + "more tasks: " + text.FirstLine(stall.Lack.Text)}
+	}
 	problem := &wire.Problem{Kind: stallProblem, Group: name, Text: message + "the members to call UpdateTopology"}
 	if stall.Where != "Join" {
 		problem.Text = message + "each other"
-	}
-	if stall.Lack != nil {
-		problem.Kind, problem.Tasks, problem.Text = tooFewProblem, stall.Lack.Tasks, message+"more tasks: "+text.FirstLine(stall.Lack.Text)
-		return problem
 	}
 	// The sentence is about the first, and about all like it if it has merely not called.
 	var condition string

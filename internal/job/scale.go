@@ -16,7 +16,7 @@ type scaling struct {
 	launcherPolls bool
 	// toStart and toStop are the orders that it has yet to take.
 	toStart, toStop []string
-	// due holds the ids that it is about to start, and retired those that it is to stop for good.
+	// due holds the ids that it is about to start, and scaledDown those that it is to stop for good.
 	due, scaledDown map[string]bool
 }
 

@@ -176,18 +176,15 @@ func (j *Job) judgeSilent(r *run) {
 	}
 	if !r.loggedSilence {
 		r.loggedSilence = true
-		j.log.Warn().Msgf("%s %s; %s", r.idAndHost(), j.describeSilence(r), j.describeSilenceLimit(limit))
+		consequence := "it is expelled after"
+		if j.rules.SilenceLimit == 0 {
+			consequence = "the job cannot go on without it, and so waits up to"
+		}
+		j.log.Warn().Msgf("%s %s; %s %s", r.idAndHost(), j.describeSilence(r), consequence, text.Seconds(limit))
 	}
 	if j.now-r.inquiry.since >= inquiryTime {
 		r.inquiry = nil // so that the next tick asks afresh
 	}
-}
-
-func (j *Job) describeSilenceLimit(limit time.Duration) string {
-	if j.rules.SilenceLimit == 0 {
-		return "the job cannot go on without it, and so waits up to " + text.Seconds(limit)
-	}
-	return "it is expelled after " + text.Seconds(limit)
 }
 
 func (j *Job) expelSilent(r *run, why string) {

@@ -19,7 +19,7 @@ func (j *Job) Standing() *wire.Standing {
 		// An id with a successor, even one that is only starting, is not silent.
 		killable := r.silent || r.expulsion != nil && j.now >= r.expulsion.killable
 		if id := r.Peer.Id; killable && r.Outcome == nil && !active[id] && len(j.starts[id]) <= 1 {
-			s.Silent = append(s.Silent, r.Peer.Id)
+			s.Silent = append(s.Silent, id)
 		}
 	}
 	slices.Sort(s.Silent)
