@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"gonum.org/v1/gonum/mat"
 
@@ -24,10 +25,10 @@ func (m *Matrix) Mean(ctx context.Context) ([]float64, error) {
 }
 
 // Min returns each column's minimum. That is a cell, and so no aggregate.
-func (m *Matrix) Min(ctx context.Context) ([]float64, error) { return m.fold(ctx, "min", lesser) }
+func (m *Matrix) Min(ctx context.Context) ([]float64, error) { return m.fold(ctx, "min", math.Min) }
 
 // Max is like [Matrix.Min].
-func (m *Matrix) Max(ctx context.Context) ([]float64, error) { return m.fold(ctx, "max", greater) }
+func (m *Matrix) Max(ctx context.Context) ([]float64, error) { return m.fold(ctx, "max", math.Max) }
 
 // Gram returns XᵀX.
 func (m *Matrix) Gram(ctx context.Context) (*mat.Dense, error) { return m.Cross(ctx, m) }

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/rs/zerolog"
 
@@ -29,8 +30,7 @@ type Coordinator struct {
 	turn chan struct{}
 	err  error // why no more batches can be sent
 
-	mu       sync.Mutex
-	analyses int
+	analyses atomic.Int64
 }
 
 // NewCoordinator makes the leader of a flat group its coordinator. The caller must
@@ -104,18 +104,15 @@ func (c *Coordinator) exchange(ctx context.Context, batches []batch) (answers []
 type Analysis struct {
 	coordinator *Coordinator
 	number      int
+	lastID      atomic.Int64
 
 	mu     sync.Mutex
-	lastID ID
 	checks Checks
 }
 
 // NewAnalysis begins an analysis. Its variables last until it or the coordinator is closed.
 func (c *Coordinator) NewAnalysis() *Analysis {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.analyses++
-	return &Analysis{coordinator: c, number: c.analyses}
+	return &Analysis{coordinator: c, number: int(c.analyses.Add(1))}
 }
 
 // Close removes the analysis's variables from all sites.
@@ -136,12 +133,7 @@ func (a *Analysis) Checks() Checks {
 }
 
 // newID returns a negative ID, since the positive ones are the caller's.
-func (a *Analysis) newID() ID {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.lastID--
-	return a.lastID
-}
+func (a *Analysis) newID() ID { return ID(a.lastID.Add(-1)) }
 
 // Do sends each site its batch of requests, and returns the answers, both by site. The
 // sites work at the same time. A batch stops at its first failure, and what it did

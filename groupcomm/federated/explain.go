@@ -18,11 +18,6 @@ func (w *worker) logFailure(r Request, err error) {
 // A denial is the privacy rules' refusal.
 type denial struct{ error }
 
-// dataFree marks an error of package folder or table, which promise to quote no file.
-type dataFree struct{ error }
-
-func (q dataFree) Unwrap() error { return q.error }
-
 // A redacted error has details for the site's log, and only its summary for the coordinator.
 type redacted struct {
 	error
@@ -30,6 +25,9 @@ type redacted struct {
 }
 
 func (r redacted) Unwrap() error { return r.error }
+
+// dataFree is for an error of package folder or table, which promise to quote no file.
+func dataFree(err error) error { return redacted{err, err.Error()} }
 
 const errShape = Refusal("the operands' shapes do not fit")
 
@@ -42,9 +40,6 @@ func explain(err error) *SiteError {
 	}
 	if r, ok := errors.AsType[redacted](err); ok {
 		return &SiteError{Cause: r.summary}
-	}
-	if q, ok := errors.AsType[dataFree](err); ok {
-		return &SiteError{Cause: q.Error()}
 	}
 	if r, ok := errors.AsType[Refusal](err); ok {
 		return &SiteError{Cause: r.Error()}

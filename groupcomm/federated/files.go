@@ -20,7 +20,7 @@ import (
 func (w *worker) read(ctx context.Context, v *variable, r Request) (*Schema, error) {
 	file, err := w.folder.Open(r.Name)
 	if err != nil {
-		return nil, dataFree{err}
+		return nil, dataFree(err)
 	}
 	defer file.Close()
 	defer context.AfterFunc(ctx, func() { file.Close() })() // a long read ends with the step
@@ -33,7 +33,7 @@ func (w *worker) read(ctx context.Context, v *variable, r Request) (*Schema, err
 	if bad, ok := errors.AsType[*table.Error](err); ok && bad.Line > 0 && file.Level() != privacy.None {
 		return nil, redacted{err, "a line does not fit the table; the site's log tells its owner which, and why"}
 	} else if err != nil {
-		return nil, dataFree{err}
+		return nil, dataFree(err)
 	}
 	v.label = privacy.OfFile(file.Level(), w.readings, t.Rows).Requiring(w.MinRows)
 	if !v.label.Unreleasable() {
@@ -126,7 +126,7 @@ func (v *variable) checkNumeric(columns ...int) error {
 		}
 		err := fmt.Errorf("%s: %w (the column is %q)", v.files[0], c.Flaw, c.Name)
 		if v.label.Level() == privacy.None {
-			return dataFree{err}
+			return dataFree(err)
 		}
 		// That one line has a gap is a fact about that row.
 		return redacted{err, fmt.Sprintf("%s: column %q does not hold only numbers; exclude it, or ask the site's owner, whose log gives the line", v.files[0], c.Name)}

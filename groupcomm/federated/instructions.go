@@ -1,6 +1,8 @@
 package federated
 
 import (
+	"math"
+
 	"gonum.org/v1/gonum/mat"
 
 	"github.com/copse/copse/groupcomm/federated/internal/algebra"
@@ -36,15 +38,13 @@ var instructions = map[string]instruction{
 	"sum":      {privacy.Aggregates, 1, false, func(o operands) *algebra.View { return o.x.Sums() }},
 	"cross":    {privacy.Aggregates, 2, false, func(o operands) *algebra.View { return o.x.Cross(o.y) }},
 	"moments":  {privacy.Aggregates, 1, false, func(o operands) *algebra.View { return o.x.Moments() }},
-	"min":      {privacy.Picks, 1, false, func(o operands) *algebra.View { return o.x.Fold(lesser) }},
-	"max":      {privacy.Picks, 1, false, func(o operands) *algebra.View { return o.x.Fold(greater) }},
+	"min":      {privacy.Picks, 1, false, func(o operands) *algebra.View { return o.x.Fold(math.Min) }},
+	"max":      {privacy.Picks, 1, false, func(o operands) *algebra.View { return o.x.Fold(math.Max) }},
 	"head":     {privacy.Picks, 1, true, func(o operands) *algebra.View { return o.x.Head(indices(o.value)[0]) }},
 }
 
 func multiply(a, b float64) float64 { return a * b }
 func divide(a, b float64) float64   { return a / b }
-func lesser(a, b float64) float64   { return min(a, b) }
-func greater(a, b float64) float64  { return max(a, b) }
 
 func (in instruction) signature() string {
 	if in.takesValue {

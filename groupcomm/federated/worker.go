@@ -177,10 +177,10 @@ func (w *worker) derive(v *variable, rule Rule, ids []ID) ([]*variable, error) {
 	return inputs, nil
 }
 
-// checkDisclosure refuses to make v, an aggregate of the inputs, if a few rows would decide it.
-func checkDisclosure(v *variable, inputs []*variable) error {
+// checkDisclosure refuses to make v from the inputs if it is an aggregate that a few rows would decide.
+func checkDisclosure(v *variable, rule Rule, inputs []*variable) error {
 	// Unless v is unreleasable, one input with a verdict means that all are of one reading.
-	if v.label.Unreleasable() || inputs[0].verdict == nil {
+	if rule != Aggregates || v.label.Unreleasable() || inputs[0].verdict == nil {
 		return nil
 	}
 	views := make([]*algebra.View, len(inputs))
@@ -217,10 +217,8 @@ func (w *worker) execute(v *variable, r Request) error {
 			return err
 		}
 	}
-	if in.rule == Aggregates {
-		if err := checkDisclosure(v, inputs); err != nil {
-			return err
-		}
+	if err := checkDisclosure(v, in.rule, inputs); err != nil {
+		return err
 	}
 	v.View, err = in.apply(inputs, r.Value)
 	return err
@@ -254,10 +252,8 @@ func (w *worker) call(ctx context.Context, v *variable, r Request) (rows int, er
 		}
 		cells[i] = input.Cells()
 	}
-	if f.Rule == Aggregates {
-		if err := checkDisclosure(v, inputs); err != nil {
-			return 0, err
-		}
+	if err := checkDisclosure(v, f.Rule, inputs); err != nil {
+		return 0, err
 	}
 	log := w.Log.With().Strs("files", v.files).Stringer("privacy", v.label.Level()).Logger()
 	result, rows, err := f.Run(log.WithContext(ctx), cells, r.Value)

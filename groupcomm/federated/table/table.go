@@ -135,12 +135,13 @@ func (t *Table) fill(s *scanner, l layout) error {
 		}
 		for i := range t.Columns {
 			var x float64
-			if c := &t.Columns[i]; c.Flaw != nil {
+			c := &t.Columns[i]
+			if c.Flaw != nil {
 				c.filler = c.filler && (r.cells[i] == "" || i == 0 && r.cells[i] == strconv.Itoa(firstNumber+t.Rows))
 			} else if x, err = l.notations[i].parse(r.cells[i]); err != nil {
 				c.Flaw = r.errorf(i, "%v", err)
 			}
-			if c := &t.Columns[i]; c.Flaw != nil && l.headerLine > 0 && r.cells[i] == c.Name {
+			if c.Flaw != nil && l.headerLine > 0 && r.cells[i] == c.Name {
 				c.NameRecurs = true
 			}
 			t.Cells = append(t.Cells, x)

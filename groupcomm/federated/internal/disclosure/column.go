@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 )
 
@@ -127,10 +128,7 @@ func standardize(cells []float64) (magnitude float64) {
 		cells[i] = math.Ldexp(x, -exponent)
 	}
 	for range 2 { // the second pass removes the first one's rounding error
-		mean := stat.Mean(cells, nil)
-		for i := range cells {
-			cells[i] -= mean
-		}
+		floats.AddConst(-stat.Mean(cells, nil), cells)
 	}
 	length := norm(cells)
 	for i := range cells {

@@ -4,6 +4,8 @@ import (
 	"iter"
 	"math/bits"
 	"slices"
+
+	"gonum.org/v1/gonum/floats"
 )
 
 // A rowSet has a bit for each row.
@@ -57,7 +59,7 @@ func groupsOf(column int, cells []float64, values []value) []group {
 
 // majority finds the value that more than half of the cells have, by Boyer and Moore's vote.
 func majority(cells []float64) (candidate float64, ok bool) {
-	var lead, count int
+	var lead int
 	for _, x := range cells {
 		switch {
 		case lead == 0:
@@ -68,11 +70,7 @@ func majority(cells []float64) (candidate float64, ok bool) {
 			lead--
 		}
 	}
-	for _, x := range cells {
-		if x == candidate {
-			count++
-		}
-	}
+	count := floats.Count(func(x float64) bool { return x == candidate }, cells)
 	return candidate, 2*count > len(cells)
 }
 

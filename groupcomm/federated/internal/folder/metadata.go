@@ -49,10 +49,10 @@ func parseMetadata(r io.Reader) (metadata, error) {
 			return m, fmt.Errorf("it has %q twice", key)
 		}
 		seen[key] = true
-		switch known, want := m.set(key, value); {
-		case !known:
+		switch ok, want := m.set(key, value); {
+		case !ok && want == "":
 			return m, fmt.Errorf("its key number %d is none of privacy, rows, cols, format, header, sep and decimal", len(seen))
-		case want != "":
+		case !ok:
 			return m, fmt.Errorf("its %q must be %s", key, want)
 		}
 	}
@@ -65,10 +65,9 @@ func parseMetadata(r io.Reader) (metadata, error) {
 	return m, nil
 }
 
-// set returns what the value should have been, if it is wrong.
-func (m *metadata) set(key string, value any) (known bool, want string) {
+// set reports whether it took the value, and what the key wants: nothing, if it is unknown.
+func (m *metadata) set(key string, value any) (ok bool, want string) {
 	text, _ := value.(string)
-	var ok bool
 	switch key {
 	case "privacy":
 		m.level, ok = privacy.ParseLevel(text)
@@ -98,13 +97,8 @@ func (m *metadata) set(key string, value any) (known bool, want string) {
 	case "data_type", "value_type", "nnz", "schema", "author", "created", "description", // SystemDS writes these too
 		"rows_in_block", "cols_in_block", "sparse", "fill", "default":
 		ok = true
-	default:
-		return false, ""
 	}
-	if ok {
-		return true, ""
-	}
-	return true, want
+	return ok, want
 }
 
 func count(value any) (int, bool) {

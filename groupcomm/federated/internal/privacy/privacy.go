@@ -6,6 +6,7 @@ package privacy
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A Level is what a file's owner allows.
@@ -24,12 +25,8 @@ func (l Level) String() string { return levelNames[l] }
 
 // ParseLevel returns the level with exactly that name.
 func ParseLevel(name string) (Level, bool) {
-	for l, known := range levelNames {
-		if name == known {
-			return Level(l), true
-		}
-	}
-	return Private, false
+	at := slices.Index(levelNames[:], name)
+	return max(Level(at), Private), at >= 0
 }
 
 // A Rule says how an operation treats the rows of its inputs. The zero Rule is none.
