@@ -19,16 +19,14 @@ type Attempt struct {
 	number int
 	values search.Values
 	id     string
-	leased bool // it is an outside worker's
-	// wanted ends when the work should stop.
+	// wanted ends when the work should stop. While the attempt and the study last, its cause
+	// is errStoppedEarly, or an error in the reports, which fails the trial.
 	wanted context.Context
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 
 	// The study's mu guards the rest.
-	heard     time.Time
-	stopped   bool   // early, by the Stopper
-	reportErr error  // in its reports; this fails the trial
-	hint      string // added to the message that the objective was never reported
+	heard time.Time
+	hint  string // added to the message that the objective was never reported
 }
 
 // A sample is one report of a metric.
@@ -43,7 +41,10 @@ const (
 	maxText   = 2000
 )
 
-var errGone = errors.New("the worker no longer has its trial: its lease ran out, it has finished, or the study ended or was restarted")
+var (
+	errStoppedEarly = errors.New("the trial was stopped early")
+	errGone         = errors.New("the worker no longer has its trial: its lease ran out, it has finished, or the study ended or was restarted")
+)
 
 // Name returns the trial's name.
 func (a *Attempt) Name() string { return Trial{Number: a.number}.Name() }
@@ -61,14 +62,6 @@ func (a *Attempt) ModelPath() string { return filepath.Join(a.Folder(), modelNam
 // after which reports no longer count.
 func (a *Attempt) Report(metric string, value float64) (stop bool) {
 	return a.report([]sample{{metric, value, time.Now()}}, true)
-}
-
-// prepare clears away what an interrupted attempt has left.
-func (a *Attempt) prepare() error {
-	if err := os.RemoveAll(a.Folder()); err != nil {
-		return err
-	}
-	return os.Mkdir(a.Folder(), 0o777)
 }
 
 func (a *Attempt) savedModel() string {
@@ -102,7 +95,7 @@ func (a *Attempt) report(samples []sample, live bool) (stop bool) {
 			name := strings.ToValidUTF8(s.name, "?")
 			curve, known := t.Curves[name]
 			if !known && (len(t.Curves) == maxMetrics || len(name) > maxName) {
-				a.fail(fmt.Errorf("a trial can have %d metrics, with names of up to %d bytes, and %.50q is beyond that", maxMetrics, maxName, name))
+				a.cancel(fmt.Errorf("a trial can have %d metrics, with names of up to %d bytes, and %.50q is beyond that", maxMetrics, maxName, name))
 				return
 			}
 			curve = curve.Add(s.time.UTC(), search.Number(s.value))
@@ -116,18 +109,11 @@ func (a *Attempt) report(samples []sample, live bool) (stop bool) {
 					succeeded = append(succeeded, other.Curves[objective.Metric])
 				}
 			}
-			a.stopped = stopper.Stop(t.Curves[objective.Metric], succeeded, objective.Maximize)
-			if a.stopped {
-				a.cancel()
+			if stopper.Stop(t.Curves[objective.Metric], succeeded, objective.Maximize) {
+				a.cancel(errStoppedEarly)
 			}
 		}
 	})
-}
-
-// fail stops the work, and makes the trial fail. It is for use within edit.
-func (a *Attempt) fail(reportErr error) {
-	a.reportErr = reportErr
-	a.cancel()
 }
 
 func (a *Attempt) finish(o outcome) error {

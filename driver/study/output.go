@@ -44,7 +44,7 @@ func (o *outputScanner) scan(task, line string) {
 		samples, err = []sample{call}, nil
 	}
 	if err != nil {
-		o.attempt.edit(func(*Trial) { o.attempt.fail(err) })
+		o.attempt.cancel(err)
 	}
 	samples = withTimes(samples)
 	if len(samples) > 0 && o.labelled {

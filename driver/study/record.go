@@ -2,9 +2,7 @@ package study
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"time"
@@ -85,11 +83,6 @@ func (t Trial) HasResult() bool { return t.State == Succeeded || t.State == Stop
 // Worker returns the last of its workers.
 func (t Trial) Worker() *Worker { return &t.Workers[len(t.Workers)-1] }
 
-func (t Trial) clone() Trial {
-	t.Metrics, t.Curves, t.Workers = maps.Clone(t.Metrics), maps.Clone(t.Curves), slices.Clone(t.Workers)
-	return t
-}
-
 // Count returns how many trials are in any of the states.
 func (r *Record) Count(states ...State) (n int) {
 	for _, t := range r.Trials {
@@ -124,13 +117,6 @@ func (r *Record) Models() []Trial {
 
 // Ended reports whether the study has succeeded or failed.
 func (r *Record) Ended() bool { return r.State == Succeeded || r.State == Failed }
-
-func (r *Record) err() error {
-	if r.State == Failed {
-		return errors.New(r.Reason)
-	}
-	return nil
-}
 
 func (r *Record) loss(t Trial) float64 {
 	if !t.HasResult() {

@@ -19,10 +19,10 @@ const maxLost = 3
 
 // await returns the next trial for a worker, once there is one. It fails only if
 // ctx or the study's life has ended.
-func (s *Study) await(ctx context.Context, worker string, leased bool) (*Attempt, error) {
+func (s *Study) await(ctx context.Context, worker string) (*Attempt, error) {
 	for ctx.Err() == nil && s.life.Err() == nil {
 		s.mu.Lock()
-		a, changed := s.assign(ctx, worker, leased), s.changed
+		a, changed := s.assign(ctx, worker), s.changed
 		s.mu.Unlock()
 		if a != nil {
 			return a, nil
@@ -38,7 +38,7 @@ func (s *Study) await(ctx context.Context, worker string, leased bool) (*Attempt
 
 // assign begins a trial that was interrupted, or else a new one, if the limits and
 // the algorithm allow. Nobody hears of it before it is stored. The caller holds mu.
-func (s *Study) assign(ctx context.Context, worker string, leased bool) *Attempt {
+func (s *Study) assign(ctx context.Context, worker string) *Attempt {
 	r := s.record
 	if ctx.Err() != nil || s.life.Err() != nil || len(s.attempts) >= r.Spec.Limits.Parallel {
 		return nil
@@ -56,8 +56,8 @@ func (s *Study) assign(ctx context.Context, worker string, leased bool) *Attempt
 	t := &r.Trials[i]
 	t.State, t.Metrics, t.Curves = Running, map[string]search.Number{}, map[string]search.Curve{}
 	t.Workers = append(t.Workers, Worker{Name: worker, State: Running, Started: time.Now()})
-	a := &Attempt{study: s, number: t.Number, values: t.Values, id: rand.Text(), leased: leased, heard: time.Now()}
-	a.wanted, a.cancel = context.WithCancel(s.life)
+	a := &Attempt{study: s, number: t.Number, values: t.Values, id: rand.Text(), heard: time.Now()}
+	a.wanted, a.cancel = context.WithCancelCause(s.life)
 	s.attempts[t.Number], s.unsaved[t.Number] = a, true
 	if err := s.commit(); err != nil {
 		return nil
@@ -98,7 +98,7 @@ func (s *Study) release(a *Attempt, state State) {
 	t.State, t.Worker().State, t.Worker().Ended = state, state, time.Now()
 	s.unsaved[t.Number] = true
 	delete(s.attempts, t.Number)
-	a.cancel()
+	a.cancel(nil)
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
@@ -106,10 +106,10 @@ func (s *Study) release(a *Attempt, state State) {
 // expire frees the trials of outside workers whose lease has run out.
 func (s *Study) expire(now time.Time) {
 	for _, a := range s.attempts {
-		if !a.leased || now.Sub(a.heard) < s.options.Lease {
+		if a.trial().Worker().Name == Local || now.Sub(a.heard) < s.options.Lease {
 			continue
 		}
-		if a.stopped { // it has done as it was told
+		if errors.Is(context.Cause(a.wanted), errStoppedEarly) { // it has done as it was told
 			s.judgeAttempt(a, outcome{})
 			continue
 		}
@@ -137,18 +137,20 @@ type outcome struct {
 // judgeAttempt ends a running attempt, and decides the state of its trial. The caller holds mu, and commits.
 func (s *Study) judgeAttempt(a *Attempt, o outcome) {
 	t, objective, state := a.trial(), s.record.Spec.Objective.Metric, Failed
+	cause := context.Cause(a.wanted)
+	stopped := errors.Is(cause, errStoppedEarly)
 	switch value, reported := t.Metrics[objective]; {
-	case a.reportErr != nil:
-		t.Reason = cleanText(a.reportErr.Error())
-	case o.interrupted && !a.stopped:
+	case cause != nil && !stopped:
+		t.Reason = cleanText(cause.Error())
+	case o.interrupted && !stopped:
 		state = Interrupted
-	case o.err != nil && !a.stopped:
+	case o.err != nil && !stopped:
 		t.Reason = cleanText(o.err.Error())
 	case !reported:
 		t.Reason = cleanText("it never reported the objective, " + objective + a.hint)
 	case !value.Finite():
 		t.Reason = fmt.Sprintf("its objective, %s, is %v", objective, value)
-	case a.stopped:
+	case stopped:
 		state, t.Model = Stopped, o.model
 	default:
 		state, t.Model = Succeeded, o.model

@@ -77,7 +77,7 @@ func (v service) Suggest(ctx context.Context, request *connect.Request[studypb.S
 	if name == "" || name == Local {
 		name = request.Peer().Addr
 	}
-	a, err := v.study.await(ctx, cleanText(name), true)
+	a, err := v.study.await(ctx, cleanText(name))
 	switch {
 	case errors.Is(err, errEnded):
 		return connect.NewResponse(&studypb.SuggestResponse{Ended: true}), nil

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -179,9 +180,9 @@ func (s *Study) Record() *Record {
 	defer s.mu.Unlock()
 	r := *s.record
 	r.Trials = slices.Clone(r.Trials)
-	for i, t := range r.Trials {
-		if !t.Finished() { // the others never change
-			r.Trials[i] = t.clone()
+	for i := range r.Trials {
+		if t := &r.Trials[i]; !t.Finished() { // the others never change
+			t.Metrics, t.Curves, t.Workers = maps.Clone(t.Metrics), maps.Clone(t.Curves), slices.Clone(t.Workers)
 		}
 	}
 	return &r
@@ -196,7 +197,10 @@ func (s *Study) Wait(ctx context.Context) error {
 	if err := cmp.Or(context.Cause(s.life), context.Cause(ctx)); !errors.Is(err, errEnded) {
 		return err
 	}
-	return s.Record().err()
+	if r := s.Record(); r.State == Failed {
+		return errors.New(r.Reason)
+	}
+	return nil
 }
 
 // Run works through the trials, calling work for as many at a time as the spec allows,
@@ -207,7 +211,7 @@ func (s *Study) Run(ctx context.Context, work func(context.Context, *Attempt) er
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	for {
-		a, err := s.await(ctx, Local, false)
+		a, err := s.await(ctx, Local)
 		if err != nil {
 			return s.Wait(ctx)
 		}
@@ -215,7 +219,7 @@ func (s *Study) Run(ctx context.Context, work func(context.Context, *Attempt) er
 			ctx, cancel := context.WithCancel(ctx)
 			defer cancel()
 			defer context.AfterFunc(a.wanted, cancel)()
-			err := a.prepare()
+			err := cmp.Or(os.RemoveAll(a.Folder()), os.Mkdir(a.Folder(), 0o777)) // an interrupted attempt may have left files
 			if err == nil {
 				err = work(ctx, a)
 			}

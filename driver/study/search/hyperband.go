@@ -47,7 +47,7 @@ func (h hyperband) Suggest(space Space, trials []Trial, random *rand.Rand) (Valu
 	for rungs := brackets; rungs > 0; rungs-- {
 		size := int(math.Ceil(float64(brackets) * math.Pow(h.eta, float64(rungs-1)) / float64(rungs)))
 		if len(trials) < size {
-			return h.fresh(space, trials, rungs-1, random), nil
+			return randomSearch{}.Suggest(h.fixResource(space, rungs-1), trials, random)
 		}
 		rung := trials[:size]
 		trials = trials[size:]
@@ -57,7 +57,9 @@ func (h hyperband) Suggest(space Space, trials []Trial, random *rand.Rand) (Valu
 			}
 			promoted := h.best(rung)
 			if len(trials) < len(promoted) {
-				return h.withResource(promoted[len(trials)].Values, above), nil
+				v := maps.Clone(promoted[len(trials)].Values)
+				v[h.resource.Name] = h.amount(above)
+				return v, nil
 			}
 			rung, trials = trials[:len(promoted)], trials[len(promoted):]
 		}
@@ -65,28 +67,21 @@ func (h hyperband) Suggest(space Space, trials []Trial, random *rand.Rand) (Valu
 	return nil, ErrExhausted
 }
 
-// fresh draws values that the rung does not have yet, if it can.
-func (h hyperband) fresh(space Space, rung []Trial, above int, random *rand.Rand) Values {
+// fixResource returns the space in which the resource has only the amount of one rung.
+func (h hyperband) fixResource(space Space, above int) Space {
 	space = slices.Clone(space)
 	for i, p := range space {
 		if p.Name == h.resource.Name {
 			space[i] = Parameter{Name: p.Name, Type: Discrete, List: []string{h.amount(above)}}
 		}
 	}
-	v, _ := randomSearch{}.Suggest(space, rung, random) // which cannot fail
-	return v
+	return space
 }
 
 func (h hyperband) best(rung []Trial) []Trial {
 	ranked := slices.DeleteFunc(slices.Clone(rung), Trial.failed)
 	slices.SortStableFunc(ranked, func(a, b Trial) int { return cmp.Compare(a.Loss, b.Loss) })
 	return ranked[:min(len(ranked), int(math.Ceil(float64(len(rung))/h.eta)))]
-}
-
-func (h hyperband) withResource(v Values, above int) Values {
-	v = maps.Clone(v)
-	v[h.resource.Name] = h.amount(above)
-	return v
 }
 
 // amount returns the resource for a rung that has so many above it.

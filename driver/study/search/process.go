@@ -12,16 +12,16 @@ import (
 
 // A kernel is a Matérn 5/2 correlation with a length for each parameter.
 type kernel struct {
-	categorical []bool
-	lengths     []float64
-	noise       float64 // as a share of the variance
+	space   Space
+	lengths []float64
+	noise   float64 // as a share of the variance
 }
 
 func (k kernel) between(a, b point) float64 {
 	var square float64
 	for i, length := range k.lengths {
 		d := a[i] - b[i]
-		if k.categorical[i] && d != 0 {
+		if d != 0 && k.space[i].Type == Categorical {
 			d = 1
 		}
 		square += 5 * d * d / (length * length)
@@ -91,10 +91,7 @@ func (g *process) logLikelihood() float64 {
 // fit returns a likely kernel, by moving the noise and then each length for as long
 // as that helps.
 func fit(space Space, xs []point, ys []float64) kernel {
-	k := kernel{noise: 1e-4}
-	for _, p := range space {
-		k.categorical, k.lengths = append(k.categorical, p.Type == Categorical), append(k.lengths, 0.7)
-	}
+	k := kernel{space: space, lengths: slices.Repeat([]float64{0.7}, len(space)), noise: 1e-4}
 	best := condition(k, xs, ys).logLikelihood()
 	tune := func(parameter *float64, factor, least, most float64) {
 		start := *parameter

@@ -62,7 +62,9 @@ func NewSuggester(a Algorithm, space Space, parallel int) (Suggester, error) {
 		suggester = randomSearch{}
 	case "grid":
 		suggester = grid{}
-		requireSteps(s, space)
+		if i := slices.IndexFunc(space, func(p Parameter) bool { return p.count() == 0 }); i >= 0 {
+			s.fail(fmt.Errorf("parameter %q is a double, and needs a step", space[i].Name))
+		}
 	case "hyperband":
 		suggester = newHyperband(s, space)
 	case "tpe", "multivariate-tpe":
@@ -113,14 +115,6 @@ func tried(trials []Trial, v Values) bool {
 
 // A grid tries every combination, with the last parameter changing fastest.
 type grid struct{}
-
-func requireSteps(s *settings, space Space) {
-	for _, p := range space {
-		if p.count() == 0 {
-			s.fail(fmt.Errorf("parameter %q is a double, and needs a step", p.Name))
-		}
-	}
-}
 
 func (grid) Suggest(space Space, trials []Trial, _ *rand.Rand) (Values, error) {
 	v, rest := Values{}, int64(len(trials))
