@@ -13,11 +13,10 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/bench"
 	"github.com/copse/copse/internal/cli/federate"
 	"github.com/copse/copse/internal/cli/inspect"
@@ -66,8 +65,9 @@ func rootCommand(a *app.App) *cobra.Command {
 	app.Suggest(root, "log-format", "text", "json")
 	app.Suggest(root, "log-level", "debug", "info", "warn", "error")
 
-	root.AddCommand(slices.Concat(run.Commands(a), inspect.Commands(a), study.Commands(a), federate.Commands(a), bench.Commands(a))...)
+	root.AddCommand(slices.Concat(run.Commands(a), inspect.Commands(a), federate.Commands(a), bench.Commands(a))...)
 	root.AddCommand(
+		study.Command(a),
 		&cobra.Command{
 			Use: "secret", Short: "Print a new secret for a job on several hosts", Args: cobra.NoArgs,
 			Example: "  (umask 077 && copse secret > job.secret)",

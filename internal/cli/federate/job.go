@@ -11,13 +11,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-	"github.com/copse/copse/internal/job"
-
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/groupcomm/federated"
+	"github.com/copse/copse/internal/cli/app"
+	"github.com/copse/copse/internal/job"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/task"

@@ -12,11 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/groupcomm/federated"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"
 	"github.com/copse/copse/internal/transport/environ"

@@ -2,14 +2,14 @@ package inspect
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strconv"
 	"strings"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/job/admin"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -29,82 +29,84 @@ func oneArg(what string) cobra.PositionalArgs {
 	}
 }
 
-func evictCommand(a *app.App) *cobra.Command {
+// action completes a command that needs the job to be running, and must not be repeated.
+func action(a *app.App, cmd *cobra.Command, act func(ctx context.Context, job runningJob, arg string) error) *cobra.Command {
 	var t target
-	var force bool
+	t.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		a.UsageChecked = true
+		secret, err := app.ReadSecret(t.secretFile)
+		if err := cmp.Or(app.CheckAddress(t.driver), err); err != nil {
+			return err
+		}
+		job, err := app.FindJob(t.name, t.driver, secret)
+		if err != nil {
+			return err
+		}
+		return connectTo(job, func(job runningJob) error { return act(cmd.Context(), job, args[0]) })
+	}
+	return cmd
+}
+
+func evictCommand(a *app.App) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "evict TASK",
 		Short: "Take a task out of its groups, and tell it to stop",
 		Long: `Take a task out of its groups at once, and tell it to stop. The others go on without it. If it
 has a restart left, its launcher starts it again.`,
 		Args: oneArg("a task's id"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			a.UsageChecked = true
-			return t.callOnce(func(job runningJob) error {
-				_, err := callPromptly(cmd.Context(), job.Evict, &wire.EvictRequest{Task: text.Safe(args[0]), Force: force})
-				if err == nil {
-					_, err = fmt.Printf("evicted %s\n", render.Line(args[0]))
-				}
-				return err
-			})
-		},
 	}
-	t.register(cmd)
-	cmd.Flags().BoolVar(&force, "force", false, "evict it even if that takes a group below its minimum")
-	return cmd
+	force := cmd.Flags().Bool("force", false, "evict it even if that takes a group below its minimum")
+	return action(a, cmd, func(ctx context.Context, job runningJob, task string) error {
+		_, err := callPromptly(ctx, job.Evict, &wire.EvictRequest{Task: text.Safe(task), Force: *force})
+		if err == nil {
+			_, err = fmt.Printf("evicted %s\n", render.Line(task))
+		}
+		return err
+	})
 }
 
 func stacksCommand(a *app.App) *cobra.Command {
-	var t target
-	cmd := &cobra.Command{
-		Use: "stacks TASK", Short: "Print a task's last calls and its goroutines", Args: oneArg("a task's id"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			a.UsageChecked = true
-			return t.callOnce(func(job runningJob) error {
-				stacks, err := callPromptly(cmd.Context(), job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(args[0])})
-				if err != nil {
-					return err
-				}
-				return app.Show(render.Stacks(stacks))
-			})
-		},
-	}
-	t.register(cmd)
-	return cmd
+	cmd := &cobra.Command{Use: "stacks TASK", Short: "Print a task's last calls and its goroutines", Args: oneArg("a task's id")}
+	return action(a, cmd, func(ctx context.Context, job runningJob, task string) error {
+		stacks, err := callPromptly(ctx, job.GetStacks, &wire.GetStacksRequest{Task: text.Safe(task)})
+		if err != nil {
+			return err
+		}
+		return app.Show(render.Stacks(stacks))
+	})
 }
 
 func scaleCommand(a *app.App) *cobra.Command {
-	var t target
+	var n int
 	cmd := &cobra.Command{
 		Use:   "scale N",
 		Short: "Start or stop tasks until a job that copse run started has N",
 		Long: `Start or stop tasks until a job that copse run started has N, which must be from its --min to
 its --max. The newest tasks are stopped first, and never a leader.`,
 		Args: oneArg("the number of tasks"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			n, err := strconv.Atoi(args[0])
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			n, err = strconv.Atoi(args[0])
 			if err != nil || n < 1 || n > topology.MaxMembers {
 				return fmt.Errorf("the number of tasks is %q, and must be from 1 to %d", args[0], topology.MaxMembers)
 			}
-			a.UsageChecked = true
-			return t.callOnce(func(job runningJob) error {
-				change, err := callPromptly(cmd.Context(), job.Scale, &wire.ScaleRequest{Tasks: uint32(n)})
-				if err != nil {
-					return err
-				}
-				line := "the job has that many tasks already"
-				if len(change.Starting) > 0 {
-					line = "starting " + strings.Join(change.Starting, ", ")
-				} else if len(change.Stopping) > 0 {
-					line = "stopping " + strings.Join(change.Stopping, ", ")
-				}
-				_, err = fmt.Println(render.Line(line))
-				return err
-			})
+			return nil
 		},
 	}
-	t.register(cmd)
-	return cmd
+	return action(a, cmd, func(ctx context.Context, job runningJob, _ string) error {
+		change, err := callPromptly(ctx, job.Scale, &wire.ScaleRequest{Tasks: uint32(n)})
+		if err != nil {
+			return err
+		}
+		line := "the job has that many tasks already"
+		if len(change.Starting) > 0 {
+			line = "starting " + strings.Join(change.Starting, ", ")
+		} else if len(change.Stopping) > 0 {
+			line = "stopping " + strings.Join(change.Stopping, ", ")
+		}
+		_, err = fmt.Println(render.Line(line))
+		return err
+	})
 }
 
 func tokenCommand(a *app.App) *cobra.Command {

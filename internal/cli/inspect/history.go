@@ -6,11 +6,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/history"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"

@@ -4,13 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/protocol/wire"

@@ -10,11 +10,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/transport/control"
@@ -135,17 +134,4 @@ func callPromptly[Q, A any](ctx context.Context, rpc func(context.Context, *conn
 		return nil, err
 	}
 	return response.Msg, nil
-}
-
-// callOnce is for a command that needs the job to be running, and must not be repeated.
-func (t *target) callOnce(live func(runningJob) error) error {
-	secret, err := app.ReadSecret(t.secretFile)
-	if err := cmp.Or(app.CheckAddress(t.driver), err); err != nil {
-		return err
-	}
-	job, err := app.FindJob(t.name, t.driver, secret)
-	if err != nil {
-		return err
-	}
-	return connectTo(job, live)
 }

@@ -9,13 +9,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/charmbracelet/x/ansi"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/job/store"
 	"github.com/copse/copse/internal/launch/registry"
@@ -164,25 +163,19 @@ func (f *follower) readFile(note registry.Note, take func(*wire.Event) error) er
 	return fmt.Errorf("the driver of job %q stopped before the job had ended", note.Name)
 }
 
-// A screen is what the live view shows.
-type screen struct {
-	mu sync.Mutex
-	render.Live
-}
-
-func (s *screen) change(f func()) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	f()
-}
-
 // draw shows the live view in the terminal's alternate screen, and leaves the last view in the main one.
 func (f *follower) draw(ctx context.Context) error {
-	var s screen
+	var s render.Live
+	var mu sync.Mutex
+	locked := func(f func()) {
+		mu.Lock()
+		defer mu.Unlock()
+		f()
+	}
 	refresh := func(t *target) error {
 		view, err := t.status(ctx)
 		if err == nil {
-			s.change(func() { s.JobStatus, s.Dashboard = view.JobStatus, view.Dashboard })
+			locked(func() { s.JobStatus, s.Dashboard = view.JobStatus, view.Dashboard })
 		}
 		return err
 	}
@@ -190,20 +183,20 @@ func (f *follower) draw(ctx context.Context) error {
 		return err
 	}
 	own := f.target // a copy, since the follower changes its target
-	f.lost = func(err error) { s.change(func() { s.Trouble = "waiting for the driver: " + err.Error() }) }
+	f.lost = func(err error) { locked(func() { s.Trouble = "waiting for the driver: " + err.Error() }) }
 	followed := make(chan error, 1)
 	go func() {
 		followed <- f.follow(ctx, func(e *wire.Event) error {
 			if e.Kind == string(driver.MemberLeft) {
 				return nil // the cut that follows says the same
 			}
-			s.change(func() { s.Events, s.Trouble = append(s.Events[max(len(s.Events)-shownEvents+1, 0):], e), "" })
+			locked(func() { s.Events, s.Trouble = append(s.Events[max(len(s.Events)-shownEvents+1, 0):], e), "" })
 			return nil
 		})
 	}()
 	frame := func(newline string) (text string) {
 		width, height, _ := term.GetSize(int(os.Stdout.Fd())) // zero means no limit
-		s.change(func() { text = s.Frame(width, height, newline) })
+		locked(func() { text = s.Frame(width, height, newline) })
 		return text
 	}
 

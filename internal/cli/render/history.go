@@ -27,7 +27,7 @@ func (h History) Text(q history.Query, verbose bool) string {
 		if len(h.Runs) == 0 {
 			return Line(q.Task) + " has no run that committed a step.\n" + footer
 		}
-		last := lastContribution(h.Runs[0])
+		last := slices.MaxFunc(h.Runs[0].Contributions, func(a, b history.Contribution) int { return a.Time.Compare(b.Time) })
 		return fmt.Sprintf("%s last contributed at %s, to step %d of version %d of group %q.\n\n%s\n%s",
 			Line(q.Task), local(last.Time), last.Step, last.Version, last.Group, details(h.Runs[0]), footer)
 	}
@@ -49,10 +49,6 @@ func (h History) Text(q history.Query, verbose bool) string {
 		return text + "No topologies.\n\n" + footer
 	}
 	return text + table("", h.topologyRows()) + "\n" + footer
-}
-
-func lastContribution(r history.Run) history.Contribution {
-	return slices.MaxFunc(r.Contributions, func(a, b history.Contribution) int { return a.Time.Compare(b.Time) })
 }
 
 func (h History) runRows() [][]cell {

@@ -93,19 +93,15 @@ func summary(g *wire.GroupStatus) string {
 	return message
 }
 
-// A tree holds a group's members by rank, with each one's children.
+// A tree holds a group's members by rank, with each one's children. The roots are the children of -1.
 type tree struct {
 	*wire.GroupStatus
-	roots    []int
 	children map[int][]int
 }
 
 func newTree(g *wire.GroupStatus) tree {
 	t := tree{GroupStatus: g, children: map[int][]int{}}
 	for rank, m := range g.Members {
-		if m.Parent < 0 {
-			t.roots = append(t.roots, rank)
-		}
 		t.children[int(m.Parent)] = append(t.children[int(m.Parent)], rank)
 	}
 	return t
@@ -123,7 +119,7 @@ func (t tree) levels(ranks []int) []int {
 // choose returns the members to show: first those in trouble, with the way to them,
 // and then the top of the tree.
 func (t tree) choose(rows int) map[int]bool {
-	shown, all := map[int]bool{}, t.levels(t.roots)
+	shown, all := map[int]bool{}, t.levels(t.children[-1])
 	if rows > 0 && len(all) > rows {
 		rows = max(rows/2, 1) // each may have a line for its hidden children
 	} else {
@@ -169,7 +165,7 @@ func (t tree) rows(most int) (rows [][]cell) {
 			rows = append(rows, []cell{{faint, t.fold(t.levels(hidden)), indent + "└─ "}})
 		}
 	}
-	for _, root := range t.roots {
+	for _, root := range t.children[-1] {
 		visit(root, "", "")
 	}
 	return rows

@@ -5,21 +5,16 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/transport/environ"
 )
 
-type driverFlags struct {
-	jobFlags
-	listen string
-}
-
 func driverCommand(a *app.App) *cobra.Command {
-	var f driverFlags
+	var f jobFlags
+	var listen string
 	cmd := &cobra.Command{
 		Use:   "driver -n N [flags]",
 		Short: "Run a job's driver by itself",
@@ -33,7 +28,7 @@ same command takes them back.`,
 		Args:                  cobra.NoArgs,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := cmp.Or(f.check(cmd), app.CheckAddress(f.listen)); err != nil {
+			if err := cmp.Or(f.check(cmd), app.CheckAddress(listen)); err != nil {
 				return err
 			}
 			a.UsageChecked = true
@@ -41,17 +36,17 @@ same command takes them back.`,
 			if err != nil {
 				return err
 			}
-			return app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return drive(ctx, a, &f, secret) })
+			config := f.config()
+			config.Job, config.Address, config.Secret, config.Log = cmp.Or(f.name, environ.DefaultJob), listen, secret, a.Log
+			return app.Interruptibly(cmd.Context(), func(ctx context.Context) error { return drive(ctx, a, config) })
 		},
 	}
 	f.register(cmd)
-	cmd.Flags().StringVar(&f.listen, "listen", "", "the `address` to listen at, such as :7420; beyond loopback it needs a secret (default: a free port on loopback)")
+	cmd.Flags().StringVar(&listen, "listen", "", "the `address` to listen at, such as :7420; beyond loopback it needs a secret (default: a free port on loopback)")
 	return cmd
 }
 
-func drive(ctx context.Context, a *app.App, f *driverFlags, secret string) error {
-	config := f.config()
-	config.Job, config.Address, config.Secret, config.Log = cmp.Or(f.name, environ.DefaultJob), f.listen, secret, a.Log
+func drive(ctx context.Context, a *app.App, config driver.Config) error {
 	claim, err := claimName(config.Job)
 	if err != nil {
 		return err

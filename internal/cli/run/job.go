@@ -5,11 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/internal/transport/control"

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/launch/remote"

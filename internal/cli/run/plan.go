@@ -10,12 +10,11 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/text/strictyaml"
 	"github.com/copse/copse/topology"
 )

@@ -12,11 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/launch"
 	"github.com/copse/copse/internal/launch/registry"
 	"github.com/copse/copse/internal/text"

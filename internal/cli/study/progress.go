@@ -9,12 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/mattn/go-isatty"
 	"github.com/rs/zerolog"
 
 	"github.com/copse/copse/driver/study"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 )
 

@@ -1,6 +1,7 @@
 package study
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,11 +12,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/report"
 	"github.com/copse/copse/driver/study/search"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 )
 
@@ -218,8 +218,5 @@ func countByState(r *study.Record) string {
 			counts = append(counts, fmt.Sprint(n, " ", state))
 		}
 	}
-	if counts == nil {
-		return "none"
-	}
-	return strings.Join(counts, ", ")
+	return cmp.Or(strings.Join(counts, ", "), "none")
 }

@@ -13,21 +13,15 @@ import (
 	"strings"
 	"time"
 
-	"github.com/copse/copse/internal/cli/app"
-
 	"github.com/spf13/cobra"
 
 	"github.com/copse/copse/driver"
 	"github.com/copse/copse/driver/study"
 	"github.com/copse/copse/driver/study/katib"
+	"github.com/copse/copse/internal/cli/app"
 	"github.com/copse/copse/internal/cli/render"
 	"github.com/copse/copse/internal/launch"
 )
-
-// Commands returns the commands of this package.
-func Commands(a *app.App) []*cobra.Command {
-	return []*cobra.Command{studyCommand(a)}
-}
 
 type studyFlags struct {
 	dir  string
@@ -39,7 +33,8 @@ type studyFlags struct {
 	serve    bool
 }
 
-func studyCommand(a *app.App) *cobra.Command {
+// Command returns copse study.
+func Command(a *app.App) *cobra.Command {
 	var f studyFlags
 	cmd := &cobra.Command{
 		Use: "study", Short: "Tune parameters by running a program many times", Args: cobra.NoArgs,
