@@ -33,7 +33,7 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 	}
 	ip := network.AddrOf(address).Addr()
 	if (!ip.IsValid() || ip.IsUnspecified()) && c.Network == "" {
-		ip = c.outward(address.Port)
+		ip = c.externalAddress(address.Port)
 	}
 	site = site.Or(ip)
 	if address.IP == nil && site.IP.Is6() {
@@ -49,9 +49,9 @@ func (c *Config) listen(secretIsKnown bool) (net.Listener, network.Site, error) 
 // callTime is how long the driver waits for a call from a node that was started together with it.
 const callTime = 3 * time.Second
 
-// outward returns this host's address on the other nodes' network. If it has
-// several, their first call tells which that is.
-func (c *Config) outward(port int) netip.Addr {
+// externalAddress returns this host's address on the other nodes' network. If the host
+// has several, it takes the one at which another node first connects.
+func (c *Config) externalAddress(port int) netip.Addr {
 	local := network.Local()
 	if !local.Ambiguous() || port == 0 {
 		return local.Outward()

@@ -38,8 +38,8 @@ type Probe struct {
 	Launched bool
 }
 
-// State is what a driver needs to take its job back or, in Effects, the part
-// of that which has changed.
+// State is what a driver needs to take its job back. In Effects it holds only
+// the entries that have changed.
 type State struct {
 	Job    *wire.JobState
 	Groups map[string]*wire.GroupState

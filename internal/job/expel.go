@@ -11,7 +11,7 @@ import (
 	"github.com/copse/copse/topology"
 )
 
-// An expulsion is that of a task which still answers the driver.
+// An expulsion records why a task was expelled although it still answers the driver.
 type expulsion struct {
 	why string
 	// evicted says that an admin has expelled it, so it must stop and may not come back.

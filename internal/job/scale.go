@@ -65,8 +65,8 @@ func (j *Job) Scale(n int) (*wire.ScaleResponse, error) {
 	return orders, nil
 }
 
-// classifyTasks returns the tasks that the launcher could stop, of which the last should go first,
-// those that were expelled and so do not count, and the number that must stay.
+// classifyTasks returns the tasks that the launcher could stop, the expelled tasks, which do not
+// count towards the job's size, and how many must stay. Scaling down takes stoppable tasks from the end.
 func (j *Job) classifyTasks() (stoppable, expelled []string, fixed int) {
 	own := maps.Clone(j.due)
 	for id := range j.starts {

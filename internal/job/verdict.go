@@ -45,7 +45,8 @@ func (j *Job) clearFailures(changes *wire.Changes) {
 	j.state.Failures, j.effects.State.Job = nil, j.state
 }
 
-// logFailures logs the failures that are not logged yet, apart from repeats, consequences, and those told elsewhere.
+// logFailures logs the failures that are not logged yet, except repeats, failures that follow
+// from an earlier one, and those that another message covers.
 func (j *Job) logFailures(told func(*wire.Failure) bool) {
 	first, echoed := j.firstCause(), false
 	for i, f := range j.state.Failures {

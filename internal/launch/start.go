@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 
@@ -56,6 +57,14 @@ func (l *launcher) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func()
 		if file != nil {
 			cmd.Stdin, stopInput = file, stop
 		}
+	} else if l.mayLoseInput() {
+		// A task that succeeds the first as leader must not take an empty input for the job's.
+		unreadable, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+		if err != nil {
+			return nil, nil, err
+		}
+		defer unreadable.Close()
+		cmd.Stdin = unreadable
 	}
 	c := l.console
 	p, err = startProcess(cmd, l.guard, c.relay(&c.stdout, l.styleFor(id, &c.stdout)), c.relay(&c.stderr, l.styleFor(id, &c.stderr)))
@@ -63,6 +72,13 @@ func (l *launcher) spawn(id string, cmd *exec.Cmd) (p *process, stopInput func()
 		stopInput()
 	}
 	return p, stopInput, err
+}
+
+// mayLoseInput reports whether the input comes from a file or a pipe, and the job could go on without the task that reads it.
+func (l *launcher) mayLoseInput() bool {
+	info := fileInfo(l.Stdin)
+	redirected := l.Stdin != nil && (info == nil || info.Mode()&os.ModeCharDevice == 0)
+	return redirected && (l.Restarts > 0 || l.Chaos > 0 || l.Min < len(l.IDs))
 }
 
 func (l *launcher) readsInput(id string) bool { return len(l.IDs) > 0 && id == l.IDs[0] }

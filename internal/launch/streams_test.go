@@ -84,7 +84,6 @@ func TestEachStartOfTheFirstTaskReadsAllTheInput(t *testing.T) {
 			if first.id != "z" {
 				first, other = other, first
 			}
-			other.wantInput("")
 			other.do("exit 0")
 			first.wantInput("one\n")
 			first.do("exit 1")
@@ -94,6 +93,17 @@ func TestEachStartOfTheFirstTaskReadsAllTheInput(t *testing.T) {
 			}
 			first.do("exit 0")
 		})
+	}
+}
+
+func TestOtherTasksReadNothingOrFailIfTheyCouldSucceedTheFirst(t *testing.T) {
+	for minimum, read := range map[int]string{2: "b | empty\n", 1: "b | unreadable\n"} {
+		var out strings.Builder
+		check(t, Run(t.Context(), Config{
+			Driver: new(fakeDriver), IDs: []string{"a", "b"}, Min: minimum, Stdin: strings.NewReader("x"), Stdout: &out, Program: "sh",
+			Args: []string{"-c", `text=$(cat) || echo unreadable && test -z "$text" && cat && echo empty; exit 0`},
+		}))
+		want(t, "output", out.String(), read)
 	}
 }
 

@@ -13,7 +13,7 @@ func Now() time.Duration { return time.Since(epoch) }
 const (
 	quickCall    = 2 * time.Microsecond
 	quickPayload = 8 << 10
-	untimedCalls = 30 // the period is prime, so that it does not keep step with a loop
+	untimedCalls = 30 // the period is prime, so that a program's loop does not always have the same call timed
 )
 
 // A Timer estimates how long calls take.
