@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/groupcomm/groupcommtest"
@@ -53,7 +54,7 @@ func TestTheStateIsAdoptedInPlace(t *testing.T) {
 func TestAStateThatWouldChangeIsRefused(t *testing.T) {
 	type model struct{ Epochs any }
 	_ = outcome(t, job{Tasks: 2}, func(m *member) {
-		_, err := m.task.Join(m.ctx, "g", task.Share(&model{3}, codec.JSON[model]()))
-		m.fails(err, nil, "model.Epochs", "int comes back as float64")
+		_, err := m.task.Join(m.ctx, "g", task.Share(&model{time.May}, codec.JSON[model]()))
+		m.fails(err, nil, "model.Epochs", "time.Month comes back as float64")
 	})
 }

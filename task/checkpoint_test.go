@@ -20,6 +20,7 @@ import (
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/history"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/member/checkpoint"
 	"github.com/copse/copse/task"
 )
 
@@ -260,4 +261,50 @@ func TestFinalStateThatIsNotSavedFailsTheTask(t *testing.T) {
 	if wantError(t, result.Err, "final state was not saved"); result.Outcome != history.IOError {
 		t.Errorf("the outcome is %v", result.Outcome)
 	}
+}
+
+func TestAWriteToMemoryThatACheckpointReplacedFails(t *testing.T) {
+	dir, c := t.TempDir(), codec.JSON[[]int]()
+	file := &checkpoint.File{Dir: dir, Group: "g", State: member.Describe(c), IsCurrent: func(uint64) (bool, error) { return true, nil }}
+	check(t, file.Save(checkpoint.Position{Version: 1}, []byte("[5]"))) // with no layout, as in format 1
+	result := task.Run(t.Context(), task.Config{}, func(ctx context.Context, self *task.Task) error {
+		state := []int{1}
+		kept := state
+		g, err := self.Join(ctx, "g", task.Share(&state, c), task.Checkpoint(dir, 0))
+		for ; err == nil && kept[0] < 4; kept[0]++ {
+			err = g.Round(ctx, g.Barrier)
+		}
+		return err
+	})
+	if result.Err == nil || !strings.Contains(result.Err.Error(), "[]int[0] had before Join") {
+		t.Errorf("the result is %v, want an error that names the slice", result)
+	}
+}
+
+func TestAStateThatCannotBePassedOnIsFoundEarly(t *testing.T) {
+	d, err := driver.Start(t.Context(), driver.Config{Tasks: 2})
+	check(t, err)
+	defer d.Close()
+	var tasks sync.WaitGroup
+	for _, id := range []string{"a", "b"} {
+		var log bytes.Buffer
+		config := configFor(t, d, id)
+		config.Log = zerolog.New(zerolog.SyncWriter(&log))
+		d.RestartsLeft(id, 1)
+		tasks.Go(func() {
+			result := task.Run(t.Context(), config, func(ctx context.Context, self *task.Task) error {
+				var state any
+				g, err := self.Join(ctx, "g", task.Share(&state, codec.JSON[any]()))
+				for round := 0; err == nil && round < 3; round++ {
+					err = g.Round(ctx, g.Barrier)
+					state = time.May
+				}
+				return err
+			})
+			if result.Err != nil || strings.Count(log.String(), "time.Month comes back") != 1 {
+				t.Errorf("%s ended with %v, and should have warned once in %s", id, result.Err, &log)
+			}
+		})
+	}
+	tasks.Wait()
 }

@@ -26,10 +26,11 @@ type joining struct {
 // once the task's work has returned nil.
 //
 // The state is adopted in place. Slices, maps and pointers into it that the program
-// hasType kept stay good, as they do on the leader, and fields that share memory there
+// has kept stay good, as they do on the leader, and fields that share memory there
 // share it on every member. So the first state must own its memory: start it from
-// a copy of the input, and not from slices of it. Functions, channels, mutexes and,
-// except under gob, fields tagged `json:"-"` are each member's own, and are kept.
+// a copy of the input, and not from slices of it. Except under gob, fields tagged
+// `json:"-"` are each member's own, and are kept. Gob refuses a state with a mutex,
+// and JSON does unless the mutex has that tag.
 // A state that the codec would not bring back equal is refused, with an error that
 // names the field.
 func Share[T any](state *T, c codec.Codec[T]) JoinOption {
@@ -45,6 +46,7 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 			Pointer: state,
 			Type:    member.Describe(c),
 			Encode:  replicated.Encode,
+			Check:   replicated.Check,
 			Decode:  func(data []byte) (any, error) { return replica.Decode(c, data) },
 			Prepare: func(data []byte, joining bool) (func(), error) {
 				adoption, err := replicated.Prepare(data, joining)

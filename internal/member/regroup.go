@@ -48,6 +48,9 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 	if g.step.open {
 		return false, g.refuseNested(ctx)
 	}
+	if err := g.checkState(); err != nil {
+		return false, err
+	}
 	if g.joined && g.failure == nil {
 		g.joined = false
 		g.state.survey(g.config.Shared)

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/text"
 )
 
 // A snapshot is taken at each boundary, unless snapshots would then take more than one
@@ -30,6 +31,7 @@ func (g *Group) encodeState() (data []byte, err error) {
 type reserve struct {
 	older, newer []byte
 	due          time.Time
+	warned       bool
 }
 
 // keepForRerun is called at a boundary. Two members keep snapshots, since either may be the one that is lost.
@@ -43,8 +45,14 @@ func (g *Group) keepForRerun() {
 	if now.Before(r.due) {
 		return
 	}
-	if data, err := g.encodeState(); err == nil && !bytes.Equal(data, r.newer) {
+	data, err := g.encodeState()
+	switch {
+	case err == nil && !bytes.Equal(data, r.newer):
 		r.older, r.newer = r.newer, data
+	case err != nil && !r.warned:
+		r.warned = true
+		g.config.Log.Warn().Str("group", g.config.Name).Str("error", text.Safe(text.FirstLine(err.Error()))).
+			Msg("the shared state cannot be passed on, so the loss of a member would fail the job")
 	}
 	r.due = nextSnapshotTime(r.due, now, g.now())
 }

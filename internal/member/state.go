@@ -2,10 +2,13 @@ package member
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member/footprint"
 	"github.com/copse/copse/internal/member/undo"
+	"github.com/copse/copse/internal/protocol/fault"
+	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // Shared is a program's shared state.
@@ -19,6 +22,8 @@ type Shared struct {
 	Decode func(data []byte) (any, error)
 	// Prepare does all that can fail in adopting an encoded state, and install the rest.
 	Prepare func(data []byte, joining bool) (install func(), err error)
+	// Check, if set, is called at each boundary, and fails if the program has lost touch with the state.
+	Check func() error
 }
 
 // state is what a member knows about the memory that a repeated step starts from.
@@ -52,6 +57,24 @@ func (s *state) committed() {
 func (s *state) failed() {
 	s.overwritten.Restore()
 	s.read.Reset()
+}
+
+// checkState takes the member out if its shared state fails its Check.
+func (g *Group) checkState() error {
+	shared := g.config.Shared
+	if shared == nil || shared.Check == nil {
+		return nil
+	}
+	err := shared.Check()
+	if err == nil {
+		return nil
+	}
+	var out *wire.Cause
+	g.update(func() {
+		g.failAlone(fault.Permanent(fmt.Errorf("group %q: %w", g.config.Name, err)))
+		out = g.core.Out()
+	})
+	return g.fail(out)
 }
 
 // shareState is step 0: every member adopts the leader's state.

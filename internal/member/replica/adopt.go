@@ -66,8 +66,7 @@ func (a *Adoption) Install() {
 // capacity, unless its length changes and an append would then run into the state.
 func (a *Adoption) headerAt(start unsafe.Pointer, r *reference) header {
 	h, target := header{start, r.length, r.length}, r.target()
-	spare := span{h.address() + r.extent(), h.address() + uintptr(target.capacity)*r.unit()}
-	if target.start == start && (target.length == r.length || overlapping(a.moves, spare) < 0) {
+	if target.start == start && (target.length == r.length || overlapping(a.moves, r.spare(target)) < 0) {
 		h.capacity = max(target.capacity, r.length)
 	}
 	return h

@@ -2,7 +2,6 @@ package replica
 
 import (
 	"fmt"
-	"math"
 	"reflect"
 	"slices"
 	"unsafe"
@@ -14,19 +13,10 @@ type layout struct {
 	// blocks lists, for each block, the views of it.
 	blocks [][]placement
 	// origins says where the memory of a reference was at Join, if elsewhere.
-	origins map[path]path
+	origins map[path]origin
 	// guessed: it is the layout of another state, and holds only where the values allow.
 	guessed bool
 }
-
-// A mark records a value that a codec may take for another.
-type mark uint8
-
-const (
-	notNil       mark = iota + 1 // an empty slice or map, or a pointer to nothing but zeros
-	isNil                        // a nil slice or map
-	negativeZero                 // in a field, or behind a pointer
-)
 
 // A placement is a view, in terms that another process understands.
 type placement struct {
@@ -53,63 +43,8 @@ func layoutOf(root slot, follow func(*reference) bool) (layout, []*reference) {
 	return l, w.references
 }
 
-func markFor(s slot) mark {
-	switch v := s.value(s.at); {
-	case s.isFloat():
-		if v.Float() == 0 && math.Signbit(v.Float()) {
-			return negativeZero
-		}
-	case v.IsNil():
-		if s.kind == reflect.Map || s.kind == reflect.Slice && s.format == customFormat {
-			return isNil
-		}
-	case s.path != 0 && isEmpty(v, 8):
-		return notNil
-	}
-	return 0
-}
-
-// isEmpty reports whether a codec might omit v. It follows at most depth pointers.
-func isEmpty(v reflect.Value, depth int) bool {
-	switch v.Kind() {
-	case reflect.Slice, reflect.Map:
-		return v.Len() == 0
-	case reflect.Pointer:
-		return v.IsNil() || depth > 0 && isEmpty(v.Elem(), depth-1)
-	}
-	return v.IsZero()
-}
-
-func (l *layout) restoreMark(s slot) {
-	m := l.marks[s.path]
-	if m == 0 || l.guessed && (m != notNil || s.format == jsonFormat) {
-		return
-	}
-	switch v := s.value(s.at); {
-	case s.isFloat():
-		if m != negativeZero || v.Float() != 0 {
-			return
-		}
-		v.SetFloat(math.Copysign(0, -1))
-	case m == isNil && s.kind != reflect.Pointer && v.Len() == 0:
-		v.SetZero()
-	case m != notNil || !v.IsNil():
-		return
-	case s.kind == reflect.Pointer:
-		v.Set(reflect.New(s.typ.Elem()))
-	case s.kind == reflect.Slice:
-		v.Set(reflect.MakeSlice(s.typ, 0, 0))
-	default:
-		v.Set(reflect.MakeMap(s.typ))
-	}
-	s.changed()
-}
-
 // restore gives the layout to a state that has just been decoded.
 func (l *layout) restore(root slot) error {
-	if len(l.marks) == 0 && len(l.blocks) == 0 {
-		return nil
-	}
 	w := walker{mark: l.restoreMark}
 	w.visit(root)
 	byPath := map[path]*reference{}

@@ -1,6 +1,12 @@
 package replica
 
-import "slices"
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"sort"
+	"unsafe"
+)
 
 // A program either changes the memory that its state began with, or puts other
 // memory in its place. In the second case the first memory may be anything, such as
@@ -13,59 +19,87 @@ type start []startingPoint
 
 type startingPoint struct {
 	path path
-	typedAddress
+	*shape
+	// The span includes a slice's spare capacity.
+	span
 }
 
-type typedAddress struct {
-	address uintptr
-	*shape
+func startingPointOf(r *reference) startingPoint {
+	return startingPoint{r.path, r.shape, spanOf(r.start, uintptr(r.capacity)*r.unit())}
 }
 
 func startOf(references []*reference) start {
 	s := make(start, len(references))
 	for i, r := range references {
-		s[i] = startingPoint{r.path, typedAddress{r.address(), r.shape}}
+		s[i] = startingPointOf(r)
 	}
 	return s
 }
 
-// noOrigin is the origin of memory that was not in the state at Join. It is the
-// root's path, which no other reference can have come from.
-const noOrigin path = 0
+// An origin says which reference had some memory at Join, and how many of its elements
+// came before. The zero origin is that of memory which was not in the state then: it has
+// the root's path, which no other reference can have come from.
+type origin struct {
+	path  path
+	index uint64
+}
 
-// origins returns, for each reference that has changed since Join, the path at
-// which its memory was then.
-func (s start) origins(references []*reference) map[path]path {
-	if slices.EqualFunc(s, references, func(p startingPoint, r *reference) bool { return p.path == r.path && p.address == r.address() }) {
+// origins returns the origin of each reference that has changed since Join.
+func (s start) origins(references []*reference) map[path]origin {
+	if slices.EqualFunc(s, references, func(p startingPoint, r *reference) bool { return p == startingPointOf(r) }) {
 		return nil
 	}
-	addresses, paths := make(map[path]uintptr, len(s)), make(map[typedAddress]path, len(s))
-	for _, p := range slices.Backward(s) { // so that the first path to an address stands
-		addresses[p.path], paths[p.typedAddress] = p.address, p.path
+	spans := make(map[path]span, len(s))
+	for _, p := range s {
+		spans[p.path] = p.span
 	}
-	origins := map[path]path{}
+	owners := s.owners()
+	origins := map[path]origin{}
 	for _, r := range references {
-		before, existed := addresses[r.path]
-		if before == r.address() {
+		now := startingPointOf(r).span
+		before, existed := spans[r.path]
+		if before == now {
 			continue
 		}
-		origin := noOrigin
-		if r.length > 0 {
-			origin = paths[typedAddress{r.address(), r.shape}]
-		}
-		if existed || origin != noOrigin {
-			origins[r.path] = origin
+		candidates := owners[r.content()]
+		i := sort.Search(len(candidates), func(i int) bool { return candidates[i].from > now.from }) - 1
+		switch {
+		case i >= 0 && r.capacity > 0 && now.from < candidates[i].to:
+			origins[r.path] = origin{candidates[i].path, uint64((now.from - candidates[i].from) / r.unit())}
+		case existed:
+			origins[r.path] = origin{}
 		}
 	}
 	return origins
 }
 
-// A originMap tells a newcomer which of its memory belongs to each adopted reference.
+// content is equal for references that can refer to the same memory.
+func (s *shape) content() *shape {
+	if s.kind == reflect.Map {
+		return s
+	}
+	return s.elem()
+}
+
+// owners returns, by content and in order of address, the starting points that lie within no other.
+func (s start) owners() map[*shape]start {
+	sorted := slices.Clone(s)
+	slices.SortStableFunc(sorted, func(a, b startingPoint) int { return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(b.to, a.to)) })
+	owners := map[*shape]start{}
+	for _, p := range sorted {
+		if earlier := owners[p.content()]; len(earlier) == 0 || earlier[len(earlier)-1].to < p.to {
+			owners[p.content()] = append(earlier, p)
+		}
+	}
+	return owners
+}
+
+// An originMap tells a newcomer which of its memory belongs to each adopted reference.
 type originMap struct {
-	origins map[path]path
+	origins map[path]origin
 	// present holds the references of the newcomer's state.
 	present map[path]*reference
-	// unknown: the data came without a layout, so no memory is safe to write to.
+	// unknown: no memory is safe to write to. See legacy.go.
 	unknown bool
 }
 
@@ -76,19 +110,20 @@ func originMapOf(l *layout, present []*reference) originMap {
 			byPath[r.path] = r
 		}
 	}
-	return originMap{origins: l.origins, present: byPath, unknown: l.guessed}
+	return originMap{origins: l.origins, present: byPath, unknown: l.guessed && slices.ContainsFunc(present, mayBeInput)}
 }
 
-// applyOrigin gives r the counterpart that has its memory, or marks it as having none.
+// applyOrigin gives r a counterpart that has its memory, or marks it as having none.
 func (l *originMap) applyOrigin(r *reference) {
-	origin, changed := l.origins[r.path]
-	switch source := l.present[origin]; {
+	o, changed := l.origins[r.path]
+	switch source := l.present[o.path]; {
 	case l.unknown:
 		r.replaced = r.path != 0
 	case !changed:
-	case origin != noOrigin && source != nil && source.shape == r.shape:
-		r.counterpart = source.at
-	default:
+	case o.path == 0 || source == nil || source.content() != r.content() || o.index >= uint64(source.capacity):
 		r.replaced = true
+	default:
+		capacity := min(source.capacity-int(o.index), r.capacity)
+		r.counterpart = unsafe.Pointer(&header{unsafe.Add(source.start, uintptr(o.index)*r.unit()), min(r.length, capacity), capacity})
 	}
 }

@@ -1,9 +1,9 @@
 // Package replica copies a program's shared state from one task to another, into
 // the memory that the receiving program already refers to.
 //
-// A codec carries values, but not which of them share memory, nor always whether
-// an empty one is nil. Encode adds that as a layout, and Decode uses it to build
-// a faithful copy in new memory. Prepare then pairs each pointer, slice and map
+// A codec carries values, but not which of them share memory, nor their capacity, nor
+// always whether an empty one is nil. Encode adds that as a layout, and Decode uses it to
+// build a faithful copy in new memory. Prepare then pairs each pointer, slice and map
 // of the copy with the one at the same path in the present state, and plans to
 // move into that one's memory wherever it is large enough, unless the sender has
 // itself put other memory there. Where the two states share memory in different
@@ -26,6 +26,7 @@ type State[T any] struct {
 	codec    codec.Codec[T]
 	shape    *shape
 	start    start
+	watch    *watch[T]
 }
 
 // New returns the State for a variable, which it does not read yet.
@@ -68,6 +69,7 @@ func (s *State[T]) Encode() ([]byte, error) {
 
 func (s *State[T]) describe(follow func(*reference) bool) *layout {
 	l, references := layoutOf(s.root(s.variable), follow)
+	l.markCapacities(references)
 	if s.start == nil {
 		s.start = startOf(references)
 	} else {
@@ -140,6 +142,10 @@ func (s *State[T]) Prepare(data []byte, joining bool) (*Adoption, error) {
 			s.start = startOf(present.references)
 		}
 		origins = originMapOf(l, present.references)
+		s.watch = nil
+		if origins.unknown {
+			s.watch = s.newWatch(present.references)
+		}
 	}
 	// The built-in codecs give every reference memory of its own.
 	mayShare := len(l.blocks) > 0 || !s.shape.survivesEncoding(map[*shape]bool{})

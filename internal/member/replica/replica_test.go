@@ -358,12 +358,13 @@ func TestStatesThatWouldChangeAreRefused(t *testing.T) {
 	gob.Register(hidden{})
 	whole := mat.NewDense(2, 2, nil)
 	for phrase, err := range map[string]error{
-		`settings.Options["epochs"]: its type int comes back as float64`: refusal(codec.JSON[settings](), settings{map[string]any{"epochs": 3}}),
-		`settings.Options["x"].hidden: 2 comes back as 0`:                refusal(codec.Gob[settings](), settings{map[string]any{"x": hidden{1, 2}}}),
-		`hidden.hidden: 2 comes back as 0`:                               refusal(merging[hidden]{}, hidden{1, 2}),
-		`[]string[0]: "\xff" comes back`:                                 refusal(codec.JSON[[]string](), []string{"\xff"}),
-		`key "\xff" does not come back`:                                  refusal(codec.JSON[map[string]int](), map[string]int{"\xff": 1}),
-		`matrices.Part.mat.Data shares memory with`:                      refusal(codec.Gob[matrices](), matrices{whole, whole.Slice(0, 2, 0, 1).(*mat.Dense)}),
+		`settings.Options["t"]: its type time.Month comes back as float64`: refusal(codec.JSON[settings](), settings{map[string]any{"t": time.May}}),
+		`settings.Options["n"]: 9007199254740993 comes back as`:            refusal(codec.JSON[settings](), settings{map[string]any{"n": int64(1<<53 + 1)}}),
+		`settings.Options["x"].hidden: 2 comes back as 0`:                  refusal(codec.Gob[settings](), settings{map[string]any{"x": hidden{1, 2}}}),
+		`hidden.hidden: 2 comes back as 0`:                                 refusal(merging[hidden]{}, hidden{1, 2}),
+		`[]string[0]: "\xff" comes back`:                                   refusal(codec.JSON[[]string](), []string{"\xff"}),
+		`key "\xff" does not come back`:                                    refusal(codec.JSON[map[string]int](), map[string]int{"\xff": 1}),
+		`matrices.Part.mat.Data shares memory with`:                        refusal(codec.Gob[matrices](), matrices{whole, whole.Slice(0, 2, 0, 1).(*mat.Dense)}),
 	} {
 		wantRefusal(t, err, phrase)
 	}
@@ -373,7 +374,7 @@ func TestStatesThatWouldChangeAreRefused(t *testing.T) {
 }
 
 func TestDataWithoutALayout(t *testing.T) {
-	c, first := codec.Gob[model](), []float64{0, 0}
+	c, first := codec.Gob[model](), []float64{7, 7}
 	m := &model{Flat: first, Views: [][]float64{first[1:]}, Array: [2][]float64{first[:0]}, Counter: new(0)}
 	data, err := c.Append(nil, model{Flat: []float64{1, 2}, Views: [][]float64{{2}}, Counter: new(0)})
 	if err != nil {
@@ -383,6 +384,79 @@ func TestDataWithoutALayout(t *testing.T) {
 	expect(t, map[string]bool{
 		"the views are as they were":    &m.Views[0][0] == &m.Flat[1] && m.Flat[1] == 2,
 		"a pointer to zero stays":       m.Counter != nil,
-		"the first memory is unwritten": first[0] == 0,
+		"the first memory is unwritten": first[0] == 7,
 	})
+}
+
+// resume adopts a model that was encoded without a layout.
+func resume(t *testing.T, m *model, saved model) *replica.State[model] {
+	t.Helper()
+	c := codec.Gob[model]()
+	data, err := c.Append(nil, saved)
+	if err != nil {
+		t.Fatal(err)
+	}
+	state := replica.New(m, c)
+	adoption, err := state.Prepare(data, true)
+	if err != nil {
+		t.Fatal(err)
+	}
+	adoption.Install()
+	return state
+}
+
+func TestWithoutALayoutZerosAreAdoptedInPlace(t *testing.T) {
+	m := &model{Step: 1, Flat: []float64{0}, Best: newLayer(0)}
+	flat, best := m.Flat, m.Best
+	resume(t, m, model{Flat: []float64{3}, Best: newLayer(4)})
+	expect(t, map[string]bool{"a slice is kept": &flat[0] == &m.Flat[0], "a pointer is kept": best == m.Best})
+}
+
+func TestWithoutALayoutAWriteToLeftMemoryIsRefused(t *testing.T) {
+	m := &model{Flat: []float64{1}}
+	kept := m.Flat
+	state := resume(t, m, model{Flat: []float64{3}})
+	m.Step, m.Flat[0] = 1, 4
+	if err := state.Check(); err != nil {
+		t.Fatal(err)
+	}
+	kept[0]++
+	wantRefusal(t, state.Check(), "model.Flat[0] had before Join")
+}
+
+func TestASliceThatAdvancedStaysInItsMemory(t *testing.T) {
+	withEachCodec(t, func(t *testing.T, c codec.Codec[model]) {
+		build := func() *model { return &model{Flat: make([]float64, 4, 8), Inline: []layer{*newLayer(1), *newLayer(2)}} }
+		m := build()
+		last, second := &m.Flat[3], &m.Inline[1]
+		adopt(t, c, m, build(), func(m *model) { m.Flat, m.Best, m.Inline = append(m.Flat[2:4:6], 5), &m.Inline[1], nil })
+		expect(t, map[string]bool{"the slice is kept": last == &m.Flat[1] && cap(m.Flat) == 4, "an element is kept": second == m.Best})
+	})
+}
+
+func TestNewSlicesHaveTheLeadersCapacity(t *testing.T) {
+	withEachCodec(t, func(t *testing.T, c codec.Codec[model]) {
+		m := &model{}
+		adopt(t, c, m, &model{}, func(m *model) {
+			m.Flat, m.Array = make([]float64, 1, 9), [2][]float64{make([]float64, 0, 5), make([]float64, 3)}
+			m.ByName = map[string]layer{"a": {Weights: make([]float64, 2, 7)}}
+			buffer := make([]float64, 1000)
+			m.Views = [][]float64{buffer[:1], buffer[1:2]}
+		})
+		got := []int{cap(m.Flat), cap(m.Array[0]), cap(m.Array[1]), cap(m.ByName["a"].Weights), cap(m.Views[0]) + cap(m.Views[1])}
+		if want := []int{9, 5, 3, 7, 1000}; !slices.Equal(got, want) {
+			t.Errorf("the capacities are %v, want %v", got, want)
+		}
+	})
+}
+
+func TestJSONKeepsTheBasicTypesInInterfaces(t *testing.T) {
+	for _, c := range []codec.Codec[map[string]any]{codec.JSON[map[string]any](), merging[map[string]any]{}} {
+		adopt(t, c, &map[string]any{}, &map[string]any{}, func(m *map[string]any) {
+			*m = map[string]any{
+				"epoch": 3, "rate": float32(0.1), "losses": []float64{1, 2}, "none": []int(nil), "bytes": []byte{1},
+				"counts": map[string][]uint8{"a": {1}}, "mixed": []any{1, 1.0, map[string]any{"n": int64(2)}},
+			}
+		})
+	}
 }

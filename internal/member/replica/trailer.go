@@ -11,9 +11,9 @@ import (
 
 // A layout follows the codec's bytes as a trailer:
 //
-//	the number of marks, and for each its path and kind
+//	the number of marks, and for each its path and value
 //	the number of blocks, and for each the number of views, each a path, an offset and a length
-//	the number of origins, and for each the present path and that at Join
+//	the number of origins, and for each the present path, that at Join, and an index
 //	the size of all that, in 8 little-endian bytes
 //	trailerMagic
 //
@@ -42,7 +42,7 @@ func (l *layout) appendTo(data []byte) []byte {
 	}
 	put(uint64(len(l.origins)))
 	for _, p := range slices.Sorted(maps.Keys(l.origins)) {
-		put(uint64(p), uint64(l.origins[p]))
+		put(uint64(p), uint64(l.origins[p].path), l.origins[p].index)
 	}
 	trailer = binary.LittleEndian.AppendUint64(trailer, uint64(len(trailer)))
 	return append(data, append(trailer, trailerMagic...)...)
@@ -71,7 +71,7 @@ func parseLayout(trailer []byte) (*layout, error) {
 		trailer = trailer[max(size, 0):]
 		return n
 	}
-	l := &layout{marks: map[path]mark{}, origins: map[path]path{}}
+	l := &layout{marks: map[path]mark{}, origins: map[path]origin{}}
 	for n := next(); valid && n > 0; n-- {
 		p := path(next())
 		l.marks[p] = mark(next())
@@ -88,7 +88,7 @@ func parseLayout(trailer []byte) (*layout, error) {
 	}
 	for n := next(); valid && n > 0; n-- {
 		p := path(next())
-		l.origins[p] = path(next())
+		l.origins[p] = origin{path(next()), next()}
 		valid = valid && p != 0
 	}
 	if !valid || len(trailer) > 0 {

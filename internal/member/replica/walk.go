@@ -79,6 +79,11 @@ func (r *reference) unit() uintptr {
 
 func (r *reference) extent() uintptr { return uintptr(r.length) * r.unit() }
 
+// spare returns the memory that would be left of h's capacity if it held r's elements.
+func (r *reference) spare(h header) span {
+	return span{h.address() + r.extent(), h.address() + uintptr(h.capacity)*r.unit()}
+}
+
 // target returns what the counterpart refers to.
 func (r *reference) target() header { return r.read(r.counterpart) }
 
@@ -99,8 +104,8 @@ func (r *reference) point(h header) {
 type walker struct {
 	references []*reference
 	locals     []slot
-	// mark, if set, sees each reference, nil or not, before the walker reads it, and
-	// each float outside a slice or array. It sees nothing that is private.
+	// mark, if set, sees each reference and interface, nil or not, before the walker reads it,
+	// and each float outside a slice or array. It sees nothing that is private.
 	mark func(slot)
 	// follow, if set, says whether to look at what a reference refers to.
 	follow func(*reference) bool
@@ -206,6 +211,9 @@ func (w *walker) visitElements(s slot, row, counterparts header) {
 }
 
 func (w *walker) visitInterface(s slot) {
+	if w.mark != nil && !s.private {
+		w.mark(s)
+	}
 	holder := s.value(s.at)
 	if holder.IsNil() {
 		return
