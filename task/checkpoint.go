@@ -21,14 +21,6 @@ import (
 	"github.com/copse/copse/internal/transport/control"
 )
 
-// checkpointing collects what a Checkpoint option says.
-type checkpointing struct {
-	dir         string
-	every       time.Duration
-	fingerprint *string
-	keep        int
-}
-
 // Checkpoint has the leader save the shared state in a file in dir, so that a job which
 // loses every task, or is run again, goes on from there. The leader saves when it takes
 // the lead, between Rounds whenever every has passed, and when the job is stopped. A save
@@ -43,11 +35,11 @@ func Checkpoint(dir string, every time.Duration, o ...CheckpointOption) JoinOpti
 		if dir == "" || every < 0 {
 			return fmt.Errorf("task.Checkpoint needs a folder and an interval, and has %q and %v", dir, every)
 		}
-		j.checkpoint = &checkpointing{every: every}
-		j.checkpoint.dir, err = filepath.Abs(dir)
+		j.file, j.every = &checkpoint.File{}, every
+		j.file.Dir, err = filepath.Abs(dir)
 		for _, option := range o {
 			if option.apply != nil {
-				err = cmp.Or(err, option.apply(j.checkpoint))
+				err = cmp.Or(err, option.apply(j.file))
 			}
 		}
 		return err
@@ -55,14 +47,14 @@ func Checkpoint(dir string, every time.Duration, o ...CheckpointOption) JoinOpti
 }
 
 // A CheckpointOption changes what [Checkpoint] does.
-type CheckpointOption struct{ apply func(*checkpointing) error }
+type CheckpointOption struct{ apply func(*checkpoint.File) error }
 
 // Fingerprint says what must be equal for a run to resume from a checkpoint, in place
 // of the arguments and inputs. Put in it all that the state depends on, and leave out
 // what may change, such as the number of epochs. It is stored as it is, and shown in errors.
 func Fingerprint(s string) CheckpointOption {
-	return CheckpointOption{func(c *checkpointing) error {
-		c.fingerprint = &s
+	return CheckpointOption{func(f *checkpoint.File) error {
+		f.Fingerprint = &s
 		return nil
 	}}
 }
@@ -71,11 +63,11 @@ func Fingerprint(s string) CheckpointOption {
 // then holds the final state, which [ReadCheckpoint] reads and a later run resumes from.
 // Keep(0) is the default.
 func Keep(n int) CheckpointOption {
-	return CheckpointOption{func(c *checkpointing) error {
+	return CheckpointOption{func(f *checkpoint.File) error {
 		if n < 0 {
 			return fmt.Errorf("task.Keep has %d, which cannot be negative", n)
 		}
-		c.keep = n
+		f.Keep = n
 		return nil
 	}}
 }
@@ -108,27 +100,15 @@ func ReadCheckpoint[T any](path string, c codec.Codec[T]) (T, error) {
 	return *state, nil
 }
 
-// configureCheckpoint follows the other options of a Join.
-func (t *Task) configureCheckpoint(c *member.Config, o *checkpointing) error {
-	if c.Shared == nil {
-		return errors.New("task.Checkpoint saves the shared state, and so needs task.Share")
-	}
-	file := &checkpoint.File{
-		Dir: o.dir, Group: c.Name, State: c.Shared.Type, Keep: o.keep,
-		Args: t.config.Args, Inputs: t.checkpointInputs(), Fingerprint: o.fingerprint,
-		Job: t.control.JobID(), Task: t.ID(), Incarnation: t.endpoint.Peer().Incarnation,
-	}
-	file.IsCurrent = func(version uint64) (bool, error) { return t.leadsLatest(file.Job, file.Group, version) }
-	c.Checkpoint = &member.Checkpoint{File: file, Every: o.every, KeepsFinal: o.keep > 0}
-	return nil
-}
-
-func (t *Task) checkpointInputs() checkpoint.Inputs {
-	in := checkpoint.Inputs{Paths: maps.Clone(t.config.Inputs), Output: t.outputRoot()}
+// describeRun tells a file which run, and which of its members, it belongs to.
+func (t *Task) describeRun(f *checkpoint.File, group, stateType string) {
+	f.Group, f.State, f.Args = group, stateType, t.config.Args
+	f.Job, f.Task, f.Incarnation = t.control.JobID(), t.ID(), t.endpoint.Peer().Incarnation
+	f.IsCurrent = func(version uint64) (bool, error) { return t.leadsLatest(f.Job, group, version) }
+	f.Inputs = checkpoint.Inputs{Paths: maps.Clone(t.config.Inputs), Output: t.outputRoot()}
 	if t.config.InputDir != "" {
-		in.Paths = map[string]string{"": t.config.InputDir}
+		f.Inputs.Paths = map[string]string{"": t.config.InputDir}
 	}
-	return in
 }
 
 // driverAnswerTime bounds a question to the driver, which may be frozen.

@@ -51,7 +51,12 @@ func (t *Task) newMember(group string, options []JoinOption) (*member.Group, err
 	case t.finished:
 		return nil, errFinished
 	}
-	t.forgetFormerGroups()
+	for name, g := range t.groups {
+		// One with a checkpoint has a last save to make when the task ends.
+		if g.LeftIn() > 0 && t.checkpoints[name] == nil {
+			t.forget(g)
+		}
+	}
 	if earlier := t.groups[group]; earlier != nil {
 		if !earlier.Out() {
 			return nil, fmt.Errorf("it is in group %q already", group)
@@ -65,16 +70,6 @@ func (t *Task) newMember(group string, options []JoinOption) (*member.Group, err
 	}
 	t.groups[group] = member.New(c)
 	return t.groups[group], nil
-}
-
-// forgetFormerGroups frees the groups that the program has left. The caller holds mu.
-func (t *Task) forgetFormerGroups() {
-	for _, g := range t.groups {
-		// One with a checkpoint has a last save to make when the task ends.
-		if g.LeftIn() > 0 && t.checkpoints[g.Name()] == nil {
-			t.forget(g)
-		}
-	}
 }
 
 // forget keeps only the totals of a group that the task is out of. The caller holds mu.

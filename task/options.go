@@ -2,9 +2,11 @@ package task
 
 import (
 	"errors"
+	"time"
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/member/checkpoint"
 	"github.com/copse/copse/internal/member/replica"
 )
 
@@ -13,9 +15,11 @@ type JoinOption struct{ apply func(*joining) error }
 
 // joining collects the options of one Join.
 type joining struct {
-	shared     *member.Shared
-	stateless  bool
-	checkpoint *checkpointing
+	shared    *member.Shared
+	stateless bool
+	// file is nil without a checkpoint.
+	file  *checkpoint.File
+	every time.Duration
 }
 
 // Share makes *state the group's shared state, which lets the task enter a group
@@ -48,13 +52,7 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 			Encode:  replicated.Encode,
 			Check:   replicated.Check,
 			Decode:  func(data []byte) (any, error) { return replica.Decode(c, data) },
-			Prepare: func(data []byte, joining bool) (func(), error) {
-				adoption, err := replicated.Prepare(data, joining)
-				if err != nil {
-					return nil, err
-				}
-				return adoption.Install, nil
-			},
+			Prepare: replicated.Prepare,
 		}
 		return nil
 	}}
@@ -80,12 +78,15 @@ func (t *Task) configure(c *member.Config, options []JoinOption) error {
 			return err
 		}
 	}
-	if j.shared != nil && j.stateless {
+	switch {
+	case j.shared != nil && j.stateless:
 		return errors.New("task.Share and task.Stateless exclude each other")
+	case j.file != nil && j.shared == nil:
+		return errors.New("task.Checkpoint saves the shared state, and so needs task.Share")
+	case j.file != nil:
+		t.describeRun(j.file, c.Name, j.shared.Type)
+		c.Checkpoint = &member.Checkpoint{File: j.file, Every: j.every, KeepsFinal: j.file.Keep > 0}
 	}
 	c.Shared, c.Stateless = j.shared, j.stateless
-	if j.checkpoint == nil {
-		return nil
-	}
-	return t.configureCheckpoint(c, j.checkpoint)
+	return nil
 }

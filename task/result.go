@@ -52,26 +52,23 @@ type Result struct {
 //	75   not started
 //	143  interrupted, or 130 if that was by SIGINT
 func (r Result) ExitStatus() int {
-	switch r.Outcome {
-	case history.Completed:
-		return 0
-	case history.InvalidArgument:
-		return 64
-	case history.DataSourceError:
-		return 65
-	case history.GroupFailure:
-		return 69
-	case history.IOError:
-		return 74
-	case history.NotStarted:
-		return 75
-	case history.Interrupted:
-		if signal, ok := errors.AsType[interruption](r.Err); ok {
-			return 128 + int(signal.Signal)
-		}
-		return 128 + int(syscall.SIGTERM)
+	if signal, ok := errors.AsType[interruption](r.Err); ok && r.Outcome == history.Interrupted {
+		return 128 + int(signal.Signal)
+	}
+	if status, ok := exitStatuses[r.Outcome]; ok {
+		return status
 	}
 	return 1
+}
+
+var exitStatuses = map[history.Outcome]int{
+	history.Completed:       0,
+	history.InvalidArgument: 64,
+	history.DataSourceError: 65,
+	history.GroupFailure:    69,
+	history.IOError:         74,
+	history.NotStarted:      75,
+	history.Interrupted:     128 + int(syscall.SIGTERM),
 }
 
 // resultOf judges work that had the context, and returned the error.

@@ -127,13 +127,6 @@ func (g *Group) beginSaving(data []byte, restored bool) error {
 	return nil
 }
 
-// noteBoundary begins a Round or an UpdateTopology.
-func (g *Group) noteBoundary() {
-	if g.failure != nil && !g.changed {
-		g.saves.ignoredFailure = true
-	}
-}
-
 // saveIfDue is called at a boundary, and after each step 0. A new leader saves at once.
 func (g *Group) saveIfDue() {
 	c, s := g.config.Checkpoint, &g.saves

@@ -35,9 +35,7 @@ func (g *Group) refuseOverlap() error {
 
 // abort gives up the step with this member's own error. The caller is in update.
 func (g *Group) abort(err error) {
-	if g.own == nil {
-		g.own = err
-	}
+	g.own = cmp.Or(g.own, err)
 	g.core.Abort(g.abortCause(err))
 }
 
@@ -153,6 +151,16 @@ func (g *Group) fail(cause *wire.Cause) error {
 		g.links.Close()
 	}
 	return g.failure
+}
+
+// exit makes a change to core that takes the member out, and fails with its cause.
+func (g *Group) exit(change func()) error {
+	var out *wire.Cause
+	g.update(func() {
+		change()
+		out = g.core.Out()
+	})
+	return g.fail(out)
 }
 
 // explain returns this member's error for a cause. The caller holds mu.

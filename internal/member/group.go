@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/wait"
 	"github.com/copse/copse/internal/protocol/commit"
@@ -88,7 +89,7 @@ func New(c Config) *Group {
 	g := &Group{config: c, id: c.Network.Peer().Id, news: make(chan struct{}, 1), cancelBody: func() {}}
 	g.links = c.Network.NewLinks(g.reportWait)
 	g.seat = g.links.Seat()
-	g.wave.init()
+	g.wave.empty = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
 	entry := &wire.Entry{Stateless: c.Stateless, LeftIn: c.LeftIn, Standby: c.standby}
 	if c.Shared != nil {
 		entry.State, entry.Checkpoint = text.Safe(c.Shared.Type), c.Checkpoint != nil

@@ -44,7 +44,9 @@ func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
 // updateTopology moves to a new version after a failed step, or if the last commit told
 // of a task that waits to join. All members know both facts alike, so they all move or none does.
 func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
-	g.noteBoundary()
+	if g.failure != nil && !g.changed {
+		g.saves.ignoredFailure = true
+	}
 	if g.step.open {
 		return false, g.refuseNested(ctx)
 	}
@@ -62,14 +64,19 @@ func (g *Group) updateTopology(ctx context.Context) (moved bool, err error) {
 			return false, err
 		}
 		if err == nil && !pending {
-			g.updated = true
-			g.state.survey(g.config.Shared)
-			g.saveIfDue()
-			g.keepForRerun()
+			g.completeUpdate()
 			return false, nil
 		}
 	}
 	return true, g.regroup(ctx)
+}
+
+// completeUpdate ends an UpdateTopology that has succeeded, while the shared state is whole.
+func (g *Group) completeUpdate() {
+	g.updated = true
+	g.state.survey(g.config.Shared)
+	g.saveIfDue()
+	g.keepForRerun()
 }
 
 // checkForNewcomers reports whether a task waits to join, and if so ends the version.
@@ -110,10 +117,8 @@ func (g *Group) regroup(ctx context.Context) error {
 		err := g.shareState(ctx)
 		if err == nil {
 			g.entered.Store(g.view)
-			g.joined, g.updated = false, true
-			g.state.survey(g.config.Shared)
-			g.saveIfDue()
-			g.keepForRerun()
+			g.joined = false
+			g.completeUpdate()
 			return nil
 		}
 		if !g.changed {
@@ -151,11 +156,7 @@ func (g *Group) nextVersion(ctx context.Context) error {
 	}
 	view := newView(g.config.Name, version, g.seat)
 	if view == nil {
-		g.update(func() {
-			g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
-			out = g.core.Out()
-		})
-		return g.fail(out)
+		return g.exit(func() { g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense") })
 	}
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
 	g.wave.plan = view.planFor(plan.Spec{Collective: plan.AllReduce})

@@ -8,7 +8,6 @@ import (
 	"github.com/copse/copse/internal/member/footprint"
 	"github.com/copse/copse/internal/member/undo"
 	"github.com/copse/copse/internal/protocol/fault"
-	"github.com/copse/copse/internal/protocol/wire"
 )
 
 // Shared is a program's shared state.
@@ -65,16 +64,10 @@ func (g *Group) checkState() error {
 	if shared == nil || shared.Check == nil {
 		return nil
 	}
-	err := shared.Check()
-	if err == nil {
-		return nil
+	if err := shared.Check(); err != nil {
+		return g.exit(func() { g.failAlone(fault.Permanent(fmt.Errorf("group %q: %w", g.config.Name, err))) })
 	}
-	var out *wire.Cause
-	g.update(func() {
-		g.failAlone(fault.Permanent(fmt.Errorf("group %q: %w", g.config.Name, err)))
-		out = g.core.Out()
-	})
-	return g.fail(out)
+	return nil
 }
 
 // shareState is step 0: every member adopts the leader's state.

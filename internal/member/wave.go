@@ -28,10 +28,6 @@ type wave struct {
 	next    int
 }
 
-func (w *wave) init() {
-	w.empty = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
-}
-
 func (w *wave) nextBuffer(size int) []byte {
 	w.next = 1 - w.next
 	if len(w.buffers[w.next]) < size {

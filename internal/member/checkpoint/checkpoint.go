@@ -1,6 +1,7 @@
 package checkpoint
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -11,7 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/copse/copse/internal/protocol/fault"
@@ -56,8 +57,8 @@ type File struct {
 	foundNone  bool
 	resumedJob uint64
 
-	mu     sync.Mutex
-	record *inputRecord // nil until it is first needed
+	// record is nil until it is first needed. It is replaced, and never changed.
+	record atomic.Pointer[inputRecord]
 }
 
 // Path is where the newest file is, whether or not it exists.
@@ -79,13 +80,14 @@ func (f *File) Load(stop func() bool) (state []byte, err error) {
 	data, err := readStart(f.Path(), math.MaxInt64)
 	f.foundNone = errors.Is(err, fs.ErrNotExist)
 	if err != nil {
-		return nil, markHopeless(fmt.Errorf("cannot read checkpoint: %w", err))
+		err = fmt.Errorf("cannot read checkpoint: %w", err)
+		if IsHopeless(err) {
+			err = fault.Permanent(err)
+		}
+		return nil, err
 	}
 	saved, state, err := decode(data)
-	if err != nil {
-		return nil, f.refuse(err)
-	}
-	if err := f.compareSettings(saved); err != nil {
+	if err := cmp.Or(err, f.compareSettings(saved)); err != nil {
 		return nil, f.refuse(err)
 	}
 	if err := f.compareInputs(saved, stop); err != nil {
@@ -228,13 +230,6 @@ var hopeless = []error{fs.ErrPermission, errors.ErrUnsupported, syscall.EROFS, s
 // IsHopeless reports whether a save has failed for a reason that waiting will not mend.
 func IsHopeless(err error) bool {
 	return slices.ContainsFunc(hopeless, func(target error) bool { return errors.Is(err, target) })
-}
-
-func markHopeless(err error) error {
-	if IsHopeless(err) {
-		return fault.Permanent(err)
-	}
-	return err
 }
 
 // Read returns the state in a file, and the description of its type. The path may also

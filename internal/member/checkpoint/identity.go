@@ -51,7 +51,7 @@ func (f *File) compareInputs(saved header, stop func() bool) error {
 		return nil
 	}
 	if f.isFromPeer(saved) {
-		f.setRecord(&inputRecord{saved.task, saved.args, saved.inputs})
+		f.record.Store(&inputRecord{saved.task, saved.args, saved.inputs})
 		return nil
 	}
 	var savedNames []string
@@ -73,7 +73,7 @@ func (f *File) compareInputs(saved header, stop func() bool) error {
 		}
 		record.digests = append(record.digests, now.digest)
 	}
-	f.setRecord(record)
+	f.record.Store(record)
 	return nil
 }
 
@@ -121,32 +121,20 @@ func describeInputs(names ...string) string {
 	return fmt.Sprintf("the input %q", names[0])
 }
 
-func (f *File) currentRecord() *inputRecord {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.record
-}
-
-// setRecord takes a record that nobody will change.
-func (f *File) setRecord(r *inputRecord) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.record = r
-}
-
 // header returns that of the next save. The job holds the claim, so the file is its own, or one that it has accepted.
 func (f *File) header() (header, error) {
 	h := header{format: format, group: f.Group, args: f.Args, stateType: f.State, job: f.Job, task: f.Task, fingerprint: f.Fingerprint}
 	if f.Fingerprint != nil {
 		return h, nil
 	}
-	record := f.currentRecord()
+	record := f.record.Load()
 	if record == nil {
 		var err error
-		if record, err = f.newRecord(); err != nil {
+		record, err = f.newRecord()
+		if err != nil {
 			return header{}, err
 		}
-		f.setRecord(record)
+		f.record.Store(record)
 	}
 	h.task, h.args, h.inputs = record.task, record.args, record.digests
 	return h, nil
@@ -175,14 +163,14 @@ func (d digest) isUnread() bool { return d.layout != "" && d.content == "" }
 
 // HasUnreadInputs reports whether there is work for HashInputs.
 func (f *File) HasUnreadInputs() bool {
-	record := f.currentRecord()
+	record := f.record.Load()
 	return f.Fingerprint == nil && record != nil && slices.ContainsFunc(record.digests, digest.isUnread)
 }
 
 // HashInputs reads the inputs that were too large to read at the start, until stop is
 // true. Files that are saved after it can be resumed with a copy of those inputs.
 func (f *File) HashInputs(stop func() bool) (err error) {
-	record := f.currentRecord()
+	record := f.record.Load()
 	digests := slices.Clone(record.digests)
 	for i, d := range digests {
 		if !d.isUnread() {
@@ -198,12 +186,12 @@ func (f *File) HashInputs(stop func() bool) (err error) {
 		}
 		err = errors.Join(err, failure)
 	}
-	f.setRecord(&inputRecord{record.task, record.args, digests})
+	f.record.Store(&inputRecord{record.task, record.args, digests})
 	return err
 }
 
 // HasStreamInput reports whether an input is a pipe or a device, so that another job will refuse the file.
 func (f *File) HasStreamInput() bool {
-	record := f.currentRecord()
+	record := f.record.Load()
 	return f.Fingerprint == nil && record != nil && slices.ContainsFunc(record.digests, func(d digest) bool { return d.layout == "" })
 }

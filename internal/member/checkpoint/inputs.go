@@ -50,11 +50,10 @@ var errStopped = errors.New("the task was stopped")
 type walk struct {
 	layout, stamp, content *xxhash.Digest
 	// buffer is nil unless the walk reads the files.
-	buffer  []byte
-	stop    func() bool
-	outputs []fs.FileInfo
-	// checkpoints is the checkpoints' folder, or nil.
-	checkpoints fs.FileInfo
+	buffer []byte
+	stop   func() bool
+	// The folders that the job writes to are nil if they are missing.
+	checkpoints, output fs.FileInfo
 
 	cost       int64
 	newest     string
@@ -73,11 +72,7 @@ func (f *File) measure(name string, read bool, stop func() bool) (measurement, e
 		w.buffer = make([]byte, 1<<20)
 	}
 	w.checkpoints, _ = os.Stat(f.Dir)
-	for _, path := range []string{f.Dir, f.Inputs.Output} {
-		if output, err := os.Stat(path); err == nil {
-			w.outputs = append(w.outputs, output)
-		}
-	}
+	w.output, _ = os.Stat(f.Inputs.Output)
 	if err := w.visit(root, "", info, nil); err != nil {
 		return measurement{}, err
 	}
@@ -116,7 +111,7 @@ func (w *walk) visit(path, name string, info fs.FileInfo, above []fs.FileInfo) e
 
 func (w *walk) visitFolder(path, name string, info fs.FileInfo, above []fs.FileInfo) error {
 	isThis := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
-	if slices.ContainsFunc(above, isThis) || len(above) > 0 && slices.ContainsFunc(w.outputs, isThis) {
+	if slices.ContainsFunc(above, isThis) || len(above) > 0 && (isThis(w.checkpoints) || isThis(w.output)) {
 		return nil
 	}
 	children, err := namesIn(path)

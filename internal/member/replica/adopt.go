@@ -5,8 +5,8 @@ import (
 	"unsafe"
 )
 
-// An Adoption is a plan to move a decoded state into the memory of the present one.
-type Adoption struct {
+// An adoption is a plan to move a decoded state into the memory of the present one.
+type adoption struct {
 	// moves are in order of their targets, which are apart from each other.
 	moves []*move
 	// empties are the slices of no length, which move nothing but may keep a capacity.
@@ -37,8 +37,8 @@ const (
 
 func (m *move) bounds() span { return spanOf(m.to, uintptr(m.length)*m.outer.unit()) }
 
-// Install changes the present state. It cannot fail, and uses up the decoded one.
-func (a *Adoption) Install() {
+// install changes the present state. It cannot fail, and uses up the decoded one.
+func (a *adoption) install() {
 	// The decoded state is first made to refer to the present one's memory, and
 	// only then copied there, so that no counterpart is read after it has changed.
 	for _, s := range a.locals {
@@ -64,7 +64,7 @@ func (a *Adoption) Install() {
 
 // headerAt returns the value that r has once it refers to start. A slice keeps its
 // capacity, unless its length changes and an append would then run into the state.
-func (a *Adoption) headerAt(start unsafe.Pointer, r *reference) header {
+func (a *adoption) headerAt(start unsafe.Pointer, r *reference) header {
 	h, target := header{start, r.length, r.length}, r.target()
 	if target.start == start && (target.length == r.length || overlapping(a.moves, r.spare(target)) < 0) {
 		h.capacity = max(target.capacity, r.length)

@@ -16,7 +16,8 @@ func spanOf(start unsafe.Pointer, size uintptr) span {
 	return span{uintptr(start), uintptr(start) + size}
 }
 
-func (s span) bounds() span { return s }
+func (s span) bounds() span  { return s }
+func (s span) size() uintptr { return s.to - s.from }
 
 // overlapping returns the index of the first item that overlaps s, or -1. The
 // items are in order of address, and apart from each other.
@@ -71,8 +72,6 @@ func sharedBlocks(references []*reference) []block {
 	}
 	return blocks
 }
-
-func (b *block) size() uintptr { return b.to - b.from }
 
 func (b *block) isCoveredBy(r *reference) bool { return r.extent() == b.size() }
 

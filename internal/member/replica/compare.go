@@ -36,7 +36,7 @@ func (c *comparison) values(s *shape, original, copied unsafe.Pointer) *differen
 	case reflect.Pointer, reflect.Slice, reflect.Map:
 		return c.references(s, original, copied)
 	case reflect.Interface:
-		return c.interfaces(s, s.value(original).Elem(), s.value(copied).Elem())
+		return c.interfaces(s, s.value(original).Interface(), s.value(copied).Interface())
 	case reflect.Func, reflect.Chan, reflect.UnsafePointer:
 		return nil
 	}
@@ -136,19 +136,13 @@ func (c *comparison) maps(s *shape, original, copied reflect.Value) *difference 
 	return nil
 }
 
-func (c *comparison) interfaces(s *shape, original, copied reflect.Value) *difference {
-	typeOf := func(v reflect.Value) reflect.Type {
-		if !v.IsValid() {
-			return nil
-		}
-		return v.Type()
-	}
-	switch a, b := typeOf(original), typeOf(copied); {
+func (c *comparison) interfaces(s *shape, original, copied any) *difference {
+	switch a, b := reflect.TypeOf(original), reflect.TypeOf(copied); {
 	case a != b:
 		return &difference{how: fmt.Sprintf("its type %v comes back as %v", a, b)}
 	case a == nil:
 		return nil
 	}
-	held := s.shapeOf(original.Type())
-	return c.values(held, held.copyOf(original), held.copyOf(copied))
+	held := s.shapeOf(reflect.TypeOf(original))
+	return c.values(held, held.copyOf(reflect.ValueOf(original)), held.copyOf(reflect.ValueOf(copied)))
 }

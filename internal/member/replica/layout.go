@@ -47,21 +47,13 @@ func layoutOf(root slot, follow func(*reference) bool) (layout, []*reference) {
 func (l *layout) restore(root slot) error {
 	w := walker{mark: l.restoreMark}
 	w.visit(root)
-	byPath := map[path]*reference{}
-	for _, views := range l.blocks {
-		for _, p := range views {
-			byPath[p.path] = nil
-		}
+	if len(l.blocks) == 0 {
+		return nil
 	}
-	for _, r := range w.references {
-		if _, wanted := byPath[r.path]; wanted {
-			byPath[r.path] = r
-		}
-	}
-
+	references := byPath(w.references)
 	var merges []merge
 	for _, views := range l.blocks {
-		m, conflict := l.planMerge(views, byPath)
+		m, conflict := l.planMerge(views, references)
 		if conflict != nil {
 			other := views[0].path
 			if other == conflict.path {
@@ -97,14 +89,14 @@ type merge struct {
 }
 
 // planMerge returns a merge without memory if there is nothing to do.
-func (l *layout) planMerge(views []placement, byPath map[path]*reference) (m merge, conflict *placement) {
+func (l *layout) planMerge(views []placement, references map[path]*reference) (m merge, conflict *placement) {
 	// Variables that merely began with one value are likely to have diverged since.
 	mayHaveDiverged := l.guessed && !slices.ContainsFunc(views, func(p placement) bool {
 		return p.offset != 0 || p.length != views[0].length
 	})
 	var total uintptr
 	for i, p := range views {
-		switch r := byPath[p.path]; {
+		switch r := references[p.path]; {
 		case r != nil && uint64(r.length) == p.length:
 			m.views = append(m.views, view{r, uintptr(p.offset)})
 			m.to = max(m.to, uintptr(p.offset)+r.extent())

@@ -103,16 +103,6 @@ type originMap struct {
 	unknown bool
 }
 
-func originMapOf(l *layout, present []*reference) originMap {
-	byPath := map[path]*reference{}
-	if len(l.origins) > 0 {
-		for _, r := range present {
-			byPath[r.path] = r
-		}
-	}
-	return originMap{origins: l.origins, present: byPath, unknown: l.guessed && slices.ContainsFunc(present, mayBeInput)}
-}
-
 // applyOrigin gives r a counterpart that has its memory, or marks it as having none.
 func (l *originMap) applyOrigin(r *reference) {
 	o, changed := l.origins[r.path]

@@ -11,7 +11,7 @@ import (
 // A planner walks the decoded state beside the present one.
 type planner struct {
 	walker
-	Adoption
+	adoption
 	originMap
 	// shared holds the decoded state's blocks, whose views it collects anew.
 	shared []*plannedBlock
@@ -40,7 +40,7 @@ type partialView struct {
 }
 
 // planAdoption changes neither state. Unless mayShare is set, it takes the decoded one to have no blocks.
-func planAdoption(root slot, l originMap, mayShare bool) (*Adoption, error) {
+func planAdoption(root slot, l originMap, mayShare, guessed bool) (*adoption, error) {
 	var survey walker
 	alone := root
 	alone.counterpart = nil
@@ -67,13 +67,13 @@ func planAdoption(root slot, l originMap, mayShare bool) (*Adoption, error) {
 	for _, s := range p.walker.locals {
 		switch {
 		case !p.isStale(s):
-			p.Adoption.locals = append(p.Adoption.locals, s)
-		case !p.unknown: // then the field is left zero, for the program to set
+			p.adoption.locals = append(p.adoption.locals, s)
+		case !guessed: // with a guessed layout the field is left zero, for the program to set
 			return nil, fmt.Errorf("%s, which the codec skips, refers to memory that the adopted state has outgrown or replaced; "+
 				"set it only after Join", nameOf(alone, s.path))
 		}
 	}
-	return &p.Adoption, nil
+	return &p.adoption, nil
 }
 
 // planReference plans for a reference, and reports whether the walk should enter it at once.
@@ -204,8 +204,7 @@ func (p *planner) dropConflicts() {
 }
 
 func (m *move) precedes(other *move) bool {
-	size := func(m *move) uintptr { return m.bounds().to - m.bounds().from }
-	return cmp.Or(cmp.Compare(m.rank, other.rank), cmp.Compare(size(other), size(m)), m.order-other.order) < 0
+	return cmp.Or(cmp.Compare(m.rank, other.rank), cmp.Compare(other.bounds().size(), m.bounds().size()), m.order-other.order) < 0
 }
 
 // sortAbandoned makes the spans' ends ascend as well as their starts, for searching.

@@ -114,11 +114,11 @@ func TestAnyStateBecomesLikeTheLeaders(t *testing.T) {
 				t.Fatalf("seed %d: the newcomer has %+v, and the leader %+v", seed, m, leader)
 			}
 
-			adoption, err := replica.New(&m, c).Prepare(data, false)
+			install, err := replica.New(&m, c).Prepare(data, false)
 			if err != nil {
 				t.Fatal(err)
 			}
-			adoption.Install()
+			install()
 			for i, after := range addresses(&m) {
 				if after != before[i] {
 					t.Fatalf("seed %d: adopting an equal state moved part %d of %+v", seed, i, m)
@@ -140,12 +140,12 @@ func FuzzPrepare(f *testing.F) {
 		var m, untouched model
 		newTangle(seed).change(&m)
 		newTangle(seed).change(&untouched)
-		adoption, err := replica.New(&m, c).Prepare(data, true)
+		install, err := replica.New(&m, c).Prepare(data, true)
 		if !reflect.DeepEqual(m, untouched) {
 			t.Fatal("Prepare changed the state")
 		}
 		if err == nil {
-			adoption.Install()
+			install()
 			addresses(&m)
 		}
 	})

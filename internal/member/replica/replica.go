@@ -81,7 +81,7 @@ func (s *State[T]) describe(follow func(*reference) bool) *layout {
 // presentIn returns a filter for a walk that skips what a program's codec or marshaler has
 // left out of a decoded state. That may be a logger which is in use, or all the input data.
 func presentIn(decoded slot) func(*reference) bool {
-	var present map[path]bool
+	var present map[path]*reference
 	return func(r *reference) bool {
 		if !r.private && r.format != customFormat || !r.elem().hasSlots {
 			return true
@@ -89,12 +89,9 @@ func presentIn(decoded slot) func(*reference) bool {
 		if present == nil {
 			var w walker
 			w.visit(decoded)
-			present = make(map[path]bool, len(w.references))
-			for _, r := range w.references {
-				present[r.path] = true
-			}
+			present = byPath(w.references)
 		}
-		return present[r.path]
+		return present[r.path] != nil
 	}
 }
 
@@ -127,31 +124,37 @@ func (s *State[T]) decode(data []byte) (*T, *layout, error) {
 }
 
 // Prepare decodes data, and does all that can fail in adopting it. It only reads
-// the state, which must not change before the adoption is installed or dropped.
+// the state, which must not change before install is called or dropped.
 // A state that is joining is still as the program first made it.
-func (s *State[T]) Prepare(data []byte, joining bool) (*Adoption, error) {
+func (s *State[T]) Prepare(data []byte, joining bool) (install func(), _ error) {
 	decoded, l, err := s.decode(data)
 	if err != nil {
 		return nil, err
 	}
 	var origins originMap
+	watched := s.watch
 	if joining {
 		present := walker{follow: presentIn(s.root(decoded))}
 		present.visit(s.root(s.variable))
 		if s.start == nil {
 			s.start = startOf(present.references)
 		}
-		origins = originMapOf(l, present.references)
-		s.watch = nil
+		origins = originMap{origins: l.origins, unknown: l.guessed && slices.ContainsFunc(present.references, mayBeInput)}
+		if len(l.origins) > 0 {
+			origins.present = byPath(present.references)
+		}
 		if origins.unknown {
-			s.watch = s.newWatch(present.references)
+			watched = s.newWatch(present.references)
 		}
 	}
 	// The built-in codecs give every reference memory of its own.
 	mayShare := len(l.blocks) > 0 || !s.shape.survivesEncoding(map[*shape]bool{})
-	adoption, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), origins, mayShare)
+	plan, err := planAdoption(rootOf(s.shape, unsafe.Pointer(decoded), unsafe.Pointer(s.variable)), origins, mayShare, l.guessed)
 	if err != nil {
 		return nil, fault.Permanent(err)
 	}
-	return adoption, nil
+	return func() {
+		plan.install()
+		s.watch = watched
+	}, nil
 }

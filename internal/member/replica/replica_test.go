@@ -39,11 +39,11 @@ func encoded[T any](t testing.TB, c codec.Codec[T], leader *T, work func(*T)) []
 // join makes a newcomer adopt the data.
 func join[T any](t testing.TB, c codec.Codec[T], newcomer *T, data []byte) {
 	t.Helper()
-	adoption, err := replica.New(newcomer, c).Prepare(data, true)
+	install, err := replica.New(newcomer, c).Prepare(data, true)
 	if err != nil {
 		t.Fatal(err)
 	}
-	adoption.Install()
+	install()
 }
 
 // adopt is join for a state that must then be deeply equal to the leader's.
@@ -164,11 +164,11 @@ func TestAMovedPointerLeavesItsOldTargetAlone(t *testing.T) {
 		c, m := codec.Gob[model](), build()
 		layers, weights := slices.Clone(m.Layers), m.Inline[1].Weights
 		data := encoded(t, c, build(), func(m *model) { m.Best, m.Current = m.Layers[1], &m.Inline[1] })
-		adoption, err := replica.New(m, c).Prepare(data, joining)
+		install, err := replica.New(m, c).Prepare(data, joining)
 		if err != nil {
 			t.Fatal(err)
 		}
-		adoption.Install()
+		install()
 		expect(t, map[string]bool{
 			"the layers stay":    slices.Equal(layers, m.Layers) && layers[0].Weights[0] == 1 && &weights[0] == &m.Inline[1].Weights[0],
 			"the pointers moved": m.Best == layers[1] && m.Current == &m.Inline[1],
@@ -397,11 +397,11 @@ func resume(t *testing.T, m *model, saved model) *replica.State[model] {
 		t.Fatal(err)
 	}
 	state := replica.New(m, c)
-	adoption, err := state.Prepare(data, true)
+	install, err := state.Prepare(data, true)
 	if err != nil {
 		t.Fatal(err)
 	}
-	adoption.Install()
+	install()
 	return state
 }
 

@@ -109,12 +109,21 @@ type walker struct {
 	mark func(slot)
 	// follow, if set, says whether to look at what a reference refers to.
 	follow func(*reference) bool
-	// names, if set, gets the name of each path that it has a key for.
-	names map[path]string
-
+	// With nameParts, which begin with the root's name, the walk finds the name of the wanted path.
 	nameParts []string
-	entered   map[referent]bool
-	spare     []reference
+	wanted    path
+	name      string
+
+	entered map[referent]bool
+	spare   []reference
+}
+
+func byPath(references []*reference) map[path]*reference {
+	m := make(map[path]*reference, len(references))
+	for _, r := range references {
+		m[r.path] = r
+	}
+	return m
 }
 
 type referent struct {
@@ -130,16 +139,16 @@ func rootOf(s *shape, state, counterpart unsafe.Pointer) slot {
 
 // nameOf returns a path as a program would write it, such as Model.Layers[2].
 func nameOf(root slot, p path) string {
-	w := walker{names: map[path]string{p: "a part of " + root.elem().typ.String()}, nameParts: []string{root.elem().typ.String()}}
+	w := walker{wanted: p, name: "a part of " + root.elem().typ.String(), nameParts: []string{root.elem().typ.String()}}
 	w.visit(root)
-	return w.names[p]
+	return w.name
 }
 
 func (w *walker) mustVisit(s *shape) bool { return s.hasSlots || s.hasFloatFields && w.mark != nil }
 
 // visitPart is visit for the part of a value that the format and its argument name.
 func visitPart[A any](w *walker, part slot, format string, argument A) {
-	if w.names == nil {
+	if w.nameParts == nil {
 		w.visit(part)
 		return
 	}
@@ -148,9 +157,10 @@ func visitPart[A any](w *walker, part slot, format string, argument A) {
 	w.nameParts = w.nameParts[:len(w.nameParts)-1]
 }
 
-func (w *walker) recordName(p path, last string) {
-	if _, wanted := w.names[p]; wanted {
-		w.names[p] = strings.Join(w.nameParts, "") + last
+// recordName takes the path of the present variable, or of a field of it.
+func (w *walker) recordName(p path, field string) {
+	if w.nameParts != nil && p == w.wanted {
+		w.name = strings.TrimSuffix(strings.Join(w.nameParts, "")+"."+field, ".")
 	}
 }
 
@@ -180,9 +190,7 @@ func (w *walker) visitFields(s slot) {
 		}
 		switch {
 		case f.role == local, f.role == skipped && !s.private:
-			if w.names != nil {
-				w.recordName(part.path, "."+f.name)
-			}
+			w.recordName(part.path, f.name)
 			w.locals = append(w.locals, part)
 		case f.isFloat() && w.mark != nil && !part.private:
 			w.mark(part)
@@ -249,9 +257,7 @@ func (w *walker) visitReference(s slot) {
 	r := &w.spare[0]
 	*r, w.spare = reference{slot: s, header: h}, w.spare[1:]
 	w.references = append(w.references, r)
-	if w.names != nil {
-		w.recordName(s.path, "")
-	}
+	w.recordName(s.path, "")
 	if w.follow == nil || w.follow(r) {
 		w.enter(r)
 	}
