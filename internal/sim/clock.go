@@ -1,8 +1,9 @@
 package sim
 
 import (
-	"container/heap"
 	"math"
+	"slices"
+	"sort"
 	"time"
 )
 
@@ -10,20 +11,26 @@ const never = time.Duration(math.MaxInt64)
 
 // A clock runs events in order of time, and equals in the order of their making.
 type clock struct {
-	now    time.Duration
-	made   int
-	events events
+	now time.Duration
+	// events holds the next one last, so that those which are due soon are the cheapest to add.
+	events []event
+}
+
+type event struct {
+	at  time.Duration
+	run func()
 }
 
 func (c *clock) after(d time.Duration, run func()) {
-	c.made++
-	heap.Push(&c.events, &event{c.now + d, c.made, run})
+	i := sort.Search(len(c.events), func(i int) bool { return c.events[i].at <= c.now+d })
+	c.events = slices.Insert(c.events, i, event{c.now + d, run})
 }
 
 // advance runs the next event.
 func (c *clock) advance() {
-	e := heap.Pop(&c.events).(*event)
-	c.now = e.at
+	last := len(c.events) - 1
+	e := c.events[last]
+	c.now, c.events = e.at, c.events[:last]
 	e.run()
 }
 
@@ -33,26 +40,4 @@ type lane struct{ last time.Duration }
 func (l *lane) send(w *world, arrive func()) {
 	l.last = max(l.last, w.now+w.delay())
 	w.after(l.last-w.now, arrive)
-}
-
-type event struct {
-	at     time.Duration
-	number int
-	run    func()
-}
-
-type events []*event
-
-func (e events) Len() int      { return len(e) }
-func (e events) Swap(i, j int) { e[i], e[j] = e[j], e[i] }
-func (e *events) Push(x any)   { *e = append(*e, x.(*event)) }
-
-func (e events) Less(i, j int) bool {
-	return e[i].at < e[j].at || e[i].at == e[j].at && e[i].number < e[j].number
-}
-
-func (e *events) Pop() any {
-	last := (*e)[len(*e)-1]
-	*e = (*e)[:len(*e)-1]
-	return last
 }

@@ -137,11 +137,6 @@ func (w *world) catchPanic() {
 	}
 }
 
-func (w *world) started(id string) {
-	i := slices.Index(w.starting, id)
-	w.starting = slices.Delete(w.starting, i, i+1)
-}
-
 func (w *world) chance(p float64) bool { return w.rand.Float64() < p }
 
 // upTo returns a duration below limit. Short ones are as likely as long ones, so

@@ -66,13 +66,13 @@ type direction struct {
 	lane    lane
 }
 
-// A message replaces a waiting one on its topic, which is a seat or parting.
+// A message replaces a waiting one on its topic, which is a seat or the outcome.
 type message struct {
 	topic  uint64
 	arrive func()
 }
 
-const awaitingAck = 0
+const outcomeTopic = 0
 
 func (s *stream) put(d *direction, topic uint64, arrive func()) {
 	if i := slices.IndexFunc(d.mailbox, func(m message) bool { return m.topic == topic }); i >= 0 {
@@ -130,7 +130,7 @@ func (t *task) dial() {
 
 func (t *task) sendOutcome() {
 	if s := t.stream; s != nil && t.outcome != nil && !t.dead {
-		s.put(&s.up, awaitingAck, func() { t.driver.noteOutcome(t) })
+		s.put(&s.up, outcomeTopic, func() { t.driver.noteOutcome(t) })
 	}
 }
 
@@ -150,7 +150,7 @@ func (s *stream) direct(d *wire.Directive) {
 }
 
 func (s *stream) ackOutcome() {
-	s.put(&s.down, awaitingAck, func() {
+	s.put(&s.down, outcomeTopic, func() {
 		s.task.acked = true
 		s.task.wake()
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/copse/copse/internal/member"
@@ -49,7 +50,8 @@ type task struct {
 func (w *world) launch(id string, wait time.Duration) {
 	w.starting = append(w.starting, id)
 	w.after(wait, func() {
-		w.started(id)
+		i := slices.Index(w.starting, id)
+		w.starting = slices.Delete(w.starting, i, i+1)
 		incarnation := uint64(len(w.tasks) + 1)
 		t := &task{
 			world: w, name: fmt.Sprintf("%s#%d", id, incarnation), client: client{listeners: map[uint64]member.Listener{}},

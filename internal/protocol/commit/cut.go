@@ -209,9 +209,15 @@ func (c *Coordinator) noteEntry() {
 }
 
 // departures lists the current version's.
-func (c *Coordinator) departures() (all []*wire.Departure) {
+func (c *Coordinator) departures() []*wire.Departure {
+	return c.departuresUnless(func(*wire.Absence) bool { return false })
+}
+
+func (c *Coordinator) departuresUnless(skip func(*wire.Absence) bool) (all []*wire.Departure) {
 	for _, a := range c.state.Absences {
-		all = append(all, a.Departure)
+		if !skip(a) {
+			all = append(all, a.Departure)
+		}
 	}
 	return all
 }

@@ -112,12 +112,7 @@ func (c *Coordinator) shortfall(done func(*wire.Absence) bool) *wire.Cause {
 	case state.Version == nil || kind == wire.Kind_KIND_TOO_FEW_TASKS || state.Abandoned:
 		return state.Ending
 	}
-	var others []*wire.Departure
-	for _, a := range state.Absences {
-		if !done(a) {
-			others = append(others, a.Departure)
-		}
-	}
+	others := c.departuresUnless(done)
 	switch finished, needed := len(state.Absences)-len(others), int(state.Rules.Min); {
 	case finished < needed:
 		return departed(wire.Kind_KIND_TOO_FEW_TASKS, fmt.Sprintf("%d members had to finish and %d did", needed, finished), others)

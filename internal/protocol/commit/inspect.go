@@ -72,7 +72,7 @@ func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
 		return false
 	}
 	s := c.byIncarnation[incarnation][i]
-	others, finished := len(c.members)-1, c.countAbsences(mayFinish)
+	others, finished := len(c.members)-1, len(c.state.Absences)-len(c.departuresUnless(mayFinish))
 	if finished > 0 && c.asking == 0 { // the group may be ending
 		needed := s.Peer.Id == c.state.Version.Leader || others+finished < int(c.state.Rules.Min)
 		return needed && !restartable
@@ -86,15 +86,6 @@ func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
 		return !canReturn
 	}
 	return others+len(c.waiters) < int(c.state.Rules.Min) && !canReturn
-}
-
-func (c *Coordinator) countAbsences(match func(*wire.Absence) bool) (n int) {
-	for _, a := range c.state.Absences {
-		if match(a) {
-			n++
-		}
-	}
-	return n
 }
 
 // Idle reports whether the group has ended and nobody is in it, so that no outlook matters.

@@ -82,10 +82,7 @@ func (m *Member) Resend() { m.unsent = true }
 // Hear takes in a directive.
 func (m *Member) Hear(d *wire.Directive) {
 	if d.Out != nil {
-		m.acknowledged = true
-		if m.out == nil {
-			m.out = d.Out
-		}
+		m.acknowledged, m.out = true, cmp.Or(m.out, d.Out)
 	}
 	if m.out != nil {
 		return

@@ -180,15 +180,15 @@ func (c *Coordinator) form(isStart bool) {
 }
 
 func (c *Coordinator) tooFew(have int, missing []string) *wire.Cause {
-	describeShortage := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
+	shortfall := fmt.Sprintf("it needs %d and has %d", c.state.Rules.Min, have)
 	if coming := len(c.coming()); coming > 0 {
-		describeShortage += fmt.Sprintf(", with %d more to come", coming)
+		shortfall += fmt.Sprintf(", with %d more to come", coming)
 	}
-	describeShortage += c.describeUnseen()
+	shortfall += c.describeUnseen()
 	if len(missing) > 0 {
-		describeShortage = "it needs " + text.List(missing) + ", declared as a root or leader"
+		shortfall = "it needs " + text.List(missing) + ", declared as a root or leader"
 	}
-	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, describeShortage, c.shortageCauses())
+	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, shortfall, c.shortageCauses())
 	if len(missing) > 0 {
 		cause.Also, cause.Tasks = wire.Kind_KIND_ROOT_LOST, missing
 	}
@@ -221,12 +221,7 @@ func (c *Coordinator) left(newcomersToo bool) (left []*wire.Departure) {
 	if !c.entered {
 		left = slices.Clone(c.state.Version.GetChanges().GetLeft())
 	}
-	for _, a := range c.state.Absences {
-		if a.Holder || c.entered || newcomersToo {
-			left = append(left, a.Departure)
-		}
-	}
-	return left
+	return append(left, c.departuresUnless(func(a *wire.Absence) bool { return !a.Holder && !c.entered && !newcomersToo })...)
 }
 
 // issue makes the seats the next version.

@@ -98,9 +98,10 @@ func (c *Coordinator) describeShortage(have int) *wire.Cause {
 	case have >= int(rules.Min):
 		message = fmt.Sprintf("the group has %d of the %d that it starts with", have, rules.Size)
 	}
-	describeShortage := departed(wire.Kind_KIND_TOO_FEW_TASKS, message+c.describeUnseen(), c.shortageCauses())
+	cause := departed(wire.Kind_KIND_TOO_FEW_TASKS, message+c.describeUnseen(), c.shortageCauses())
 	if len(coming) > 0 {
-		describeShortage.Text, describeShortage.Tasks = describeShortage.Text+"; running, but not yet in Join: "+text.List(coming), append(describeShortage.Tasks, coming...)
+		cause.Text += "; running, but not yet in Join: " + text.List(coming)
+		cause.Tasks = append(cause.Tasks, coming...)
 	}
-	return describeShortage
+	return cause
 }

@@ -1,9 +1,9 @@
 package environ
 
 import (
-	"cmp"
 	"fmt"
 	"hash/crc32"
+	"regexp"
 	"strconv"
 	"strings"
 )
@@ -99,18 +99,11 @@ func placementIsInherited(getenv func(string) string) bool {
 	return getenv(Placement) == placement(getenv)
 }
 
+// hostRanges matches a bracket in Slurm's notation, and captures its first number.
+var hostRanges = regexp.MustCompile(`\[([^],-]*)[^]]*]?`)
+
 // firstHost returns the first in a list in Slurm's notation, such as "rack[1-2]n[07,09-12],big".
 func firstHost(list string) string {
-	var host strings.Builder
-	for {
-		end := strings.IndexAny(list, "[,")
-		if end < 0 || list[end] == ',' {
-			plain, _, _ := strings.Cut(list, ",")
-			return host.String() + plain
-		}
-		ranges, rest, _ := strings.Cut(list[end+1:], "]")
-		first := ranges[:cmp.Or(strings.IndexAny(ranges, ",-")+1, len(ranges)+1)-1]
-		host.WriteString(list[:end] + first)
-		list = rest
-	}
+	host, _, _ := strings.Cut(hostRanges.ReplaceAllString(list, "$1"), ",")
+	return host
 }

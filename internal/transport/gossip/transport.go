@@ -163,14 +163,6 @@ func (t *transport) DialTimeout(address string, timeout time.Duration) (net.Conn
 	return t.track(conn)
 }
 
-func (t *transport) WriteToAddress(b []byte, a memberlist.Address) (time.Time, error) {
-	return t.WriteTo(b, a.Addr)
-}
-
-func (t *transport) DialAddressTimeout(a memberlist.Address, timeout time.Duration) (net.Conn, error) {
-	return t.DialTimeout(a.Addr, timeout)
-}
-
 func (t *transport) Shutdown() error {
 	t.cancel()
 	_ = t.tcp.Close()

@@ -37,7 +37,7 @@ type Server struct {
 	slots    chan struct{}
 
 	mu      sync.Mutex
-	pending list.List // of visitor, oldest first
+	pending list.List // of pendingConn, oldest first
 }
 
 type pendingConn struct {
