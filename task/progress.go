@@ -17,7 +17,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/copse/copse/history"
-	"github.com/copse/copse/internal/datapath/executor"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/protocol/record"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -88,7 +87,7 @@ type inputCount struct{ examples, bytes atomic.Uint64 }
 
 // groupTotals is the sum of some members' progress.
 type groupTotals struct {
-	executor.Totals
+	member.Totals
 	work map[string]*wire.Contribution // by group
 }
 

@@ -64,6 +64,9 @@ func (g *Group) leaveCall() {
 	g.activity.inCall, g.activity.totals = false, g.links.Totals()
 }
 
+// Totals count the bytes and the time of calls.
+type Totals = executor.Totals
+
 // Progress is what a member has done since it joined, and where it is.
 type Progress struct {
 	executor.Totals
