@@ -42,7 +42,7 @@ func Main(run func(ctx context.Context, t *Task) error, o ...Option) {
 	r.exit = func(result Result) {
 		// That it was expelled is news to whoever reads this task's output.
 		told := r.reported.Load() && launcherReports && !errors.Is(result.Err, groupcomm.ErrExpelled)
-		if result.Err != nil && !told && !hasType[interruption](result.Err) {
+		if result.Err != nil && !told && !hasType[interruption](result.Err) && !hasType[rerunError](result.Err) {
 			log.Error().Msg(text.Safe(result.Err.Error()))
 		}
 		if result.Err != nil && config.Driver == "" { // no history has the error, so it waits for its reader

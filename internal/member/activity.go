@@ -59,7 +59,7 @@ func (g *Group) timeCut() (end func()) {
 	}
 }
 
-// leaveCall follows an exchange. The caller holds the turn and mu.
+// leaveCall follows an exchange. The caller holds callMu and mu.
 func (g *Group) leaveCall() {
 	g.activity.inCall, g.activity.totals = false, g.links.Totals()
 }

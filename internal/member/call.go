@@ -24,7 +24,7 @@ type Request struct {
 	Outputs func(*Outputs) error
 }
 
-// A call is the request in progress. A group has one, which the holder of the turn uses.
+// A call is the request in progress. A group has one, which the holder of callMu uses.
 // Between calls it refers to none of the caller's memory.
 type call struct {
 	*Binding
@@ -46,14 +46,14 @@ type call struct {
 // Run makes a call, and outside a Step commits it. It keeps nothing of the request.
 func (o *Operator) Run(ctx context.Context, r Request) error {
 	g := o.Group
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return g.refuseOverlap()
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	return o.run(ctx, &r)
 }
 
-// run is Run for the holder of the turn.
+// run is Run for the holder of callMu.
 func (o *Operator) run(ctx context.Context, r *Request) error {
 	g, c := o.Group, &o.Group.call
 	if g.failure != nil {

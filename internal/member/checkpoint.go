@@ -47,7 +47,7 @@ type CheckpointFile interface {
 	HashInputs(stop func() bool) error
 }
 
-// saves is what a member knows about its saving of checkpoints. It belongs to the holder of the turn.
+// saves is what a member knows about its saving of checkpoints. It belongs to the holder of callMu.
 type saves struct {
 	// at is the position of the last commit, and unsaved counts the commits since the last save.
 	at      checkpoint.Position
@@ -258,7 +258,7 @@ func (g *Group) saveLast() {
 	if g.View().Leads() {
 		saver = checkpoint.StoppedLeader
 	}
-	s.backoff = 0 // there is no retry, so a failure is news
+	s.backoff = 0 // there is no retry, so a failure must be logged
 	g.noteSave(g.saveSnapshot(saver))
 	s.snapshot = nil
 }
@@ -266,8 +266,8 @@ func (g *Group) saveLast() {
 // EndSaving follows Quit. It saves the snapshot, unless the work is complete and no file is to stay.
 // The program may still be running, so it does not read the state.
 func (g *Group) EndSaving(complete bool) {
-	g.turn.Lock()
-	defer g.turn.Unlock()
+	g.callMu.Lock()
+	defer g.callMu.Unlock()
 	if c := g.config.Checkpoint; complete && c != nil && !c.KeepsFinal {
 		g.saves.snapshot = nil
 	}
@@ -283,10 +283,10 @@ func (g *Group) SaveFinalState(ctx context.Context) error {
 	if c == nil || !c.KeepsFinal || view == nil || !view.Leads() {
 		return nil
 	}
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return nil // a call is under way, so the state is not final
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	if s.closed || g.step.open || g.failure != nil {
 		return nil // the program may have counted a step that did not commit
 	}

@@ -19,7 +19,7 @@ import (
 
 var errOverlap = errors.New("two calls on one group overlap; a member makes one at a time")
 
-// refuseOverlap answers a call that found the turn taken. The members can no
+// refuseOverlap answers a call that found callMu taken. The members can no
 // longer agree on the order of calls, so the step is given up as well.
 func (g *Group) refuseOverlap() error {
 	err := fmt.Errorf("group %q: %w", g.config.Name, errOverlap)

@@ -57,9 +57,9 @@ type Group struct {
 	// news is signalled when core has changed other than by a commit.
 	news chan struct{}
 
-	// turn is held for the length of a call, except while a Step's body runs.
+	// callMu is held for the length of a call, except while a Step's body runs.
 	// Nothing queues for it: calls that overlap have no order, and are refused.
-	turn    sync.Mutex
+	callMu  sync.Mutex
 	view    *View
 	call    call
 	wave    wave
@@ -140,8 +140,8 @@ func (g *Group) Interrupt(ctx context.Context) { g.update(func() { g.interrupt(c
 
 // Close frees the links of a member that is out.
 func (g *Group) Close() {
-	g.turn.Lock()
-	defer g.turn.Unlock()
+	g.callMu.Lock()
+	defer g.callMu.Unlock()
 	g.links.Close()
 	if !g.step.open {
 		g.state = state{} // and with it the memory for undoing steps
@@ -156,8 +156,8 @@ func (g *Group) Leave(ctx context.Context) error {
 		}
 	})
 	g.Quit(topology.Left, "")
-	g.turn.Lock()
-	defer g.turn.Unlock()
+	g.callMu.Lock()
+	defer g.callMu.Unlock()
 	err := g.wait(ctx, g.core.Done)
 	if lost, ok := errors.AsType[*control.LostError](err); ok {
 		return fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_DRIVER_LOST, []string{g.id}, "%s: %v", g.id, lost))
@@ -202,7 +202,7 @@ func (g *Group) publish() {
 	}
 }
 
-// wait blocks the holder of the turn until ready, which runs under mu, is true.
+// wait blocks the holder of callMu until ready, which runs under mu, is true.
 func (g *Group) wait(ctx context.Context, ready func() bool) error {
 	for need := g.now(); ; {
 		g.mu.Lock()

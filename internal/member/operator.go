@@ -107,6 +107,11 @@ func (o *Operator) bind(v *View, role Role) error {
 		if b.RootRank, err = o.findRoot(v, named); err != nil {
 			return err
 		}
+		if named != "" && !o.internal {
+			o.Group.mu.Lock()
+			o.Group.core.NoteRoot(named)
+			o.Group.mu.Unlock()
+		}
 		signature.Form, signature.Root = commit.FormDo, v.Topology.Members[b.RootRank].ID
 		if role != Alike {
 			signature.Form = commit.FormSendReceive

@@ -15,10 +15,10 @@ import (
 // that fails, the member is out.
 func (g *Group) Join(ctx context.Context) error {
 	g.config.Observer.Joining(g)
-	g.turn.Lock()
+	g.callMu.Lock()
 	err := g.regroup(ctx)
 	g.joined = true
-	g.turn.Unlock()
+	g.callMu.Unlock()
 	if err != nil {
 		g.Quit(topology.Failed, text.FirstLine(err.Error()))
 	}
@@ -27,10 +27,10 @@ func (g *Group) Join(ctx context.Context) error {
 
 // UpdateTopology moves to the next version, if one is due.
 func (g *Group) UpdateTopology(ctx context.Context) (topology.Changes, error) {
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return topology.Changes{}, g.refuseOverlap()
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	moved, err := g.updateTopology(ctx)
 	if err != nil {
 		g.saveIfOut()

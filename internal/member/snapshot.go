@@ -61,10 +61,10 @@ func (g *Group) keepForRerun() {
 // there is none. It is for a task whose work is complete, and must precede Quit. Its
 // Join fails if no rerun needs it, and otherwise returns once the others have the state.
 func (g *Group) NewStandby() *Group {
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return nil
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	data := g.reserve.older
 	if data == nil {
 		data = g.reserve.newer

@@ -25,19 +25,19 @@ var errNested = errors.New("Step, Round and UpdateTopology cannot be called insi
 
 // Step runs body, and commits its calls together.
 func (g *Group) Step(ctx context.Context, body func(context.Context) error) error {
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return g.refuseOverlap()
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	return g.runStep(ctx, body, false)
 }
 
 // Round runs a Step on the newest topology, until no change gets in its way.
 func (g *Group) Round(ctx context.Context, body func(context.Context) error) error {
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return g.refuseOverlap()
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	err := g.runRound(ctx, body)
 	if err != nil {
 		g.saveIfOut()
@@ -100,14 +100,14 @@ func (g *Group) refuseNested(ctx context.Context) error {
 	return g.resolve(ctx, nil)
 }
 
-// runBody gives up the turn, so that the body's calls can take it.
+// runBody gives up callMu, so that the body's calls can take it.
 func (g *Group) runBody(ctx context.Context, body func(context.Context) error) (err error) {
 	g.step.open = true
-	g.turn.Unlock()
+	g.callMu.Unlock()
 	defer func() {
-		if !g.turn.TryLock() {
+		if !g.callMu.TryLock() {
 			_ = g.refuseOverlap() // the body has left a call running
-			g.turn.Lock()
+			g.callMu.Lock()
 		}
 		g.step.open = false
 	}()

@@ -17,7 +17,7 @@ type View struct {
 	version *wire.Version
 	group   plan.Group
 	place   wait.Place
-	plans   map[plan.Spec]*plan.Plan // for the holder of the turn
+	plans   map[plan.Spec]*plan.Plan // guarded by Group.callMu
 }
 
 // newView returns nil for a version that has no such seat, or no leader.

@@ -126,10 +126,10 @@ func (g *Group) afterCall(ctx context.Context) error {
 
 // Barrier returns once every member has called it.
 func (g *Group) Barrier(ctx context.Context) error {
-	if !g.turn.TryLock() {
+	if !g.callMu.TryLock() {
 		return g.refuseOverlap()
 	}
-	defer g.turn.Unlock()
+	defer g.callMu.Unlock()
 	if g.failure != nil {
 		return g.failure
 	}

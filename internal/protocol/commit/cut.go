@@ -43,6 +43,12 @@ func (c *Coordinator) takeReport(s *seat) {
 	if cause := report.Cause; !c.revoked && cause.GetKind() == wire.Kind_KIND_LINK_BROKEN && len(cause.Tasks) >= 2 {
 		c.broken = cause
 	}
+	for _, id := range report.Roots {
+		if !slices.Contains(c.state.Roots, id) && slices.ContainsFunc(c.state.Version.Seats, func(s *wire.Seat) bool { return s.Peer.Id == id }) {
+			c.state.Roots = append(c.state.Roots, id)
+			c.store()
+		}
+	}
 	c.reported, c.urgent = true, c.urgent || report.Urgent
 	c.revoke()
 }

@@ -93,7 +93,7 @@ func (c *Coordinator) leaderIs(done func(*wire.Absence) bool) bool {
 }
 
 // Shortfall says why a group that everyone has left did not succeed, or returns
-// nil. Its last leader must have finished, and the minimum of its last members.
+// nil. Its last leader and named roots must have finished, and the minimum of its last members.
 func (c *Coordinator) Shortfall() *wire.Cause { return c.shortfall(hasFinished) }
 
 // Failure returns the group's Shortfall once nothing can make that good.
@@ -118,6 +118,11 @@ func (c *Coordinator) shortfall(done func(*wire.Absence) bool) *wire.Cause {
 		return departed(wire.Kind_KIND_TOO_FEW_TASKS, fmt.Sprintf("%d members had to finish and %d did", needed, finished), others)
 	case !c.leaderIs(done):
 		return departed(wire.Kind_KIND_UNSPECIFIED, fmt.Sprintf("its last leader, %s, did not finish", state.Version.Leader), others)
+	}
+	for _, root := range state.Roots {
+		if !slices.ContainsFunc(state.Absences, func(a *wire.Absence) bool { return a.Departure.Id == root && done(a) }) {
+			return departed(wire.Kind_KIND_UNSPECIFIED, fmt.Sprintf("%s, the root of an operator, did not finish", root), others)
+		}
 	}
 	return nil
 }

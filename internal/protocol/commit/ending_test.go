@@ -131,3 +131,11 @@ func TestGroupThatOnlyLackedTasksReopens(t *testing.T) {
 	s.join("a", "b")
 	s.wantVersion("a", "1: *a b")
 }
+
+func TestNamedRootMustFinish(t *testing.T) {
+	s := running(t, sized(2, 3, 3), shared, "a", "b", "c")
+	s.task("a").NoteRoot("c")
+	s.leave(topology.Finished, "a", "b")
+	s.kill("c")
+	s.wantCause(s.coordinator.Failure(), "UNSPECIFIED: c, the root of an operator, did not finish: c died")
+}

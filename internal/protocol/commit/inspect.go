@@ -74,7 +74,7 @@ func (c *Coordinator) Needs(incarnation uint64, restartable bool) bool {
 	s := c.byIncarnation[incarnation][i]
 	others, finished := len(c.members)-1, len(c.state.Absences)-len(c.departuresUnless(mayFinish))
 	if finished > 0 && c.asking == 0 { // the group may be ending
-		needed := s.Peer.Id == c.state.Version.Leader || others+finished < int(c.state.Rules.Min)
+		needed := s.Peer.Id == c.state.Version.Leader || slices.Contains(c.state.Roots, s.Peer.Id) || others+finished < int(c.state.Rules.Min)
 		return needed && !restartable
 	}
 	isOtherHolder := func(other *seat) bool { return other != s && c.holds(other) }

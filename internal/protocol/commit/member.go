@@ -40,6 +40,7 @@ type Work struct {
 type inVersion struct {
 	version  *wire.Version
 	arrivals []string
+	roots    []string
 
 	steps  uint64 // committed
 	kept   []byte // the last committed step's value
@@ -139,6 +140,13 @@ func (m *Member) Record(c Call) (number, digest uint64, ok bool) {
 	return m.trace.first + uint64(len(m.trace.calls)), m.trace.digest, true
 }
 
+// NoteRoot notes that the member calls an operator whose root is named by the program or the driver.
+func (m *Member) NoteRoot(id string) {
+	if !slices.Contains(m.roots, id) {
+		m.roots = append(m.roots, id)
+	}
+}
+
 // Confirm notes that every member has made the calls recorded so far.
 func (m *Member) Confirm() {
 	m.trace.first += uint64(len(m.trace.calls))
@@ -191,6 +199,7 @@ func (m *Member) Stop(cause *wire.Cause) {
 		Cause:   cause,
 		Trace:   m.trace.message(m.steps),
 		Unvoted: !m.voted,
+		Roots:   slices.Clone(m.roots),
 	}
 	if m.work.Version == m.version.Number {
 		m.report.Commit.LastWork = m.work.Step

@@ -275,7 +275,7 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 	c.begin(next.Number, seats)
 	c.cut, c.shortage = cut{}, shortage{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
-	state.Revoked, state.Rerun, c.standbys = false, false, nil
+	state.Revoked, state.Rerun, state.Roots, c.standbys = false, false, nil, nil
 	c.store()
 	c.announce()
 	c.emit(Event{Version: next})

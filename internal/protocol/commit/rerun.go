@@ -77,8 +77,7 @@ func (c *Coordinator) mayRerun() bool {
 // willReturn reports whether a member was lost, and is being restarted.
 func (c *Coordinator) willReturn(a *wire.Absence) bool {
 	id := a.Departure.Id
-	return !mayFinish(a) && a.Departure.Why() != topology.Interrupted &&
-		(c.outlook.RestartsLeft[id] > 0 || c.available[id] > 0 || slices.Contains(c.outlook.Coming, id))
+	return !mayFinish(a) && (c.outlook.RestartsLeft[id] > 0 || c.available[id] > 0 || slices.Contains(c.outlook.Coming, id))
 }
 
 // hasRerunState reports whether a rerun has a state to start from, or needs none.

@@ -1310,7 +1310,9 @@ type Report struct {
 	// Its call's deadline has passed.
 	Urgent bool `protobuf:"varint,4,opt,name=urgent,proto3" json:"urgent,omitempty"`
 	// It has not voted for the step that it is in, which thus nobody has committed.
-	Unvoted       bool `protobuf:"varint,5,opt,name=unvoted,proto3" json:"unvoted,omitempty"`
+	Unvoted bool `protobuf:"varint,5,opt,name=unvoted,proto3" json:"unvoted,omitempty"`
+	// The named roots of the operators that it has called in the version.
+	Roots         []string `protobuf:"bytes,6,rep,name=roots,proto3" json:"roots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1378,6 +1380,13 @@ func (x *Report) GetUnvoted() bool {
 		return x.Unvoted
 	}
 	return false
+}
+
+func (x *Report) GetRoots() []string {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
 }
 
 // Commit is how far a version got, and what was kept from its last step.
@@ -1853,7 +1862,9 @@ type GroupState struct {
 	// The version is revoked, so members may have shut their links.
 	Revoked bool `protobuf:"varint,12,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	// The tasks that had finished are being started again, for a rerun.
-	Rerun         bool `protobuf:"varint,13,opt,name=rerun,proto3" json:"rerun,omitempty"`
+	Rerun bool `protobuf:"varint,13,opt,name=rerun,proto3" json:"rerun,omitempty"`
+	// The roots that members have reported. Like the leader, they may have results to write.
+	Roots         []string `protobuf:"bytes,14,rep,name=roots,proto3" json:"roots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1977,6 +1988,13 @@ func (x *GroupState) GetRerun() bool {
 		return x.Rerun
 	}
 	return false
+}
+
+func (x *GroupState) GetRoots() []string {
+	if x != nil {
+		return x.Roots
+	}
+	return nil
 }
 
 // Absence is a member that is gone.
@@ -2173,13 +2191,14 @@ const file_group_proto_rawDesc = "" +
 	"\tDeparture\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12(\n" +
 	"\x06reason\x18\x02 \x01(\x0e2\x10.copse.v1.ReasonR\x06reason\x12\x16\n" +
-	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xb2\x01\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\"\xc8\x01\n" +
 	"\x06Report\x12(\n" +
 	"\x06commit\x18\x01 \x01(\v2\x10.copse.v1.CommitR\x06commit\x12%\n" +
 	"\x05cause\x18\x02 \x01(\v2\x0f.copse.v1.CauseR\x05cause\x12%\n" +
 	"\x05trace\x18\x03 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x16\n" +
 	"\x06urgent\x18\x04 \x01(\bR\x06urgent\x12\x18\n" +
-	"\aunvoted\x18\x05 \x01(\bR\aunvoted\"i\n" +
+	"\aunvoted\x18\x05 \x01(\bR\aunvoted\x12\x14\n" +
+	"\x05roots\x18\x06 \x03(\tR\x05roots\"i\n" +
 	"\x06Commit\x12\x14\n" +
 	"\x05steps\x18\x01 \x01(\x04R\x05steps\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x16\n" +
@@ -2212,7 +2231,7 @@ const file_group_proto_rawDesc = "" +
 	"\ain_step\x18\b \x01(\bR\x06inStep\"C\n" +
 	"\x04Wait\x12%\n" +
 	"\x05trace\x18\x01 \x01(\v2\x0f.copse.v1.TraceR\x05trace\x12\x14\n" +
-	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xcc\x03\n" +
+	"\x05peers\x18\x02 \x03(\tR\x05peers\"\xe2\x03\n" +
 	"\n" +
 	"GroupState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
@@ -2228,7 +2247,8 @@ const file_group_proto_rawDesc = "" +
 	" \x01(\bR\barchived\x12\x1c\n" +
 	"\tabandoned\x18\v \x01(\bR\tabandoned\x12\x18\n" +
 	"\arevoked\x18\f \x01(\bR\arevoked\x12\x14\n" +
-	"\x05rerun\x18\r \x01(\bR\x05rerun\"\xf2\x01\n" +
+	"\x05rerun\x18\r \x01(\bR\x05rerun\x12\x14\n" +
+	"\x05roots\x18\x0e \x03(\tR\x05roots\"\xf2\x01\n" +
 	"\aAbsence\x12\x12\n" +
 	"\x04seat\x18\x01 \x01(\x06R\x04seat\x121\n" +
 	"\tdeparture\x18\x02 \x01(\v2\x13.copse.v1.DepartureR\tdeparture\x12(\n" +
