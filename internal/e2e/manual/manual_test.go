@@ -42,7 +42,8 @@ func readPage(name string) string { return string(must(os.ReadFile(filepath.Join
 func TestPages(t *testing.T) {
 	names := []string{"README.md"}
 	for _, entry := range must(os.ReadDir(root + "/docs")) {
-		if filepath.Ext(entry.Name()) == ".md" {
+		// That page's files belong in Copse's own packages, so the tests of package plan build them.
+		if filepath.Ext(entry.Name()) == ".md" && entry.Name() != "adding-a-collective.md" {
 			names = append(names, "docs/"+entry.Name())
 		}
 	}
