@@ -15,6 +15,7 @@ type format struct {
 	name                     string
 	marshalers, unmarshalers []reflect.Type // the interfaces that it honours
 	json                     bool           // it reads json tags and flattens embedded structs
+	binary                   bool           // it carries no interface, and can call any marshaler on a copy
 
 	// declares reports whether t has a marshaler that is not inherited. Looking
 	// methods up by constant names lets the linker go on dropping unused ones.
@@ -54,12 +55,16 @@ func (c *checker) value(p place, path string) error {
 	}
 	c.seen[p] = true
 
-	if ptr := reflect.PointerTo(p.Type); implements(ptr, c.marshalers) && implements(ptr, c.unmarshalers) {
+	if c.marshalsItself(p.Type) {
 		return c.marshaler(p, path)
 	}
 	switch p.Kind() {
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return c.lost(path, "it is a "+p.Kind().String())
+	case reflect.Interface:
+		if c.binary {
+			return c.lost(path, "it is an interface; use a concrete type, or codec.Gob")
+		}
 	case reflect.Pointer:
 		return c.value(place{p.Elem(), true}, path)
 	case reflect.Slice:
@@ -67,11 +72,34 @@ func (c *checker) value(p place, path string) error {
 	case reflect.Array:
 		return c.value(place{p.Elem(), p.addressable}, path+"[i]")
 	case reflect.Map:
-		return cmp.Or(c.value(place{p.Key(), false}, path+"[key]"), c.value(place{p.Elem(), false}, path+"[k]"))
+		if c.binary && c.holdsPointer(p.Key()) {
+			return c.lost(path+"[key]", "it holds a pointer, whose copy would be another key")
+		}
+		return cmp.Or(c.value(place{p.Key(), c.binary}, path+"[key]"), c.value(place{p.Elem(), c.binary}, path+"[k]"))
 	case reflect.Struct:
 		return c.fields(p, path, map[string]string{}, nil)
 	}
 	return nil
+}
+
+func (f *format) marshalsItself(t reflect.Type) bool {
+	if f.binary {
+		return marshalerOf(t) != nil
+	}
+	return implements(reflect.PointerTo(t), f.marshalers) && implements(reflect.PointerTo(t), f.unmarshalers)
+}
+
+// holdsPointer looks into a map's key.
+func (f *format) holdsPointer(t reflect.Type) bool {
+	switch {
+	case f.marshalsItself(t):
+		return false
+	case t.Kind() == reflect.Array:
+		return f.holdsPointer(t.Elem())
+	case t.Kind() == reflect.Struct:
+		return slices.ContainsFunc(f.kept(t), func(field reflect.StructField) bool { return f.holdsPointer(field.Type) })
+	}
+	return t.Kind() == reflect.Pointer
 }
 
 // marshaler checks a type that encodes itself.
@@ -143,9 +171,9 @@ func (c *checker) fields(p place, path string, names map[string]string, outer []
 }
 
 // kept returns the fields of a struct that must survive.
-func (c *checker) kept(t reflect.Type) []reflect.StructField {
-	return slices.DeleteFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool {
-		return f.Name == "_" || f.Type.Size() == 0 || c.json && f.Tag.Get("json") == "-"
+func (f *format) kept(t reflect.Type) []reflect.StructField {
+	return slices.DeleteFunc(slices.Collect(t.Fields()), func(field reflect.StructField) bool {
+		return field.Name == "_" || field.Type.Size() == 0 || f.json && field.Tag.Get("json") == "-"
 	})
 }
 

@@ -1,10 +1,10 @@
 // Package codec turns values into bytes and back, so that they can travel
 // between tasks.
 //
-// [Slice] is for numeric slices and is by far the fastest, since operators move
-// their memory as it is. [Gob] suits most other Go values, [JSON] those that a
-// person may want to read, and [Proto] protocol buffers. For anything else,
-// implement [Codec].
+// [Slice] is for numeric slices and is the fastest, since operators move their
+// memory as it is. [Binary] suits most other Go values, [Gob] those that hold
+// interfaces, [JSON] those that a person may want to read, and [Proto] protocol
+// buffers. For anything else, implement [Codec].
 //
 // Decoding replaces the destination. Left to themselves, encoding/gob and
 // encoding/json merge into it, which would let stale entries survive on one
@@ -12,15 +12,16 @@
 //
 // # Refused types
 //
-// Those two packages also skip some struct fields without a word. Gob and JSON
-// refuse a type with such a field at any depth: Append and Decode return an
+// Those two packages also skip some struct fields without a word. Binary, Gob and
+// JSON refuse a type with such a field at any depth: Append and Decode return an
 // error that names it. Refused are:
 //
 //   - unexported fields, unless blank or of zero size;
 //   - channels and functions;
 //   - fields beside an embedded type whose marshaler the struct inherits, as
 //     Name in struct{ time.Time; Name string };
-//   - map keys and values whose marshaler needs a pointer, as in
+//   - for Binary, interfaces, and map keys that hold pointers;
+//   - for Gob and JSON, map keys and values whose marshaler needs a pointer, as in
 //     map[string]big.Int;
 //   - for JSON, fields that share a name.
 //

@@ -46,12 +46,12 @@ func ExampleSlice() {
 }
 
 // Nothing of the old value survives decoding.
-func ExampleGob() {
+func ExampleBinary() {
 	type Tally struct {
 		Round int
 		Words map[string]int
 	}
-	c := codec.Gob[Tally]()
+	c := codec.Binary[Tally]()
 	data, err := c.Append(nil, Tally{Words: map[string]int{"oak": 2}})
 	if err != nil {
 		log.Fatal(err)
@@ -64,15 +64,15 @@ func ExampleGob() {
 	// Output: {0 map[oak:2]}
 }
 
-func ExampleGob_refused() {
+func ExampleBinary_refused() {
 	type Layer struct {
 		Weights []float64
 		bias    float64
 	}
 	type Model struct{ Layers []Layer }
-	_, err := codec.Gob[Model]().Append(nil, Model{Layers: []Layer{{bias: 1}}})
+	_, err := codec.Binary[Model]().Append(nil, Model{Layers: []Layer{{bias: 1}}})
 	fmt.Println(err)
-	// Output: codec: gob cannot carry codec_test.Model.Layers[i].bias: it is unexported
+	// Output: codec: Binary cannot carry codec_test.Model.Layers[i].bias: it is unexported
 }
 
 func ExampleJSON() {

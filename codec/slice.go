@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"fmt"
 	"unsafe"
 )
@@ -10,7 +11,7 @@ import (
 // agree on byte order and on the size of E. An empty slice decodes as nil.
 func Slice[E Number]() Codec[[]E] { return sliceCodec[E]{} }
 
-// Operators find Unit, Bytes and Resize by interface assertion.
+// Operators find the methods beyond a Codec's by interface assertion.
 type sliceCodec[E Number] struct{}
 
 func (c sliceCodec[E]) Append(buf []byte, v []E) ([]byte, error) {
@@ -18,12 +19,28 @@ func (c sliceCodec[E]) Append(buf []byte, v []E) ([]byte, error) {
 }
 
 func (c sliceCodec[E]) Decode(data []byte, dst *[]E) error {
+	return c.View(bytes.Clone(data), dst) // the allocator aligns a clone to 8 bytes
+}
+
+// View is Decode, except that *dst is data itself, which must be aligned to 8 bytes.
+func (c sliceCodec[E]) View(data []byte, dst *[]E) error {
 	if len(data)%c.Unit() != 0 {
 		return fmt.Errorf("codec: decoding %T: %d bytes are not a whole number of elements", *dst, len(data))
 	}
 	*dst = nil
-	copy(c.Resize(dst, len(data)), data)
+	if len(data) > 0 {
+		*dst = unsafe.Slice((*E)(unsafe.Pointer(&data[0])), len(data)/c.Unit())
+	}
 	return nil
+}
+
+// Rewrite returns the encoding of v if v is a view of the start of data, and otherwise reports false.
+func (c sliceCodec[E]) Rewrite(data []byte, v []E) ([]byte, bool) {
+	memory := c.Bytes(&v)
+	if unsafe.SliceData(memory) != unsafe.SliceData(data) {
+		return nil, false
+	}
+	return data[:len(memory)], true
 }
 
 // Unit returns the size of an element in bytes.

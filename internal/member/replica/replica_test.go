@@ -75,7 +75,7 @@ func (merging[T]) Append(buf []byte, v T) ([]byte, error) {
 func (merging[T]) Decode(data []byte, dst *T) error { return json.Unmarshal(data, dst) }
 
 func withEachCodec[T any](t *testing.T, test func(*testing.T, codec.Codec[T])) {
-	for name, c := range map[string]codec.Codec[T]{"gob": codec.Gob[T](), "JSON": codec.JSON[T](), "custom": merging[T]{}} {
+	for name, c := range map[string]codec.Codec[T]{"binary": codec.Binary[T](), "gob": codec.Gob[T](), "JSON": codec.JSON[T](), "custom": merging[T]{}} {
 		t.Run(name, func(t *testing.T) { test(t, c) })
 	}
 }

@@ -18,13 +18,15 @@ type format uint8
 
 const (
 	customFormat format = iota
-	gobFormat
+	gobFormat           // also codec.Binary, which has the same marshalers and loses less
 	jsonFormat
 	exactFormat // codec.Slice and codec.Proto
 )
 
 var (
-	builtInFormats = map[string]format{"gobCodec": gobFormat, "jsonCodec": jsonFormat, "sliceCodec": exactFormat, "protoCodec": exactFormat}
+	builtInFormats = map[string]format{
+		"gobCodec": gobFormat, "binaryCodec": gobFormat, "jsonCodec": jsonFormat, "sliceCodec": exactFormat, "protoCodec": exactFormat,
+	}
 
 	binaryMarshalers = []reflect.Type{reflect.TypeFor[gob.GobEncoder](), reflect.TypeFor[encoding.BinaryMarshaler]()}
 	textMarshalers   = []reflect.Type{reflect.TypeFor[json.Marshaler](), reflect.TypeFor[encoding.TextMarshaler]()}
