@@ -99,7 +99,13 @@ func numericCalls(g *groupcomm.Group, length int) []namedCall {
 		reduceScatter = groupcomm.NewReduceScatter(g, "x", add)
 		scan          = groupcomm.NewScan(g, "x", add)
 		allToAll      = groupcomm.NewAllToAll(g, "x", floats)
+		custom        = groupcomm.NewAllReduce(g, "x", groupcomm.ReduceFunc("add", floats, addSlices[float32]))
+		elementwise   = groupcomm.NewAllReduce(g, "x", groupcomm.Elementwise("add", addInto[float32]))
+		fixed         = groupcomm.NewAllReduce(g, "x", groupcomm.ReduceFunc("add", codec.Binary[[2]int](), func(a, b [2]int) [2]int {
+			return [2]int{a[0] + b[0], a[1] + b[1]}
+		}))
 
+		pair       [2]int
 		v          = make([]float32, length)
 		byRank     = [][]float32{v, v, v}
 		one        float32
@@ -122,6 +128,9 @@ func numericCalls(g *groupcomm.Group, length int) []namedCall {
 		{"Gather.Do", func(ctx context.Context) error { return gather.Do(ctx, &parts, v) }},
 		{"AllReduce", func(ctx context.Context) error { return allReduce.Do(ctx, &dst, v) }},
 		{"AllReduce of a scalar", func(ctx context.Context) error { return scalar.Do(ctx, &one, 1) }},
+		{"ReduceFunc", func(ctx context.Context) error { return custom.Do(ctx, &dst, v) }},
+		{"ReduceFunc with Binary", func(ctx context.Context) error { return fixed.Do(ctx, &pair, [2]int{1, 2}) }},
+		{"Elementwise", func(ctx context.Context) error { return elementwise.Do(ctx, &dst, v) }},
 		{"AllGather", func(ctx context.Context) error { return allGather.Do(ctx, &parts, v) }},
 		{"ReduceScatter", func(ctx context.Context) error { return reduceScatter.Do(ctx, &dst, v) }},
 		{"AllToAll", func(ctx context.Context) error { return allToAll.Do(ctx, &parts, byRank) }},

@@ -43,7 +43,14 @@ var (
 		combine: func(a, b string) string { return a + b },
 		item:    func(rank, i int) string { return fmt.Sprintf("%d.%d ", rank, i) },
 	})
-	// So does composing the maps x -> high*x + low, here on values that are not encoded.
+	packedWords  = custom(kind[string]{name: "binary", codec: codec.Binary[[]string](), combine: words.combine, item: words.item})
+	packedAffine = custom(kind[uint64]{name: "binary affine", codec: codec.Binary[[]uint64](), combine: affine.combine, item: affine.item})
+	// This is wide with a function of the program's.
+	elementwise = kind[int64]{
+		name: "elementwise", codec: wide.codec, reducer: groupcomm.Elementwise("add", addInto[int64]), numeric: true, builtIn: true,
+		combine: wide.combine, item: wide.item,
+	}
+	// Order also shows in composing the maps x -> high*x + low, here on values that are not encoded.
 	affine = custom(kind[uint64]{
 		name: "affine", codec: codec.Slice[uint64](), numeric: true,
 		combine: func(a, b uint64) uint64 { return (a>>32)*(b>>32)<<32 | uint64(uint32(a*(b>>32)+b)) },
@@ -93,6 +100,9 @@ func TestOperators(t *testing.T) {
 			narrow.script(c.tasks, c.tasks+1, 33<<10+1),
 			affine.script(c.tasks, null, c.lengths[0]),
 			words.script(c.tasks, null, c.tasks+1),
+			packedWords.script(c.tasks, null, c.tasks+1),
+			packedAffine.script(c.tasks, 3, c.lengths[0]),
+			elementwise.script(c.tasks, null, 1, c.lengths[0], 33*ki+1),
 			scalars,
 		}
 		if c.tasks <= 3 {

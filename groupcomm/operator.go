@@ -30,6 +30,8 @@ type operator[T any] struct {
 	oldParts  undo.Variables[Part[T]]
 	// input gives an input an address without allocating. It holds a scalar while that is sent.
 	input T
+	// buffers is nil unless the operator reduces with a ReduceFunc.
+	buffers *buffers
 }
 
 func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f format[T], options []Option) {
@@ -47,7 +49,11 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 
 func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
 	o.init(g, collective, name, r.format, options)
-	o.Reducer, o.Kernel, o.Fold = r.name, r.kernel, r.fold
+	o.Reducer, o.Kernel = r.name, r.kernel
+	if r.newFolder != nil {
+		o.buffers = new(buffers)
+		o.Folder = r.newFolder(o.buffers)
+	}
 	switch {
 	case r.name == "":
 		o.InitErr = errors.New("its reducer is the zero Reducer")
@@ -81,11 +87,18 @@ func (o *operator[T]) give(in *member.Inputs, i int, v T) error {
 	}
 	in.Protect(footprint.Referent(&o.input))
 	o.input = zero
-	data, err := o.format.codec.Append(nil, v)
+	data, err := o.encode(v)
 	if err != nil {
 		return err
 	}
 	return in.Set(i, data)
+}
+
+func (o *operator[T]) encode(v T) ([]byte, error) {
+	if o.buffers != nil {
+		return encodeInBuffer(o.buffers, o.format.codec, v)
+	}
+	return o.format.codec.Append(nil, v)
 }
 
 var errNilDestination = errors.New("the destination is nil")

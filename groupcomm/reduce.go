@@ -69,7 +69,7 @@ func (a *AllReduce[T]) Do(ctx context.Context, dst *T, v T) error {
 type ReduceScatter[E any] struct{ op operator[[]E] }
 
 // NewReduceScatter returns the group's reduce-scatter of that name. The reducer
-// must be a built-in one.
+// must work element by element, as the built-in ones and [Elementwise] do.
 func NewReduceScatter[E any](g *Group, name string, r Reducer[[]E], o ...Option) *ReduceScatter[E] {
 	rs := &ReduceScatter[E]{}
 	rs.op.initReduction(g, plan.ReduceScatter, name, r, o)

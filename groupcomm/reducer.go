@@ -1,7 +1,6 @@
 package groupcomm
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/datapath/kernel"
+	"github.com/copse/copse/internal/member"
 )
 
 // A Reducer combines the members' values into one. It is safe to share.
@@ -20,52 +20,53 @@ import (
 type Reducer[T any] struct {
 	name   string
 	format format[T]
-	// A built-in reducer has a kernel, and any other a fold of encoded values.
-	kernel kernel.Func
-	fold   func(left, right []byte) ([]byte, error)
+	// An element-wise reducer has a kernel. Any other makes a folder for each operator.
+	kernel    kernel.Func
+	newFolder func(*buffers) member.Folder
 }
 
 // Sum adds.
-func Sum[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Sum) }
+func Sum[E codec.Number]() Reducer[[]E] { return builtIn[E](kernel.Sum) }
 
 // Product multiplies.
-func Product[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Product) }
+func Product[E codec.Number]() Reducer[[]E] { return builtIn[E](kernel.Product) }
 
 // Min takes the least. It treats NaN and signed zeros as Go's min does.
-func Min[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Min) }
+func Min[E codec.Number]() Reducer[[]E] { return builtIn[E](kernel.Min) }
 
 // Max takes the greatest. It treats NaN and signed zeros as Go's max does.
-func Max[E codec.Number]() Reducer[[]E] { return elementWise[E](kernel.Max) }
+func Max[E codec.Number]() Reducer[[]E] { return builtIn[E](kernel.Max) }
 
 // And is the bitwise and.
-func And[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.And) }
+func And[E codec.Integer]() Reducer[[]E] { return builtIn[E](kernel.And) }
 
 // Or is the bitwise or.
-func Or[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.Or) }
+func Or[E codec.Integer]() Reducer[[]E] { return builtIn[E](kernel.Or) }
 
 // Xor is the bitwise exclusive or.
-func Xor[E codec.Integer]() Reducer[[]E] { return elementWise[E](kernel.Xor) }
+func Xor[E codec.Integer]() Reducer[[]E] { return builtIn[E](kernel.Xor) }
 
-func elementWise[E codec.Number](op kernel.Op) Reducer[[]E] {
+func builtIn[E codec.Number](op kernel.Op) Reducer[[]E] {
 	return Reducer[[]E]{name: op.String(), format: formatOf(codec.Slice[E]()), kernel: kernel.For[E](op)}
 }
+
+var errNilFunction = errors.New("its reduce function is nil")
 
 // ReduceFunc returns a reducer for any type. f may change and return a, but not
 // b. It is only ever given the results of two adjacent ranges of ranks, the lower
 // as a, so it must be associative but need not be commutative. Members compare
 // names to check that they use the same function.
+//
+// f must not keep a, b or its result, whose memory is reused. With [codec.Slice] or
+// [codec.Binary], numeric slices reach f without being decoded, and an f that updates
+// them in a is the fastest.
 func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[T] {
 	r := Reducer[T]{name: strconv.Quote(name), format: formatOf(c)}
 	if f == nil {
-		r.format.initErr = errors.New("its reduce function is nil")
+		r.format.initErr = errNilFunction
 	}
-	r.fold = func(left, right []byte) ([]byte, error) {
-		var a, b T
-		if err := cmp.Or(c.Decode(left, &a), c.Decode(right, &b)); err != nil {
-			return nil, err
-		}
-		return c.Append(nil, f(a, b))
-	}
+	views, _ := c.(viewer[T])
+	r.newFolder = func(b *buffers) member.Folder { return &folder[T]{buffers: b, codec: c, views: views, f: f} }
 	return r
 }
 
@@ -75,7 +76,7 @@ func Scalar[E any](r Reducer[[]E]) Reducer[E] {
 	if r.kernel != nil {
 		f.memory = scalarMemory[E]{}
 	}
-	return Reducer[E]{name: r.name, format: f, kernel: r.kernel, fold: r.fold}
+	return Reducer[E]{name: r.name, format: f, kernel: r.kernel, newFolder: r.newFolder}
 }
 
 // scalarMemory is only for numbers.

@@ -71,6 +71,9 @@ func (o *Operator) run(ctx context.Context, r *Request) error {
 		g.state.failed()
 	}
 	c.release()
+	if o.Folder != nil {
+		o.Folder.Release()
+	}
 	return err
 }
 
@@ -105,6 +108,7 @@ func (c *call) prepare(o *Operator, r *Request) error {
 	if c.op != o {
 		c.op, c.Binding = o, b
 		c.exec.Kernel, c.exec.Unit, c.exec.Store = o.Kernel, o.Unit, c
+		c.exec.BorrowsOutputs = o.Folder != nil && o.Room == nil
 	}
 	c.length = commit.AnyLength
 	if r.Inputs != nil {
@@ -169,7 +173,12 @@ func (c *call) Room(value, size int) ([]byte, error) {
 	if i := value / 2; value == plan.Out(i) && c.op.Room != nil {
 		return c.op.Room((*Outputs)(c), i, size)
 	}
+	if c.op.Folder != nil {
+		return c.op.Folder.Buffer(size), nil
+	}
 	return make([]byte, size), nil
 }
 
-func (c *call) Fold(left, right []byte) ([]byte, error) { return c.op.Fold(left, right) }
+func (c *call) Fold(left, right []byte, more bool) ([]byte, error) {
+	return c.op.Folder.Fold(left, right, more)
+}

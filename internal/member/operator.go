@@ -23,11 +23,11 @@ type Operator struct {
 	Root string
 	// Type and Reducer describe the values and how they combine.
 	Type, Reducer string
-	// Kernel reduces elements of Unit bytes, for a built-in reducer. For any other,
-	// Fold reduces two encoded values.
+	// Kernel reduces elements of Unit bytes, for an element-wise reducer. For any other,
+	// Folder reduces encoded values.
 	Kernel kernel.Func
 	Unit   int
-	Fold   func(left, right []byte) ([]byte, error)
+	Folder Folder
 	// Room returns memory for the i-th output when its size arrives. If Room is nil, that is new memory.
 	Room func(out *Outputs, i, size int) ([]byte, error)
 	// Decode, unless it is nil, uses the outputs. It runs before the vote, so it may still fail the step.
@@ -38,6 +38,16 @@ type Operator struct {
 	// internal: the library's own, which a driver need not declare.
 	internal bool
 	binding  Binding
+}
+
+// A Folder applies a user's reduce function, in memory that it reuses from call to call.
+type Folder interface {
+	// Buffer returns memory for a value that is about to arrive.
+	Buffer(size int) []byte
+	// Fold is that of an executor.Store.
+	Fold(left, right []byte, more bool) ([]byte, error)
+	// Release follows each call, whether or not it failed.
+	Release()
 }
 
 // A Role is the part that a member takes in a call.
@@ -177,7 +187,7 @@ func (o *Operator) choosePlan(length int) {
 		Collective: o.Collective,
 		Root:       b.RootRank,
 		RootApart:  b.RootApart(),
-		Ordered:    o.Fold != nil,
+		Ordered:    o.Folder != nil,
 		Large:      elementWise && o.Collective.IsLarge(length*o.Unit),
 	})
 }

@@ -165,6 +165,6 @@ func (s *store) Room(value, size int) ([]byte, error) {
 	return s.rooms[value], nil
 }
 
-func (s *store) Fold(left, right []byte) ([]byte, error) {
+func (s *store) Fold(left, right []byte, _ bool) ([]byte, error) {
 	return slices.Concat(left, right), s.foldErr
 }

@@ -36,8 +36,9 @@ func (v *Value) Set(data []byte) { v.Data, v.Size = data, len(data) }
 type Store interface {
 	// Room returns memory for a value whose size has just become known.
 	Room(value, size int) ([]byte, error)
-	// Fold applies a user's reduce function to two encoded values.
-	Fold(left, right []byte) ([]byte, error)
+	// Fold applies a user's reduce function to two encoded values. If more is set, the
+	// result is only passed to the next Fold as left, so it need not be an encoding.
+	Fold(left, right []byte, more bool) ([]byte, error)
 }
 
 // A Call is what a plan works on.
@@ -51,6 +52,9 @@ type Call struct {
 	Kernel kernel.Func
 	Unit   int
 	Store  Store
+	// BorrowsOutputs says that an output of unknown size needs no memory of its own,
+	// and may be the value that it would be copied from. It is only for a user's function.
+	BorrowsOutputs bool
 }
 
 // ErrStopped says that the version's links were shut.

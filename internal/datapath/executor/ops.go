@@ -139,6 +139,10 @@ func (e *Executor) setSize(ref plan.Ref, size int) (err error) {
 }
 
 func (e *Executor) copy(op *plan.Op) error {
+	if dst := &e.call.Values[op.Dst.Value]; e.call.BorrowsOutputs && dst.Size == Unknown {
+		dst.Set(e.bytes(op.Src))
+		return nil
+	}
 	if err := e.setSize(op.Dst, e.call.Values[op.Src.Value].Size); err != nil {
 		return err
 	}
@@ -156,7 +160,7 @@ func (e *Executor) merge(op *plan.Op) error {
 		return err
 	}
 	e.waiter.MustTime()
-	folded, err := e.call.Store.Fold(left, right)
+	folded, err := e.call.Store.Fold(left, right, op.More)
 	values := e.call.Values
 	// A plan uses neither operand again, and has finished sending them, so their memory can go.
 	values[op.Src.Value].Data, values[op.Other.Value].Data = nil, nil

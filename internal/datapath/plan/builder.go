@@ -13,6 +13,8 @@ type builder struct {
 	peers       map[int]bool
 	accesses    map[storage][]access
 	temporaries int
+	// lastFold is the latest fold's place in its lane, from 1.
+	lastFold int
 }
 
 // storage identifies the memory behind a Ref.
@@ -70,6 +72,10 @@ func (b *builder) merge(dst, left, right Ref) {
 // the op waits for their earlier sends, and nothing may use them afterwards.
 func (b *builder) fold(left, right Ref) Ref {
 	op, done := Op{Kind: Merge, Dst: b.temporary(), Src: left, Other: right}, len(b.plan.Receives)+1
+	if uses := b.accesses[left.storage()]; len(uses) == 1 && !uses[0].send && uses[0].done == b.lastFold {
+		b.plan.Receives[b.lastFold-1].More = true
+	}
+	b.lastFold = done
 	for _, ref := range []Ref{op.Dst, left, right} {
 		op.After = max(op.After, b.touch(access{ref: ref, done: done}))
 	}

@@ -22,6 +22,9 @@ func check(spec plan.Spec, plans []*plan.Plan) (results map[string]bool, err err
 		if err := checkLanes(p, spec.Ordered); err != nil {
 			return nil, fmt.Errorf("rank %d: %w", rank, err)
 		}
+		if err := checkUnencoded(p); err != nil {
+			return nil, fmt.Errorf("rank %d: %w", rank, err)
+		}
 		for _, op := range p.Receives {
 			r.cells = max(r.cells, op.Dst.Parts)
 		}
@@ -110,6 +113,23 @@ func checkLanes(p *plan.Plan, ordered bool) error {
 			if j >= receivesBefore && frees && (overlap(op.Src, send.Src) || overlap(op.Other, send.Src)) {
 				return fmt.Errorf("%+v frees a value that send %d may still be sending", op, i)
 			}
+		}
+	}
+	return nil
+}
+
+// checkUnencoded shows that a result which may stay unencoded goes to the next Merge. That frees
+// it, so only a send or a copy in between could need its bytes.
+func checkUnencoded(p *plan.Plan) error {
+	for i, op := range p.Receives {
+		if !op.More {
+			continue
+		}
+		later := p.Receives[i+1:]
+		next := slices.IndexFunc(later, func(o plan.Op) bool { return o.Kind != plan.Receive })
+		sent := slices.ContainsFunc(p.Sends, func(o plan.Op) bool { return o.Src == op.Dst })
+		if op.Kind != plan.Merge || sent || next < 0 || later[next].Kind != plan.Merge || later[next].Src != op.Dst {
+			return fmt.Errorf("the result of %+v is needed encoded", op)
 		}
 	}
 	return nil

@@ -38,7 +38,9 @@ type Op struct {
 	// After is how many ops of the other lane must be done before this starts.
 	After int
 	// More says that the next send goes to the same peer and can start at
-	// once, so that the two may share a system call.
+	// once, so that the two may share a system call. On the Merge of a user's
+	// function, it says that the result's only use is as the next Merge's Src, so
+	// that it need not be encoded.
 	More bool
 }
 

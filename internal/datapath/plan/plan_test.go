@@ -260,6 +260,7 @@ func TestCheckRejectsBrokenPlans(t *testing.T) {
 			p[0].Sends = append(p[0].Sends, plan.Op{Kind: plan.Send, Peer: 1, Src: input})
 		}, "frees"},
 		{"folds into its output", ordered, func(p []*plan.Plan) { p[0].Receives[3].Dst = output }, "temporary"},
+		{"leaves its result unencoded", ordered, func(p []*plan.Plan) { p[0].Receives[3].More = true }, "needed encoded"},
 		{"holds back its last send", doubling, func(p []*plan.Plan) { p[0].Sends[1].More = true }, "held back"},
 		{"hides a peer", doubling, func(p []*plan.Plan) { p[0].Peers = p[0].Peers[1:] }, "peers"},
 		{"hides its scratch", doubling, func(p []*plan.Plan) { p[0].Scratch = 0 }, "not reserved"},

@@ -1,0 +1,184 @@
+package groupcomm_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"unsafe"
+
+	"github.com/copse/copse/codec"
+	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/topology"
+)
+
+func addInto[E codec.Number](into, from []E) {
+	for i, x := range from {
+		into[i] += x
+	}
+}
+
+func addSlices[E codec.Number](a, b []E) []E {
+	addInto(a, b)
+	return a
+}
+
+type sample struct {
+	Name        string
+	Left, Right []int
+	ByName      map[string][]int
+}
+
+func sampleOf(rank int) sample {
+	numbers := func(first int) []int {
+		s := make([]int, 100)
+		for i := range s {
+			s[i] = first + i
+		}
+		return s
+	}
+	name := fmt.Sprint(rank)
+	return sample{name, numbers(1000 * rank), numbers(-1000 * rank), map[string][]int{name: numbers(rank)}}
+}
+
+// These are associative, and each leaves its result in another relation to its operands' memory.
+var sampleFolds = map[string]func(a, b sample) sample{
+	"in place":     func(a, b sample) sample { addInto(a.Left, b.Left); return a },
+	"the right":    func(_, b sample) sample { return b },
+	"half of each": func(a, b sample) sample { a.Right = b.Right; return a },
+	"shifted":      func(a, b sample) sample { a.Name += "........" + b.Name; return a },
+	"grown":        func(a, b sample) sample { a.Left = append(a.Left, b.Left...); return a },
+	"shortened":    func(a, b sample) sample { a.Left = a.Left[len(a.Left)-50:]; a.Right = b.Right[:50]; return a },
+	"merged": func(a, b sample) sample {
+		maps.Copy(a.ByName, b.ByName)
+		return a
+	},
+}
+
+func TestReduceFuncMayReturnAnyMemory(t *testing.T) {
+	for _, shape := range []topology.Shape{{}, {Flat: true}} {
+		run(t, shaped(7, shape, "tcp"), func(m *member) {
+			for _, name := range slices.Sorted(maps.Keys(sampleFolds)) {
+				f := sampleFolds[name]
+				upTo := func(last int) sample {
+					result := sampleOf(0)
+					for rank := range last {
+						result = f(result, sampleOf(rank+1))
+					}
+					return result
+				}
+				r, mine := groupcomm.ReduceFunc(name, codec.Binary[sample](), f), sampleOf(m.Rank())
+				var all, atRoot, prefix sample
+				m.must(groupcomm.NewAllReduce(m.Group, "x", r).Do(m.ctx, &all, mine))
+				m.must(groupcomm.NewReduce(m.Group, "x", r, groupcomm.Root(taskID(3))).Do(m.ctx, &atRoot, mine))
+				m.must(groupcomm.NewScan(m.Group, "x", r).Do(m.ctx, &prefix, mine))
+				// Later calls have reused the buffers, which must not show in earlier results.
+				m.equal(name+": allreduce", all, upTo(6))
+				m.equal(name+": scan", prefix, upTo(m.Rank()))
+				m.equal(name+": the input", mine, sampleOf(m.Rank()))
+				if m.Rank() == 3 {
+					m.equal(name+": reduce", atRoot, upTo(6))
+				}
+			}
+		})
+	}
+}
+
+func TestReduceFuncCannotChangeAnInput(t *testing.T) {
+	r := groupcomm.ReduceFunc("spoil", ints, func(a, b []int) []int {
+		addInto(a, b)
+		clear(b)
+		return a
+	})
+	run(t, job{Tasks: 4}, func(m *member) {
+		var got []int
+		mine := []int{1, 2}
+		m.must(groupcomm.NewReduce(m.Group, "x", r, groupcomm.Root(taskID(1))).Do(m.ctx, &got, mine))
+		m.must(groupcomm.NewAllReduce(m.Group, "x", r).Do(m.ctx, &got, mine))
+		m.equal("the sum and the input", [][]int{got, mine}, [][]int{{4, 8}, {1, 2}})
+	})
+}
+
+func TestMembersAgreeEvenIfTheirFunctionsWouldNot(t *testing.T) {
+	run(t, job{Tasks: 4}, func(m *member) {
+		r := groupcomm.ReduceFunc("signed", ints, func(a, b []int) []int { return append(append(a, m.Rank()), b...) })
+		var got []int
+		m.must(groupcomm.NewAllReduce(m.Group, "x", r).Do(m.ctx, &got, nil))
+		m.equal("the ranks that folded", got, []int{0, 0, 2})
+	})
+}
+
+// counting is a codec that counts its encodings.
+type counting struct {
+	codec.Codec[[]int]
+	encodings *int
+}
+
+func (c counting) Append(buf []byte, v []int) ([]byte, error) {
+	*c.encodings++
+	return c.Codec.Append(buf, v)
+}
+
+func TestARunOfFoldsIsEncodedOnce(t *testing.T) {
+	run(t, job{Tasks: 4}, func(m *member) {
+		var encodings int
+		var got []int
+		r := groupcomm.ReduceFunc[[]int]("add", counting{ints, &encodings}, addSlices)
+		m.must(groupcomm.NewAllReduce(m.Group, "x", r).Do(m.ctx, &got, []int{1}))
+		m.equal("the sum", got, []int{4})
+		m.equal("encodings, with the input's", encodings, []int{2, 1, 2, 1}[m.Rank()])
+	})
+}
+
+func TestAPanicLeavesNothingOfItsRunBehind(t *testing.T) {
+	run(t, job{Tasks: 4}, func(m *member) {
+		op := groupcomm.NewAllReduce(m.Group, "x", groupcomm.ReduceFunc("add", ints, func(a, b []int) []int {
+			if a[0] == 200 {
+				panic("in the second fold")
+			}
+			return addSlices(a, b)
+		}))
+		var got []int
+		m.fails(m.Step(m.ctx, func(ctx context.Context) error { return op.Do(ctx, &got, []int{100}) }), nil, "in the second fold")
+		m.update()
+		m.must(op.Do(m.ctx, &got, []int{1}))
+		m.equal("the sum", got, []int{4})
+	})
+}
+
+func TestElementwiseGetsAlignedSlices(t *testing.T) {
+	r := groupcomm.Elementwise("add", func(into, from []int) {
+		if address := uintptr(unsafe.Pointer(&from[0])); address%unsafe.Alignof(from[0]) != 0 {
+			t.Errorf("from is at %#x", address)
+		}
+		addInto(into, from)
+	})
+	run(t, job{Tasks: 2, Link: "tcp"}, func(m *member) {
+		odd, op := groupcomm.NewGather(m.Group, "odd", codec.Slice[byte]()), groupcomm.NewReduce(m.Group, "x", r)
+		// Whenever the two frames arrive in one read, the first shifts the second.
+		for range 200 {
+			var got []int
+			m.must(m.Step(m.ctx, func(ctx context.Context) error {
+				return errors.Join(odd.Do(ctx, new([]groupcomm.Part[[]byte]), []byte{1}), op.Do(ctx, &got, []int{1, 2}))
+			}))
+			if m.IsLeader() {
+				m.equal("the sum", got, []int{2, 4})
+			}
+		}
+	})
+}
+
+func TestElementwiseIsChecked(t *testing.T) {
+	run(t, job{Tasks: 2}, func(m *member) {
+		do := func(name string, f func(into, from []int)) error {
+			return groupcomm.NewAllReduce(m.Group, "x", groupcomm.Elementwise(name, f)).Do(m.ctx, new([]int), []int{1})
+		}
+		m.fails(do("add", nil), nil, "function is nil")
+		m.update()
+		m.fails(do("add", func(_, _ []int) { panic("no sum") }), nil, "no sum")
+		m.update()
+		m.fails(do(m.id, addInto), groupcomm.ErrMismatch, `Elementwise "task-0000"`, `Elementwise "task-0001"`)
+	})
+}
