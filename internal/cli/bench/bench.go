@@ -45,10 +45,17 @@ func benchCommand(a *app.App) *cobra.Command {
 		Short: "Time collectives, or the recovery from a kill, on this host",
 		Long: `Time a workload on float32 values, with one process for each task.
 
-  allreduce          one call that sums BYTES
-  broadcast-reduce   one Step that broadcasts BYTES from rank 0, and sums BYTES to it
-  scatter-gather     one Step that scatters BYTES in all from rank 0, and gathers them back
-  recovery           from a task's SIGKILL to the slowest survivor's next committed Round
+  allreduce              one call that sums BYTES
+  round-allreduce        one Round with that call
+  broadcast-reduce       one Step that broadcasts BYTES from rank 0, and sums BYTES to it
+  scatter-gather         one Step that scatters BYTES in all from rank 0, and gathers them back
+  allgather              one call that gives every task BYTES in all
+  reduce-scatter         one call that sums BYTES, and shares out the sum
+  alltoall               one call in which every task sends BYTES, in equal parts
+  custom-allreduce       allreduce with a ReduceFunc and codec.Slice
+  struct-allreduce       the same on a struct that holds the slice, with codec.Binary
+  elementwise-allreduce  allreduce with an Elementwise function
+  recovery               from a task's SIGKILL to the slowest survivor's next committed Round
 
 A time is the median of 7 batches, each as slow as its slowest task. Values are checked
 outside the batches, and the exit status is 1 if any is wrong.`,

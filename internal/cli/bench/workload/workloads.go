@@ -17,9 +17,16 @@ type workload struct {
 }
 
 var workloads = map[string]func(g *groupcomm.Group, n int) workload{
-	"allreduce":        allReduce,
-	"broadcast-reduce": broadcastReduce,
-	"scatter-gather":   scatterGather,
+	"allreduce":             allReduceWith(groupcomm.Sum[float32]()),
+	"round-allreduce":       roundAllReduce,
+	"broadcast-reduce":      broadcastReduce,
+	"scatter-gather":        scatterGather,
+	"allgather":             allGather,
+	"reduce-scatter":        reduceScatter,
+	"alltoall":              allToAll,
+	"custom-allreduce":      allReduceWith(groupcomm.ReduceFunc("add", codec.Slice[float32](), add)),
+	"struct-allreduce":      structAllReduce,
+	"elementwise-allreduce": allReduceWith(groupcomm.Elementwise("add", addInto)),
 }
 
 // value depends on both rank and index, so that a misplaced one shows. It is
@@ -53,19 +60,116 @@ func countWrong(got []float32, n int, want func(i int) float32) int {
 // othersShare is the part of a value that must cross a member's links, each way.
 func othersShare(g *groupcomm.Group) float64 { return float64(g.Size()-1) / float64(g.Size()) }
 
-func allReduce(g *groupcomm.Group, n int) workload {
+// sums returns what the i-th values of all members add up to.
+func sums(g *groupcomm.Group) func(i int) float32 {
+	var offsets float32
+	for rank := range g.Size() {
+		offsets += value(rank, 0)
+	}
+	return func(i int) float32 { return float32(g.Size())*value(0, i) + offsets }
+}
+
+// summing returns the workload of a step that leaves the sums of n values in *out.
+func summing(g *groupcomm.Group, n int, out *[]float32, step func(context.Context) error) workload {
+	return workload{step, func(ctx context.Context) (int, error) {
+		spoil(*out)
+		err := step(ctx)
+		return countWrong(*out, n, sums(g)), err
+	}, 2 * othersShare(g)}
+}
+
+func allReduceWith(r groupcomm.Reducer[[]float32]) func(*groupcomm.Group, int) workload {
+	return func(g *groupcomm.Group, n int) workload {
+		sum := groupcomm.NewAllReduce(g, "sum", r)
+		in, out := values(g.Rank(), n), values(0, n)
+		return summing(g, n, &out, func(ctx context.Context) error { return sum.Do(ctx, &out, in) })
+	}
+}
+
+func roundAllReduce(g *groupcomm.Group, n int) workload {
 	sum := groupcomm.NewAllReduce(g, "sum", groupcomm.Sum[float32]())
 	in, out := values(g.Rank(), n), values(0, n)
-	step := func(ctx context.Context) error { return sum.Do(ctx, &out, in) }
+	body := func(ctx context.Context) error { return sum.Do(ctx, &out, in) }
+	return summing(g, n, &out, func(ctx context.Context) error { return g.Round(ctx, body) })
+}
+
+func addInto(into, from []float32) {
+	for i, x := range from {
+		into[i] += x
+	}
+}
+
+func add(a, b []float32) []float32 {
+	addInto(a, b)
+	return a
+}
+
+func structAllReduce(g *groupcomm.Group, n int) workload {
+	type gradient struct{ Values []float32 }
+	sum := groupcomm.NewAllReduce(g, "sum", groupcomm.ReduceFunc("add", codec.Binary[gradient](), func(a, b gradient) gradient {
+		addInto(a.Values, b.Values)
+		return a
+	}))
+	in, out := gradient{values(g.Rank(), n)}, gradient{}
+	return summing(g, n, &out.Values, func(ctx context.Context) error { return sum.Do(ctx, &out, in) })
+}
+
+func reduceScatter(g *groupcomm.Group, n int) workload {
+	sum := groupcomm.NewReduceScatter(g, "sum", groupcomm.Sum[float32]())
+	in := values(g.Rank(), n)
+	var share []float32
+	step := func(ctx context.Context) error { return sum.Do(ctx, &share, in) }
 	return workload{step, func(ctx context.Context) (int, error) {
-		spoil(out)
+		spoil(share)
 		err := step(ctx)
-		var ranks float32
-		for rank := range g.Size() {
-			ranks += value(rank, 0)
+		lo, hi := g.Shard(n)
+		want := sums(g)
+		return countWrong(share, hi-lo, func(i int) float32 { return want(lo + i) }), err
+	}, othersShare(g)}
+}
+
+// collecting returns the workload of a step that leaves a part from each rank in *parts.
+// bounds says which of a rank's values its part must hold.
+func collecting(g *groupcomm.Group, parts *[]groupcomm.Part[[]float32], bounds func(rank int) (lo, hi int), step func(context.Context) error) workload {
+	return workload{step, func(ctx context.Context) (int, error) {
+		for _, part := range *parts {
+			spoil(part.Value)
 		}
-		return countWrong(out, n, func(i int) float32 { return float32(g.Size())*value(0, i) + ranks }), err
-	}, 2 * othersShare(g)}
+		err := step(ctx)
+		wrong := 0
+		for rank := range g.Size() {
+			var got []float32
+			if rank < len(*parts) {
+				got = (*parts)[rank].Value
+			}
+			lo, hi := bounds(rank)
+			wrong += countWrong(got, hi-lo, func(i int) float32 { return value(rank, lo+i) })
+		}
+		return wrong, err
+	}, othersShare(g)}
+}
+
+func allGather(g *groupcomm.Group, n int) workload {
+	gather := groupcomm.NewAllGather(g, "parts", codec.Slice[float32]())
+	lo, hi := g.Shard(n)
+	in := values(g.Rank(), hi)[lo:]
+	var parts []groupcomm.Part[[]float32]
+	return collecting(g, &parts,
+		func(rank int) (int, int) { return topology.Share(n, g.Size(), rank) },
+		func(ctx context.Context) error { return gather.Do(ctx, &parts, in) })
+}
+
+func allToAll(g *groupcomm.Group, n int) workload {
+	exchange := groupcomm.NewAllToAll(g, "parts", codec.Slice[float32]())
+	in, byRank := values(g.Rank(), n), make([][]float32, g.Size())
+	for rank := range byRank {
+		lo, hi := topology.Share(n, g.Size(), rank)
+		byRank[rank] = in[lo:hi]
+	}
+	var parts []groupcomm.Part[[]float32]
+	return collecting(g, &parts,
+		func(int) (int, int) { return g.Shard(n) },
+		func(ctx context.Context) error { return exchange.Do(ctx, &parts, byRank) })
 }
 
 func broadcastReduce(g *groupcomm.Group, n int) workload {
