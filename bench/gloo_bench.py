@@ -25,6 +25,8 @@ def make_step(workload: str, count: int) -> Callable[[], None]:
     size = dist.get_world_size()
     part = torch.zeros(count // size)
     parts = [torch.zeros(count // size) for _ in range(size)] if dist.get_rank() == 0 else None
+    whole_parts = data[:count // size * size]
+    received = torch.zeros_like(whole_parts)
 
     def allreduce() -> None:
         dist.all_reduce(data)
@@ -37,7 +39,17 @@ def make_step(workload: str, count: int) -> Callable[[], None]:
         dist.scatter(part, parts, 0)
         dist.gather(part, parts, 0)
 
-    return {"allreduce": allreduce, "broadcast-reduce": broadcast_reduce, "scatter-gather": scatter_gather}[workload]
+    def allgather() -> None:
+        dist.all_gather_into_tensor(whole_parts, part)
+
+    def reduce_scatter() -> None:
+        dist.reduce_scatter_tensor(part, whole_parts)
+
+    def alltoall() -> None:
+        dist.all_to_all_single(received, whole_parts)
+
+    steps = (allreduce, broadcast_reduce, scatter_gather, allgather, reduce_scatter, alltoall)
+    return {step.__name__: step for step in steps}[workload.removeprefix("round-").replace("-", "_")]
 
 
 def batch(step: Callable[[], None], steps: int) -> float:

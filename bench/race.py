@@ -1,13 +1,14 @@
 #!/usr/bin/env python3
 """Times copse beside Open MPI, MPICH and Gloo, in turns, and prints its speed-up over the fastest.
 
-docs/performance.md states the method. It needs Go, micromamba, cc and iproute2.
+Each MPI runs as it comes, and tuned. docs/performance.md states the method. It needs Go, micromamba, cc and iproute2.
 """
 
 import argparse
 import itertools
 import json
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -15,7 +16,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from report import Case, draw, tabulate
+from report import Case, draw, summarize, tabulate
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "copse-peers"
@@ -23,6 +24,24 @@ PACKAGES = {"openmpi": "openmpi=5", "mpich": "mpich=5", "gloo": "pytorch-cpu"}
 # Every run gets a network of its own that has nothing but loopback.
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 RECOVERY_TRIALS = 7
+BUILT_IN_WORKLOADS = [
+    "allreduce", "round-allreduce", "broadcast-reduce", "scatter-gather", "allgather", "reduce-scatter", "alltoall",
+]
+USER_WORKLOADS = ["custom-allreduce", "struct-allreduce"]
+# A peer whose name ends in "+" runs with these variables, the fastest settings that we have found.
+TUNING = {
+    "openmpi+": {
+        "OMPI_MCA_smsc": "^cma",
+        "OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
+        "OMPI_MCA_coll_tuned_allreduce_algorithm": "5",
+        "OMPI_MCA_coll_tuned_allreduce_algorithm_segmentsize": str(128 << 10),
+    },
+    "mpich+": {
+        "HYDRA_BINDING": "core",
+        "MPIR_CVAR_BCAST_INTRANODE_BUFFER_TOTAL_SIZE": str(512 << 10),
+        "MPIR_CVAR_REDUCE_INTRANODE_BUFFER_TOTAL_SIZE": str(512 << 10),
+    },
+}
 
 
 def install(peer: str) -> Path:
@@ -52,6 +71,9 @@ def mpirun(link: str, ranks: str) -> list[str]:
 
 def command(who: str, copse: str, link: str, ranks: str, workload: str, sizes: list[str]) -> list[str] | None:
     """Returns None where a system has no entry in this race."""
+    if who in TUNING:
+        untuned = command(who.removesuffix("+"), copse, link, ranks, workload, sizes)
+        return untuned and ["env", *(f"{name}={value}" for name, value in TUNING[who].items()), *untuned]
     if who == "copse":
         flags = ["-n", ranks, "--link", link, "--workload", workload, "--bytes", ",".join(sizes)]
         return [copse, "bench", *flags, "--json"]
@@ -60,7 +82,8 @@ def command(who: str, copse: str, link: str, ranks: str, workload: str, sizes: l
     # MPICH polls without yielding, so it needs a core for each rank.
     if who == "mpich" and link == "shm" and int(ranks) <= len(os.sched_getaffinity(0)):
         return [f"{install(who)}/mpiexec", "-n", ranks, compile_for(who, "mpi_bench"), workload, *sizes]
-    if who == "gloo" and link == "tcp":
+    # From Python, Gloo cannot be given a reduce function.
+    if who == "gloo" and link == "tcp" and workload in BUILT_IN_WORKLOADS:
         return [f"{install(who)}/python", str(HERE / "gloo_bench.py"), ranks, workload, *sizes]
     return None
 
@@ -70,7 +93,7 @@ def run(argv: list[str], seconds: int, check: bool = True) -> list[str]:
     limited = [*LOOPBACK_ONLY, "timeout", "-k", "1", str(seconds), *argv]
     done = subprocess.run(limited, capture_output=True, text=True, check=False)
     if check and done.returncode:
-        sys.exit(f"{done.stderr[-2000:]}\n{Path(argv[0]).name} exited with status {done.returncode}")
+        sys.exit(f"{done.stderr[-2000:]}\n{shlex.join(argv)} exited with status {done.returncode}")
     return done.stdout.splitlines()
 
 
@@ -105,10 +128,10 @@ def race_recovery(copse: str) -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     for flag, default in {
-        "--peers": "openmpi,mpich,gloo",
+        "--peers": "openmpi,openmpi+,mpich,mpich+,gloo",
         "--links": "shm,tcp",
-        "--ranks": "2,4,8",
-        "--workloads": "allreduce,broadcast-reduce,scatter-gather",
+        "--ranks": "2,4",
+        "--workloads": ",".join(BUILT_IN_WORKLOADS + USER_WORKLOADS),
         "--bytes": "64,4096,262144,4194304,67108864",
     }.items():
         parser.add_argument(flag, default=default, type=lambda text: text.split(","), help="comma-separated")
@@ -127,11 +150,11 @@ def main(args: argparse.Namespace, copse: str) -> int:
         race_recovery(copse)
         return 0
     cases = []
-    print(f"link ranks {'workload':16} {'bytes':>9} {'copse µs':>11} {'fastest peer, µs':>19} speed-up")
+    print(f"link ranks {'workload':21} {'bytes':>9} {'copse µs':>11} {'fastest peer, µs':>20} speed-up")
     for c in race(args, copse):
         cases.append(c)
-        times = f"{c.us:11.2f} {c.peer:>7} {c.peer_us:11.2f} {c.speedup:8.2f}"
-        print(f"{c.link:4} {c.ranks:5} {c.workload:16} {c.size:9} {times}", flush=True)
+        times = f"{c.us:11.2f} {c.peer:>8} {c.peer_us:11.2f} {c.speedup:8.2f}"
+        print(f"{c.link:4} {c.ranks:5} {c.workload:21} {c.size:9} {times}", flush=True)
     if not cases:
         sys.exit("none of these peers runs any of these cases")
     if args.table:
@@ -139,7 +162,12 @@ def main(args: argparse.Namespace, copse: str) -> int:
     if args.picture:
         args.picture.write_text(draw(cases), encoding="utf-8")
     mean, worst = statistics.geometric_mean(c.speedup for c in cases), min(c.speedup for c in cases)
-    print(f"speed-up over the fastest peer: geometric mean {mean:.2f}, worst {worst:.2f}, {len(cases)} cases")
+    for workload in dict.fromkeys(c.workload for c in cases):
+        print(summarize(workload, [c for c in cases if c.workload == workload]))
+    built_in = [c for c in cases if c.workload in BUILT_IN_WORKLOADS]
+    if built_in:
+        print(summarize("without a user's function", built_in))
+    print(summarize("all", cases))
     return int(mean < args.mean or worst < args.worst)
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import statistics
 from dataclasses import dataclass
 
 
@@ -34,6 +35,12 @@ def time_text(us: float) -> str:
     return f"{float(f'{us:.3g}'):,g}"
 
 
+def summarize(title: str, cases: list[Case]) -> str:
+    speedups = [c.speedup for c in cases]
+    mean = statistics.geometric_mean(speedups)
+    return f"{title}: speed-up {mean:.2f} (geometric mean of {len(cases)} cases), and {min(speedups):.2f} at worst"
+
+
 def tabulate(cases: list[Case]) -> str:
     """Returns a Markdown table for each workload. Lost cases are bold."""
     lines = []
@@ -52,6 +59,7 @@ def tabulate(cases: list[Case]) -> str:
 
 
 CELL_WIDTH, CELL_HEIGHT, GAP, LEFT, TOP = 48, 28, 16, 96, 76
+PANELS_ACROSS, PANEL_HEADING = 3, 40
 
 
 def shade(speedup: float) -> str:
@@ -70,21 +78,27 @@ def draw(cases: list[Case]) -> str:
     rows = list(dict.fromkeys((c.link, c.ranks) for c in cases))
     workloads = list(dict.fromkeys(c.workload for c in cases))
     sizes = list(dict.fromkeys(c.size for c in cases))
-    panel = len(sizes) * CELL_WIDTH + GAP
-    width, height = LEFT + len(workloads) * panel, TOP + len(rows) * CELL_HEIGHT + GAP
+    panel_width, panel_height = len(sizes) * CELL_WIDTH + GAP, len(rows) * CELL_HEIGHT + GAP + PANEL_HEADING
+    corners = {
+        workload: (LEFT + i % PANELS_ACROSS * panel_width, TOP + i // PANELS_ACROSS * panel_height)
+        for i, workload in enumerate(workloads)
+    }
+    width = max(left for left, _ in corners.values()) + panel_width
+    height = max(top for _, top in corners.values()) + panel_height - PANEL_HEADING
 
     title = "How many times as fast as the fastest peer Copse is"
     parts = ['<rect width="100%" height="100%" fill="white"/>', label(LEFT, 22, title, 'font-size="15"')]
-    for i, (link, ranks) in enumerate(rows):
-        parts.append(label(LEFT - 8, TOP + i * CELL_HEIGHT + 18, f"{link}, {ranks} tasks", 'text-anchor="end"'))
-    for i, workload in enumerate(workloads):
-        parts.append(label(LEFT + i * panel, TOP - 26, workload, 'font-weight="bold"'))
-        for j, size in enumerate(sizes):
-            middle = LEFT + i * panel + (j + 0.5) * CELL_WIDTH
-            parts.append(label(middle, TOP - 7, size_text(size), 'text-anchor="middle" font-size="10"'))
+    for workload, (left, top) in corners.items():
+        parts.append(label(left, top - 26, workload, 'font-weight="bold"'))
+        for i, size in enumerate(sizes):
+            middle = left + (i + 0.5) * CELL_WIDTH
+            parts.append(label(middle, top - 7, size_text(size), 'text-anchor="middle" font-size="10"'))
+        if left == LEFT:
+            for i, (link, ranks) in enumerate(rows):
+                parts.append(label(left - 8, top + i * CELL_HEIGHT + 18, f"{link}, {ranks} tasks", 'text-anchor="end"'))
     for c in cases:
-        x = LEFT + workloads.index(c.workload) * panel + sizes.index(c.size) * CELL_WIDTH
-        y = TOP + rows.index((c.link, c.ranks)) * CELL_HEIGHT
+        left, top = corners[c.workload]
+        x, y = left + sizes.index(c.size) * CELL_WIDTH, top + rows.index((c.link, c.ranks)) * CELL_HEIGHT
         box = f'x="{x}" y="{y}" width="{CELL_WIDTH - 2}" height="{CELL_HEIGHT - 2}"'
         parts.append(f'<rect {box} fill="{shade(c.speedup)}"/>')
         parts.append(label(x + CELL_WIDTH / 2 - 1, y + 18, f"{c.speedup:.2f}"))
