@@ -49,13 +49,7 @@ func (b *buffers) index(data []byte) int {
 	return slices.IndexFunc((*b.set)[:b.lent], func(buffer []byte) bool { return &buffer[0] == unsafe.SliceData(data) })
 }
 
-// own returns data if it is in a lent buffer, and otherwise a copy that is.
-func (b *buffers) own(data []byte) []byte {
-	if b.index(data) >= 0 {
-		return data
-	}
-	return append(b.Buffer(len(data))[:0], data...)
-}
+func (b *buffers) isLent(data []byte) bool { return b.index(data) >= 0 }
 
 // free takes back the buffer that data is in, if there is one.
 func (b *buffers) free(data []byte) {

@@ -17,15 +17,19 @@ type viewer[T any] interface {
 // it keeps the result as a T, and encodes it only when the plan needs its bytes.
 type folder[T any] struct {
 	*buffers
-	codec codec.Codec[T]
-	views viewer[T] // nil for other codecs
-	f     func(a, b T) T
+	codec     codec.Codec[T]
+	views     viewer[T] // nil for other codecs
+	f         func(a, b T) T
+	workspace workspaceFunc
 
 	result, next T
 	// operands holds the encodings that result may refer to, from the left. It is empty between runs.
 	operands     [][]byte
 	operandBytes int
 }
+
+// A workspaceFunc returns the memory of a call's destination if that has size bytes, and otherwise nil.
+type workspaceFunc func(size int) ([]byte, error)
 
 // maxOperandRatio bounds the memory of a run's operands, as a multiple of the first. A
 // result that grows is thus encoded only each time that its size has multiplied.
@@ -34,9 +38,9 @@ const maxOperandRatio = 3
 func (f *folder[T]) Fold(left, right []byte, more bool) ([]byte, error) {
 	var err error
 	if len(f.operands) == 0 {
-		err = f.decode(left, &f.result)
+		err = f.beginRun(left)
 	}
-	if err = cmp.Or(err, f.decode(right, &f.next)); err != nil {
+	if err = cmp.Or(err, f.decode(f.writable(right), &f.next)); err != nil {
 		return nil, err
 	}
 	f.result = f.f(f.result, f.next)
@@ -48,12 +52,33 @@ func (f *folder[T]) Fold(left, right []byte, more bool) ([]byte, error) {
 	return encoded, err
 }
 
+// beginRun starts from the caller's input in the destination if it can, since a result
+// that f makes in place then needs no further copy.
+func (f *folder[T]) beginRun(left []byte) error {
+	if !f.isLent(left) {
+		memory, err := f.workspace(len(left))
+		if err != nil {
+			return err
+		}
+		if memory != nil {
+			copy(memory, left)
+			return f.decode(memory, &f.result)
+		}
+	}
+	return f.decode(f.writable(left), &f.result)
+}
+
+// writable copies an operand that f could otherwise change although it may be the caller's input.
+func (f *folder[T]) writable(operand []byte) []byte {
+	if f.views == nil || f.isLent(operand) {
+		return operand
+	}
+	return append(f.Buffer(len(operand))[:0], operand...)
+}
+
 func (f *folder[T]) decode(data []byte, dst *T) error {
 	var zero T
 	*dst = zero // a program's own codec may merge into its destination
-	if f.views != nil {
-		data = f.own(data) // it may be the caller's input
-	}
 	f.operands, f.operandBytes = append(f.operands, data), f.operandBytes+len(data)
 	if f.views != nil {
 		return f.views.View(data, dst)

@@ -101,6 +101,32 @@ func TestReduceFuncCannotChangeAnInput(t *testing.T) {
 	})
 }
 
+// A destination of the input's length is where a fold starts, whatever the result's length will be.
+func TestFoldsInTheDestinationAreUndone(t *testing.T) {
+	errRepeat := errors.New("undo it")
+	for _, c := range []struct {
+		f    func(a, b []int) []int
+		want []int
+	}{
+		{addSlices[int], []int{4, 8}},
+		{func(a, b []int) []int { return append(a, b...) }, []int{1, 2, 1, 2, 1, 2, 1, 2}},
+		{func(a, _ []int) []int { return a[len(a)-1:] }, []int{2}},
+	} {
+		run(t, job{Tasks: 4}, func(m *member) {
+			op := groupcomm.NewAllReduce(m.Group, "x", groupcomm.ReduceFunc("f", ints, c.f))
+			memory := []int{7, 8, 9, 9, 9, 9, 9, 9}
+			got := memory[:2]
+			m.fails(m.Round(m.ctx, func(ctx context.Context) error {
+				return errors.Join(op.Do(ctx, &got, []int{1, 2}), m.Barrier(ctx), errRepeat)
+			}), nil, "undo it")
+			m.equal("the destination and its memory", [][]int{got, memory}, [][]int{{7, 8}, {7, 8, 9, 9, 9, 9, 9, 9}})
+			m.update()
+			m.must(op.Do(m.ctx, &got, []int{1, 2}))
+			m.equal("the result", got, c.want)
+		})
+	}
+}
+
 func TestMembersAgreeEvenIfTheirFunctionsWouldNot(t *testing.T) {
 	run(t, job{Tasks: 4}, func(m *member) {
 		r := groupcomm.ReduceFunc("signed", ints, func(a, b []int) []int { return append(append(a, m.Rank()), b...) })

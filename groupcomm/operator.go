@@ -32,6 +32,10 @@ type operator[T any] struct {
 	input T
 	// buffers is nil unless the operator reduces with a ReduceFunc.
 	buffers *buffers
+	// outputs is that of the last call whose result had no size yet. foldsInDestination
+	// says that the call has claimed its destination as a workspace.
+	outputs            *member.Outputs
+	foldsInDestination bool
 }
 
 func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f format[T], options []Option) {
@@ -52,7 +56,7 @@ func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name s
 	o.Reducer, o.Kernel = r.name, r.kernel
 	if r.newFolder != nil {
 		o.buffers = new(buffers)
-		o.Folder = r.newFolder(o.buffers)
+		o.Folder = r.newFolder(o.buffers, o.workspace)
 	}
 	switch {
 	case r.name == "":
@@ -116,6 +120,7 @@ func (o *operator[T]) expect(out *member.Outputs, dst *T, size int) error {
 	}
 	if size == member.UnknownSize {
 		out.SetDestination(dst)
+		o.outputs, o.foldsInDestination = out, false
 		return nil
 	}
 	room, err := o.resize(out, dst, size)
@@ -153,9 +158,39 @@ func (o *operator[T]) decode(data []byte, dst *T) error {
 	return o.format.codec.Decode(data, dst)
 }
 
+// workspace is a workspaceFunc.
+func (o *operator[T]) workspace(size int) ([]byte, error) {
+	if !o.format.numericSlice || o.outputs == nil || o.foldsInDestination {
+		return nil, nil
+	}
+	dst, ok := o.outputs.Destination().(*T)
+	if !ok || len(o.format.memory.Bytes(dst)) != size {
+		return nil, nil
+	}
+	o.foldsInDestination = true
+	return o.resize(o.outputs, dst, size)
+}
+
+// roomAfterFolds is room for a destination that has been the workspace. Memory can be
+// claimed only once, so a result of another size gets new memory.
+func (o *operator[T]) roomAfterFolds(out *member.Outputs, dst *T, size int) ([]byte, error) {
+	if memory := o.format.memory.Bytes(dst); len(memory) == size {
+		return memory, nil
+	}
+	if out.MayRepeat() {
+		o.oldValues.Save(out.Undo(), dst)
+	}
+	var zero T
+	*dst = zero
+	return o.resize(out, dst, size)
+}
+
 // room lets a numeric result arrive straight in the caller's memory.
 func (o *operator[T]) room(out *member.Outputs, i, size int) ([]byte, error) {
 	if dst, ok := out.Destination().(*T); ok {
+		if o.foldsInDestination {
+			return o.roomAfterFolds(out, dst, size)
+		}
 		return o.resize(out, dst, size)
 	}
 	if out.RootApart() && i > out.RootRank {

@@ -22,7 +22,7 @@ type Reducer[T any] struct {
 	format format[T]
 	// An element-wise reducer has a kernel. Any other makes a folder for each operator.
 	kernel    kernel.Func
-	newFolder func(*buffers) member.Folder
+	newFolder func(*buffers, workspaceFunc) member.Folder
 }
 
 // Sum adds.
@@ -66,7 +66,9 @@ func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[
 		r.format.initErr = errNilFunction
 	}
 	views, _ := c.(viewer[T])
-	r.newFolder = func(b *buffers) member.Folder { return &folder[T]{buffers: b, codec: c, views: views, f: f} }
+	r.newFolder = func(b *buffers, w workspaceFunc) member.Folder {
+		return &folder[T]{buffers: b, codec: c, views: views, f: f, workspace: w}
+	}
 	return r
 }
 
