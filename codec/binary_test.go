@@ -168,7 +168,9 @@ func TestBinaryRefusesValues(t *testing.T) {
 	loop := nested{nil}
 	loop[0] = loop
 	wantError(t, appendError(codec.Binary[nested](), loop), "cycle")
-	wantError(t, appendError(codec.Binary[map[float64]int](), map[float64]int{math.NaN(): 1, math.NaN() + 1: 2}), "same encoding")
+	// These keys differ only in the zone's name, which a time's encoding leaves out.
+	noon := func(zone string) time.Time { return time.Date(2000, 1, 1, 12, 0, 0, 0, time.FixedZone(zone, 3600)) }
+	wantError(t, appendError(codec.Binary[map[time.Time]int](), map[time.Time]int{noon("a"): 1, noon("b"): 2}), "same encoding")
 
 	var deep nested
 	for range 10_000 {
@@ -219,7 +221,7 @@ func TestBinaryAllocatesEachSliceOnce(t *testing.T) {
 // decodeFrugally decodes a body under the header of T, and checks the memory that it takes.
 func decodeFrugally[T any](t *testing.T, body []byte) (data []byte, v T, err error) {
 	t.Helper()
-	data = append(encode(t, v)[:8], body...)
+	data = slices.Concat(encode(t, v)[:8], body)
 	if size := allocated(func() { err = codec.Binary[T]().Decode(data, &v) }); size > 1<<20+200*len(data) {
 		t.Fatalf("%d bytes of data took %d of memory as a %T", len(data), size, v)
 	}
