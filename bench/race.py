@@ -56,7 +56,7 @@ def install(peer: str) -> Path:
 def compile_for(peer: str, name: str) -> str:
     """Returns the path of one of this folder's C programs, built against an MPI library."""
     prefix = install(peer).parent
-    program, source = prefix / "bin" / name, HERE / f"{name}.c"
+    program, source = prefix / "bin" / f"race_{name}", HERE / f"{name}.c"
     if not program.exists() or program.stat().st_mtime < source.stat().st_mtime:
         flags = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib,--allow-shlib-undefined"]
         subprocess.run(["cc", "-O2", "-o", str(program), str(source), *flags, "-lmpi"], check=True)
