@@ -42,7 +42,7 @@ func ExampleGroup_Round() {
 	type Progress struct{ Epoch, Rows int }
 	work := func(ctx context.Context, t *task.Task) error {
 		var p Progress
-		g, err := t.Join(ctx, "example", task.Share(&p, codec.Gob[Progress]()))
+		g, err := t.Join(ctx, "example", task.Share(&p, codec.Binary[Progress]()))
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func ExampleScatter() {
 		if err != nil {
 			return err
 		}
-		files := groupcomm.NewScatter(g, "files", codec.Gob[[]string](), groupcomm.Root("master"))
+		files := groupcomm.NewScatter(g, "files", codec.Binary[[]string](), groupcomm.Root("master"))
 		if t.ID() == "master" {
 			return files.Send(ctx, []string{"a.csv", "b.csv", "c.csv"})
 		}
@@ -101,7 +101,7 @@ func ExampleScatter() {
 }
 
 func ExampleReduceFunc() {
-	merge := groupcomm.ReduceFunc("merge", codec.Gob[map[string]int](), func(a, b map[string]int) map[string]int {
+	merge := groupcomm.ReduceFunc("merge", codec.Binary[map[string]int](), func(a, b map[string]int) map[string]int {
 		for word, n := range b {
 			a[word] += n
 		}

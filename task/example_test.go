@@ -17,7 +17,7 @@ func ExampleMain() {
 
 	task.Main(func(ctx context.Context, t *task.Task) error {
 		var progress Progress
-		g, err := t.Join(ctx, "count", task.Share(&progress, codec.Gob[Progress]()))
+		g, err := t.Join(ctx, "count", task.Share(&progress, codec.Binary[Progress]()))
 		if err != nil {
 			return err
 		}

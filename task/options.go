@@ -32,9 +32,9 @@ type joining struct {
 // The state is adopted in place. Slices, maps and pointers into it that the program
 // has kept stay good, as they do on the leader, and fields that share memory there
 // share it on every member. So the first state must own its memory: start it from
-// a copy of the input, and not from slices of it. Except under gob, fields tagged
-// `json:"-"` are each member's own, and are kept. Gob refuses a state with a mutex,
-// and JSON does unless the mutex has that tag.
+// a copy of the input, and not from slices of it. Except under Binary and Gob,
+// fields tagged `json:"-"` are each member's own, and are kept. Those two refuse a
+// state with a mutex, and JSON does unless the mutex has that tag.
 // A state that the codec would not bring back equal is refused, with an error that
 // names the field.
 func Share[T any](state *T, c codec.Codec[T]) JoinOption {

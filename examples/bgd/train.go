@@ -23,7 +23,7 @@ type Model struct {
 func train(ctx context.Context, t *task.Task) error {
 	examples := generateExamples()
 	model := Model{Weights: make([]float64, len(trueWeights)), Previous: make([]float64, len(trueWeights))}
-	g, err := t.Join(ctx, "bgd", task.Share(&model, codec.Gob[Model]()))
+	g, err := t.Join(ctx, "bgd", task.Share(&model, codec.Binary[Model]()))
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,7 @@ func run(ctx context.Context, t *task.Task) error {
 		return err
 	}
 	model := Model{Centers: slices.Clone(rows[:*k])}
+	// A checkpoint resumes only under the codec that wrote it, so this program keeps to Gob.
 	options := []task.JoinOption{task.Share(&model, codec.Gob[Model]())}
 	if *checkpoint != "" {
 		options = append(options, task.Checkpoint(*checkpoint, time.Second, task.Fingerprint(fingerprint(rows, *k))))

@@ -13,7 +13,7 @@ import (
 func ExampleRun() {
 	count := func(ctx context.Context, t *task.Task) error {
 		var round int
-		g, err := t.Join(ctx, "count", task.Share(&round, codec.Gob[int]()))
+		g, err := t.Join(ctx, "count", task.Share(&round, codec.Binary[int]()))
 		if err != nil {
 			return err
 		}
@@ -41,7 +41,7 @@ func ExampleRehearse() {
 	type Model struct{ Round, Total int }
 	count := func(ctx context.Context, t *task.Task) error {
 		var model Model
-		g, err := t.Join(ctx, "count", task.Share(&model, codec.Gob[Model]()))
+		g, err := t.Join(ctx, "count", task.Share(&model, codec.Binary[Model]()))
 		if err != nil {
 			return err
 		}
