@@ -31,6 +31,20 @@ func main() {
 	kernel("orBits", single(VPOR))
 	kernel("xorBits", single(VPXOR))
 
+	kernel("sumInt8", single(variadic(VPADDB)))
+	kernel("productInt8", product8)
+	kernel("minInt8", single(variadic(VPMINSB)))
+	kernel("maxInt8", single(variadic(VPMAXSB)))
+	kernel("minUint8", single(variadic(VPMINUB)))
+	kernel("maxUint8", single(variadic(VPMAXUB)))
+
+	kernel("sumInt16", single(variadic(VPADDW)))
+	kernel("productInt16", single(variadic(VPMULLW)))
+	kernel("minInt16", single(variadic(VPMINSW)))
+	kernel("maxInt16", single(variadic(VPMAXSW)))
+	kernel("minUint16", single(variadic(VPMINUW)))
+	kernel("maxUint16", single(variadic(VPMAXUW)))
+
 	kernel("sumInt32", single(variadic(VPADDD)))
 	kernel("productInt32", single(variadic(VPMULLD)))
 	kernel("minInt32", single(variadic(VPMINSD)))
@@ -112,6 +126,20 @@ func single(op instruction) recipe {
 // variadic adapts an instruction that also has masked AVX-512 forms.
 func variadic(op func(...Op)) instruction {
 	return func(y, x, dst Op) { op(y, x, dst) }
+}
+
+// product8 multiplies the even and the odd bytes as 16-bit numbers, since there is no instruction for bytes.
+func product8() step {
+	even := broadcast(0x00ff00ff_00ff00ff)
+	return func(x, y Op) {
+		odd, other := YMM(), YMM()
+		VPSRLW(U8(8), x, odd)
+		VPANDN(y, even, other)
+		VPMULLW(other, odd, odd)
+		VPMULLW(y, x, x)
+		VPAND(even, x, x)
+		VPOR(odd, x, x)
+	}
 }
 
 // product64 multiplies by 32-bit halves. The product of the two high halves

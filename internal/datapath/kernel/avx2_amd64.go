@@ -14,6 +14,42 @@ func orBits(dst *byte, a *byte, b *byte, size int)
 func xorBits(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape
+func sumInt8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func productInt8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func minInt8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func maxInt8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func minUint8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func maxUint8(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func sumInt16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func productInt16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func minInt16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func maxInt16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func minUint16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
+func maxUint16(dst *byte, a *byte, b *byte, size int)
+
+//go:noescape
 func sumInt32(dst *byte, a *byte, b *byte, size int)
 
 //go:noescape

@@ -166,6 +166,682 @@ done:
 	VZEROUPPER
 	RET
 
+// func sumInt8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·sumInt8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPADDB  Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPADDB  Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPADDB  Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPADDB  Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func productInt8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·productInt8(SB), NOSPLIT, $0-32
+	MOVQ         dst+0(FP), AX
+	MOVQ         a+8(FP), CX
+	MOVQ         b+16(FP), DX
+	MOVQ         size+24(FP), BX
+	MOVQ         $0x00ff00ff00ff00ff, SI
+	VMOVQ        SI, X0
+	VPBROADCASTQ X0, Y0
+	CMPQ         BX, $0x00000080
+	JB           rest
+
+unrolled:
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VPSRLW  $0x08, Y1, Y3
+	VPANDN  Y2, Y0, Y4
+	VPMULLW Y4, Y3, Y3
+	VPMULLW Y2, Y1, Y1
+	VPAND   Y0, Y1, Y1
+	VPOR    Y3, Y1, Y1
+	VMOVDQU 32(CX), Y2
+	VMOVDQU 32(DX), Y3
+	VPSRLW  $0x08, Y2, Y4
+	VPANDN  Y3, Y0, Y5
+	VPMULLW Y5, Y4, Y4
+	VPMULLW Y3, Y2, Y2
+	VPAND   Y0, Y2, Y2
+	VPOR    Y4, Y2, Y2
+	VMOVDQU 64(CX), Y3
+	VMOVDQU 64(DX), Y4
+	VPSRLW  $0x08, Y3, Y5
+	VPANDN  Y4, Y0, Y6
+	VPMULLW Y6, Y5, Y5
+	VPMULLW Y4, Y3, Y3
+	VPAND   Y0, Y3, Y3
+	VPOR    Y5, Y3, Y3
+	VMOVDQU 96(CX), Y4
+	VMOVDQU 96(DX), Y5
+	VPSRLW  $0x08, Y4, Y6
+	VPANDN  Y5, Y0, Y7
+	VPMULLW Y7, Y6, Y6
+	VPMULLW Y5, Y4, Y4
+	VPAND   Y0, Y4, Y4
+	VPOR    Y6, Y4, Y4
+	VMOVDQU Y1, (AX)
+	VMOVDQU Y2, 32(AX)
+	VMOVDQU Y3, 64(AX)
+	VMOVDQU Y4, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y1
+	VMOVDQU (DX), Y2
+	VPSRLW  $0x08, Y1, Y3
+	VPANDN  Y2, Y0, Y4
+	VPMULLW Y4, Y3, Y3
+	VPMULLW Y2, Y1, Y1
+	VPAND   Y0, Y1, Y1
+	VPOR    Y3, Y1, Y1
+	VMOVDQU Y1, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minInt8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·minInt8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMINSB Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMINSB Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMINSB Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINSB Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxInt8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·maxInt8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMAXSB Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMAXSB Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMAXSB Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXSB Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minUint8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·minUint8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMINUB Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMINUB Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMINUB Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINUB Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxUint8(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·maxUint8(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMAXUB Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMAXUB Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMAXUB Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXUB Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func sumInt16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·sumInt16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPADDW  Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPADDW  Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPADDW  Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPADDW  Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func productInt16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·productInt16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMULLW Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMULLW Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMULLW Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMULLW Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMULLW Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minInt16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·minInt16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMINSW Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMINSW Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMINSW Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINSW Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxInt16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·maxInt16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMAXSW Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMAXSW Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMAXSW Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXSW Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func minUint16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·minUint16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMINUW Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMINUW Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMINUW Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMINUW Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
+// func maxUint16(dst *byte, a *byte, b *byte, size int)
+// Requires: AVX, AVX2
+TEXT ·maxUint16(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ a+8(FP), CX
+	MOVQ b+16(FP), DX
+	MOVQ size+24(FP), BX
+	CMPQ BX, $0x00000080
+	JB   rest
+
+unrolled:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQU 32(CX), Y1
+	VMOVDQU 32(DX), Y2
+	VPMAXUW Y2, Y1, Y1
+	VMOVDQU 64(CX), Y2
+	VMOVDQU 64(DX), Y3
+	VPMAXUW Y3, Y2, Y2
+	VMOVDQU 96(CX), Y3
+	VMOVDQU 96(DX), Y4
+	VPMAXUW Y4, Y3, Y3
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, CX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000080, BX
+	CMPQ    BX, $0x00000080
+	JAE     unrolled
+
+rest:
+	CMPQ BX, $0x00000020
+	JB   done
+
+single:
+	VMOVDQU (CX), Y0
+	VMOVDQU (DX), Y1
+	VPMAXUW Y1, Y0, Y0
+	VMOVDQU Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	ADDQ    $0x00000020, DX
+	SUBQ    $0x00000020, BX
+	CMPQ    BX, $0x00000020
+	JAE     single
+
+done:
+	VZEROUPPER
+	RET
+
 // func sumInt32(dst *byte, a *byte, b *byte, size int)
 // Requires: AVX, AVX2
 TEXT ·sumInt32(SB), NOSPLIT, $0-32

@@ -1,16 +1,16 @@
-//go:build !purego
+//go:build (amd64 || arm64) && !purego
 
 package kernel
 
-import (
-	"reflect"
+import "reflect"
 
-	"golang.org/x/sys/cpu"
-)
-
-// avx2 lists each kind's Sum, Product, Min and Max. Signed and unsigned
+// vectorKernels lists each kind's Sum, Product, Min and Max. Signed and unsigned
 // integers add and multiply alike.
-var avx2 = map[reflect.Kind][]vectorFunc{
+var vectorKernels = map[reflect.Kind][]vectorFunc{
+	reflect.Int8:    {sumInt8, productInt8, minInt8, maxInt8},
+	reflect.Uint8:   {sumInt8, productInt8, minUint8, maxUint8},
+	reflect.Int16:   {sumInt16, productInt16, minInt16, maxInt16},
+	reflect.Uint16:  {sumInt16, productInt16, minUint16, maxUint16},
 	reflect.Int32:   {sumInt32, productInt32, minInt32, maxInt32},
 	reflect.Uint32:  {sumInt32, productInt32, minUint32, maxUint32},
 	reflect.Int:     {sumInt64, productInt64, minInt64, maxInt64},
@@ -24,14 +24,11 @@ var avx2 = map[reflect.Kind][]vectorFunc{
 
 // vectorFor returns nil if there is no kernel for this type and processor.
 func vectorFor(t reflect.Type, op Op) vectorFunc {
-	if !cpu.X86.HasAVX2 {
+	if !hasVectors {
 		return nil
 	}
 	if op >= And {
 		return []vectorFunc{andBits, orBits, xorBits}[op-And]
 	}
-	if kernels, ok := avx2[t.Kind()]; ok {
-		return kernels[op]
-	}
-	return nil
+	return vectorKernels[t.Kind()][op]
 }
