@@ -52,6 +52,7 @@ linters:
           list-mode: lax
           deny: *project
           allow:
+            - github.com/copse/copse/internal/datapath/kernel
             - github.com/copse/copse/internal/transport/handshake
             - github.com/copse/copse/internal/transport/network
         datapath:

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"sync/atomic"
 	"unsafe"
+
+	"github.com/copse/copse/internal/datapath/kernel"
 )
 
 // A ring is one direction of a shared-memory link. Frames travel as pieces.
@@ -85,7 +87,7 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 		copy(c.inline[:], payload)
 	} else {
 		offset := int(at) & (len(w.bulk) - 1)
-		copy(w.bulk[offset:], payload[:n])
+		kernel.CopyToShared(w.bulk[offset:], payload[:n])
 		c.offset = uint32(offset)
 		w.starts[w.written%cellCount] = at
 		w.head = at + int64(n+linePair-1)&^(linePair-1)
