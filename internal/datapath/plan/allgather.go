@@ -4,29 +4,19 @@ import "slices"
 
 // AllGather makes rank i's input everyone's i-th output.
 var AllGather = define(definition{
-	name: "allgather", algorithm: (*builder).allGather, digest: "1e20d7e0f1f0",
+	name: "allgather", algorithm: (*builder).allGather, digest: "840fb4055253",
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.getsFromEach(0)
 	},
 })
 
-// allGather runs within each host, and then between the gateways, which hand on
-// what the other hosts sent.
+// allGather runs within each host, and then between them.
 func (b *builder) allGather(g Group, _ Spec) {
 	h := g.hosts(b.me)
 	b.copy(out(b.me), input)
 	b.among(h.mine, func(s span) { b.swapValues(s, slices.Collect(slices.Chunk(h.mine, 1))) })
-	b.among(h.gateways, func(s span) { b.swapValues(s, h.all) })
-	var foreign []Ref
-	for _, ranks := range h.all {
-		for _, rank := range ranks {
-			if ranks[0] != h.mine[0] {
-				foreign = append(foreign, out(rank))
-			}
-		}
-	}
-	b.among(h.mine, func(s span) { b.starDown(s, 1, foreign...) })
+	b.allGatherByHost(h)
 }
 
 // swapValues gives everyone the outputs that each has, by recursive doubling:

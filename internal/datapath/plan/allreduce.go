@@ -3,7 +3,7 @@ package plan
 // AllReduce gives every member the reduction of all inputs. A barrier, and a wave,
 // is an AllReduce of nothing.
 var AllReduce = define(definition{
-	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "cde384f06656",
+	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "a264562e1b25",
 	largeFrom:      32 << 10,  // from here, fewer bytes pay for twice the hops
 	piggybackBelow: 8<<10 + 1, // small, since every member's report on a cut carries a copy to the driver
 	contract: func(c *Contract) {
@@ -26,8 +26,8 @@ func (b *builder) allReduce(g Group, spec Spec) {
 		b.allReduceByHost(hosts, spec.Large, g.oversubscribed())
 	case all.size() > 2 && spec.Large:
 		b.plan.Window = windowFor(all)
-		b.halving(all, input)
-		b.redistribute(all)
+		b.halving(all, output, input)
+		b.redistribute(all, output)
 	case all.size() > 2 && g.oversubscribed():
 		b.star(all)
 	default:

@@ -5,13 +5,13 @@ import "math/bits"
 // halving is a reduce-scatter by recursive halving, which redistribute completes to
 // an allreduce. The two take 2⌈log n⌉ hops, and a member sends about twice the value's
 // size in all, which is the least possible.
-func (b *builder) halving(s span, own Ref) {
+func (b *builder) halving(s span, dst, own Ref) {
 	if s.size() == 1 {
 		return
 	}
 	mine, _ := s.around(b.me)
-	b.halving(mine, own)
-	sum := output
+	b.halving(mine, dst, own)
+	sum := dst
 	if mine.size() == 1 {
 		sum = own
 	}
@@ -19,25 +19,25 @@ func (b *builder) halving(s span, own Ref) {
 		if m.from == b.me {
 			b.send(m.to, sum.part(m.part, 1<<s.halvings()))
 		} else if m.to == b.me {
-			b.reduce(m.from, output.part(m.part, 1<<s.halvings()), sum.part(m.part, 1<<s.halvings()))
+			b.reduce(m.from, dst.part(m.part, 1<<s.halvings()), sum.part(m.part, 1<<s.halvings()))
 		}
 	}
 }
 
 // redistribute hands each finished part back along the moves that summed it.
-func (b *builder) redistribute(s span) {
+func (b *builder) redistribute(s span, sum Ref) {
 	if s.size() == 1 {
 		return
 	}
 	for _, m := range s.moves() {
 		if m.to == b.me {
-			b.send(m.from, output.part(m.part, 1<<s.halvings()))
+			b.send(m.from, sum.part(m.part, 1<<s.halvings()))
 		} else if m.from == b.me {
-			b.receive(m.to, output.part(m.part, 1<<s.halvings()))
+			b.receive(m.to, sum.part(m.part, 1<<s.halvings()))
 		}
 	}
 	mine, _ := s.around(b.me)
-	b.redistribute(mine)
+	b.redistribute(mine, sum)
 }
 
 // halvings says into how many parts the sum of s ends up cut: the largest

@@ -85,8 +85,9 @@ func (r Ref) inScratch(scratch int) Ref {
 	return r
 }
 
+// part cuts r, which may be a part already, into parts, and returns one.
 func (r Ref) part(part, parts int) Ref {
-	r.Part, r.Parts = part, parts
+	r.Part, r.Parts = r.Part*parts+part, max(r.Parts, 1)*parts
 	return r
 }
 

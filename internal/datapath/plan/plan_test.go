@@ -143,10 +143,47 @@ func TestDataEntersEachHostOnce(t *testing.T) {
 			for i := range hosts {
 				host := strconv.Itoa(i)
 				got := []float64{broadcast[host], allReduce[host], allGather[host], reduceScatter[host]}
-				want := []float64{float64(min(i, 1)), 2 * (h - 1) / h, (h - 1) * each, h*each - 1}
+				want := []float64{float64(min(i, 1)), 2 * (h - 1) / h, (h - 1) * each, (h - 1) * each}
 				if !slices.EqualFunc(got, want, func(a, b float64) bool { return math.Abs(a-b) < 1e-9 }) {
 					t.Errorf("%+v, host %s: broadcast, allreduce, allgather and reduce-scatter move %v, want %v", l, host, got, want)
 				}
+			}
+		}
+	}
+}
+
+func TestCarriersShareWhatLeavesAHost(t *testing.T) {
+	allReduce := plan.Spec{Collective: plan.AllReduce, Large: true}
+	allGather, reduceScatter := plan.Spec{Collective: plan.AllGather}, plan.Spec{Collective: plan.ReduceScatter}
+	for _, c := range []struct {
+		spec                  plan.Spec
+		hosts, size, carriers int
+	}{
+		{allReduce, 2, 8, 4},
+		{allReduce, 3, 18, 4},
+		{allReduce, 3, 11, 2},
+		{allReduce, 2, 64, 16},
+		{plan.Spec{Collective: plan.AllReduce}, 2, 8, 1},
+		{allGather, 4, 12, 3},
+		{reduceScatter, 3, 15, 5},
+		{reduceScatter, 3, 14, 1},
+	} {
+		g := layout{hosts: c.hosts, run: 1}.group(c.size)
+		plans := buildAll(g, c.spec)
+		if _, err := check(c.spec, plans); err != nil {
+			t.Errorf("%+v: %v", c, err)
+		}
+		for _, ranks := range g.Topology.Hosts() {
+			loads := map[int]float64{}
+			for _, rank := range ranks {
+				for _, op := range plans[rank].Sends {
+					if !slices.Contains(ranks, op.Peer) {
+						loads[rank] += 1 / float64(max(op.Src.Parts, 1))
+					}
+				}
+			}
+			if len(loads) != c.carriers || len(slices.Compact(slices.Collect(maps.Values(loads)))) != 1 {
+				t.Errorf("%+v: the ranks %v send %v to other hosts", c, ranks, loads)
 			}
 		}
 	}
@@ -179,7 +216,7 @@ func TestPeersGrowAsLogN(t *testing.T) {
 	// Small groups may go direct, so the bound is for large ones.
 	for _, size := range []int{33, 130} {
 		limit := 3 * bits.Len(uint(size))
-		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, perCore: 9}} {
+		for _, l := range []layout{{hosts: 1, run: 1}, {hosts: 99, run: 4, perCore: 9}, {hosts: 5, run: 1}, {hosts: 2, run: size - 1}} {
 			g := l.group(size)
 			for _, spec := range plan.Specs(size) {
 				if spec.Collective.LinksAllPairs() || spec.Collective.Rooted() && spec.Root != size/2 {

@@ -1,31 +1,37 @@
 package plan
 
-import "slices"
-
 // ReduceScatter makes the reduction of everyone's i-th input rank i's output.
 var ReduceScatter = define(definition{
-	name: "reducescatter", reducers: builtInOnly, algorithm: (*builder).reduceScatter, digest: "da44047389e1",
+	name: "reducescatter", reducers: builtInOnly, algorithm: (*builder).reduceScatter, digest: "d6caba72befa",
 	contract: func(c *Contract) {
 		c.gives(c.ranks...)
 		c.gets(0, c.me, c.ranks...)
 	},
 })
 
-// reduceScatter takes each sum once round a ring that enters each host once: n-1
-// hops, and as many shares sent.
+// reduceScatter takes each sum past every member once, and to its owner last: n-1
+// hops, and as many shares sent. A sum goes round one row of the torus, and then steps
+// to the next row, so every member carries its part of what goes between hosts.
 func (b *builder) reduceScatter(g Group, _ Spec) {
-	ring := slices.Concat(g.Topology.Hosts()...)
-	place := slices.Index(ring, b.me)
-	behind := func(hops int) int { return ring[(place+b.size-hops)%b.size] }
-	sum := in(behind(1))
+	t := g.hosts(b.me).torus(b.me)
+	// due returns the share that the member holds after so many hops.
+	due := func(hop int) Ref {
+		rowsLeft := t.height() - 1 - hop/t.width()
+		return in(t.ahead(rowsLeft, b.size-1-hop-rowsLeft))
+	}
+	sum := due(0)
 	for hop := 1; hop < b.size; hop++ {
-		b.send(behind(-1), sum)
-		share := in(behind(hop + 1))
+		down, along := 0, 1
+		if hop%t.width() == 0 {
+			down, along = 1, 0
+		}
+		b.send(t.ahead(down, along), sum)
+		share := due(hop)
 		sum = share.inScratch(1 + hop%2)
 		if hop == b.size-1 {
 			sum = output
 		}
-		b.reduce(behind(1), sum, share)
+		b.reduce(t.ahead(-down, -along), sum, share)
 	}
 	b.copy(output, sum)
 }
