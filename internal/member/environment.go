@@ -42,8 +42,8 @@ type Network interface {
 	NewLinks(reportWait func(ranks []int)) Links
 }
 
-// Links run one member's plans, in one version at a time. Only Shut may be called
-// during another method.
+// Links run one member's plans, in one version at a time. Only Shut, Offer and Fetch
+// may be called during another method.
 type Links interface {
 	// Seat returns the number by which other members reach these links.
 	Seat() uint64
@@ -54,7 +54,11 @@ type Links interface {
 	Totals() executor.Totals
 	// Shut ends the links of every version up to the given one, and so any Run on them.
 	Shut(version uint64)
-	// Close frees all links, and accepts no more.
+	// Offer makes a blob the one that other members get when they fetch from this seat.
+	Offer(blob []byte)
+	// Fetch gets a seat's blob in the background, and then calls done, with nil if it has failed.
+	Fetch(source *wire.Seat, done func(blob []byte)) (cancel func())
+	// Close frees all links, and accepts no more. Every Fetch must be done or cancelled.
 	Close()
 }
 
@@ -114,17 +118,26 @@ type meshLinks struct {
 func (l *meshLinks) Seat() uint64        { return l.seat }
 func (l *meshLinks) Shut(version uint64) { l.mesh.Shut(version) }
 func (l *meshLinks) Close()              { l.mesh.Close() }
+func (l *meshLinks) Offer(blob []byte)   { l.mesh.Offer(blob) }
+
+func (l *meshLinks) Fetch(source *wire.Seat, done func([]byte)) func() {
+	return l.mesh.Fetch(linkSeat(source), wire.MaxMessage, done)
+}
 
 func (l *meshLinks) Begin(version *wire.Version, rank int, place wait.Place) {
 	seats := make([]link.Seat, len(version.Seats))
 	for i, s := range version.Seats {
-		p := s.GetPeer()
-		seats[i] = link.Seat{Number: s.Number, Address: link.Address{
-			Host: p.GetHost(), TCP: p.GetAddress(), Local: p.GetLocalAddress(), Plaintext: p.GetPlaintext(), AlwaysEncrypted: p.GetAlwaysEncrypted(),
-		}}
+		seats[i] = linkSeat(s)
 	}
 	l.mesh.Begin(version.Number, seats, rank)
 	l.Executor.Begin(place)
+}
+
+func linkSeat(s *wire.Seat) link.Seat {
+	p := s.GetPeer()
+	return link.Seat{Number: s.Number, Address: link.Address{
+		Host: p.GetHost(), TCP: p.GetAddress(), Local: p.GetLocalAddress(), Plaintext: p.GetPlaintext(), AlwaysEncrypted: p.GetAlwaysEncrypted(),
+	}}
 }
 
 func (g *Group) now() time.Time { return g.config.Clock.Now() }

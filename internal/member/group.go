@@ -82,11 +82,14 @@ type Group struct {
 	own        error
 	cancelBody context.CancelFunc
 	leftIn     uint64
+	// fetching is the blob that is being fetched, if any, and cancelFetch ends that.
+	fetching    *wire.BlobRef
+	cancelFetch func()
 }
 
 // New asks for a seat in a group. Join must follow.
 func New(c Config) *Group {
-	g := &Group{config: c, id: c.Network.Peer().Id, news: make(chan struct{}, 1), cancelBody: func() {}}
+	g := &Group{config: c, id: c.Network.Peer().Id, news: make(chan struct{}, 1), cancelBody: func() {}, cancelFetch: func() {}}
 	g.links = c.Network.NewLinks(g.reportWait)
 	g.seat = g.links.Seat()
 	g.wave.empty = executor.Call{Values: make([]executor.Value, 2), Kernel: func(_, _, _ []byte) {}, Unit: 1}
@@ -176,6 +179,7 @@ func (g *Group) update(change func()) {
 	if g.core.Stopped() && !g.config.Control.Connected() {
 		g.core.ShutEarly()
 	}
+	g.exchangeBlobs()
 	g.publish()
 	if g.core.Stopped() {
 		g.cancelBody()
@@ -192,6 +196,25 @@ func (g *Group) update(change func()) {
 	select {
 	case g.news <- struct{}{}:
 	default:
+	}
+}
+
+// exchangeBlobs offers the blob that core holds, and fetches the one that it wants. The caller holds mu.
+func (g *Group) exchangeBlobs() {
+	if held := g.core.Held(); held != nil {
+		g.links.Offer(held.Data)
+	}
+	wanted := g.core.Wanted()
+	if wanted == g.fetching {
+		return
+	}
+	g.cancelFetch()
+	g.fetching = wanted
+	if wanted != nil {
+		g.cancelFetch = g.links.Fetch(wanted.Source, func(data []byte) {
+			blob := commit.OpenBlob(data)
+			g.update(func() { g.core.Fetched(wanted, blob) })
+		})
 	}
 }
 

@@ -45,6 +45,7 @@ func (d *driver) start() {
 	d.logf("driver", "starts")
 	d.started = d.now
 	d.coordinator, d.streams = commit.NewCoordinator(decode(d.disk)), map[uint64]*stream{}
+	d.coordinator.Spreading = d.spreading
 	for _, t := range d.tasks {
 		t.removed, t.heard = false, false
 		if t.ending != nil {
@@ -192,6 +193,7 @@ func (d *driver) store(ready commit.Ready) bool {
 
 func (d *driver) send(ready commit.Ready) {
 	for _, e := range ready.Send {
+		d.history.noteSent(e.Directive)
 		if s := d.streams[e.To]; s != nil {
 			s.direct(e.Directive)
 		}

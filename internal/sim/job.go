@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/copse/copse/internal/protocol/commit"
 	"github.com/copse/copse/internal/protocol/wire"
 )
 
@@ -19,6 +20,8 @@ type job struct {
 	cores    uint32
 	// salt varies the rounds' calls between seeds.
 	salt uint64
+	// spreading is set so that these small groups spread their directives as large ones do.
+	spreading commit.Spreading
 
 	// lag is the chance that a delay is long.
 	lag float64
@@ -66,6 +69,7 @@ func newJob(r *rand.Rand) job {
 	for range 1 + r.IntN(6) {
 		j.faults = append(j.faults, pick(r, faults()...))
 	}
+	j.spreading = commit.Spreading{FanOut: pick(r, 1, 1, 2, 8), Above: pick(r, 4, 4, 60)} // a bare revocation is less
 	return j
 }
 
@@ -74,5 +78,6 @@ func (j job) String() string {
 	for _, f := range j.faults {
 		names = append(names, f.name)
 	}
-	return fmt.Sprintf("%d rounds, rules {%v}, entry {%v}, %d restarts, up to %d faults of %q", j.rounds, j.rules, j.entry, j.restarts, j.budget, names)
+	return fmt.Sprintf("%d rounds, rules {%v}, entry {%v}, spreading %v, %d restarts, up to %d faults of %q",
+		j.rounds, j.rules, j.entry, j.spreading, j.restarts, j.budget, names)
 }

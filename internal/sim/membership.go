@@ -14,9 +14,31 @@ import (
 // silent is the detail of an expulsion that is the driver's idea, and not the coordinator's.
 const silent = "it fell silent"
 
+// noteSent keeps the blobs that the driver sends, so that checkHeard knows them by their digests.
+func (h *history) noteSent(d *wire.Directive) {
+	ref := d.Blob
+	if ref.GetData() != nil {
+		h.blobs[ref.Digest] = commit.OpenBlob(ref.Data).Content
+	}
+	if ref.GetSource() != nil {
+		h.fetchers[blobFor{ref.Digest, d.Seat}] = true
+	}
+	if ref.GetData() != nil && h.fetchers[blobFor{ref.Digest, d.Seat}] {
+		h.w.seen["blob sent in place of a fetch"]++
+	}
+	if ref != nil && d.Revoked && h.blobs[ref.Digest].GetVersion() != nil {
+		h.w.seen["cut while a version spreads"]++
+	}
+}
+
+type blobFor struct{ digest, seat uint64 }
+
 // checkHeard checks that all who ever hear a decision hear the same commit, and the
 // same cause once that is final.
 func (h *history) checkHeard(d *wire.Directive) {
+	if d.Blob != nil {
+		d = h.blobs[d.Blob.Digest]
+	}
 	if d.Amendment != nil {
 		h.w.seen["amendment"]++
 	}

@@ -63,6 +63,7 @@ type links struct {
 	version  *wire.Version
 	rank     int
 	shutUpTo uint64
+	offered  []byte
 }
 
 // NewLinks makes a task a member.Network.

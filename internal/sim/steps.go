@@ -24,6 +24,9 @@ type history struct {
 
 	versions  map[uint64]*wire.Version
 	decisions map[uint64]*wire.Decision
+	// blobs holds their contents by digest, and fetchers the seats that were told to fetch them.
+	blobs    map[uint64]*wire.Directive
+	fetchers map[blobFor]bool
 	// latest is the last version stored, and gone holds its departures.
 	latest *wire.Version
 	gone   map[string]*wire.Departure
@@ -78,6 +81,7 @@ func newHistory(w *world) history {
 	return history{
 		w: w, groups: map[uint64]*group{}, steps: map[position]*step{},
 		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{}, since: map[uint64]uint64{},
+		blobs: map[uint64]*wire.Directive{}, fetchers: map[blobFor]bool{},
 		lost: map[uint64]bool{}, done: map[uint64]bool{},
 		expired: map[uint64]bool{}, wentOn: map[uint64]*group{}, breaks: map[pair]int{}, victims: map[*task]victim{},
 	}

@@ -36,7 +36,8 @@ func (t directiveText) String() string {
 		return fmt.Sprintf("out, %v: %s", d.Out.Kind, d.Out.Text)
 	}
 	return fmt.Sprintf("version %d", d.Number) + clause(d.Amendment != nil, "as an amendment") + clause(len(d.Arrivals) > 0, "arrivals %v", d.Arrivals) +
-		clause(d.Revoked, "revoked") + clause(d.Decision != nil, "%v", decisionText{d.Decision})
+		clause(d.Revoked, "revoked") + clause(d.Decision != nil, "%v", decisionText{d.Decision}) +
+		clause(d.Blob != nil, "blob %x", d.Blob.GetDigest()) + clause(d.Blob.GetSource() != nil, "from %s", d.Blob.GetSource().GetPeer().GetId())
 }
 
 func (t versionText) String() string {

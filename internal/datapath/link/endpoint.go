@@ -147,6 +147,9 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 		if mesh == nil || int64(request.Rank) >= int64(e.config.MaxRanks) {
 			return errors.New("a link for no known seat")
 		}
+		if request.Version == blobVersion {
+			return mesh.serveBlob(conn)
+		}
 		l, err := adopt(conn)
 		switch {
 		case err == nil:
@@ -158,18 +161,24 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 	}
 }
 
+// privacy says when a connection to a peer is encrypted.
+func (e *Endpoint) privacy(peer Address) handshake.Privacy {
+	switch {
+	case e.address.AlwaysEncrypted || peer.AlwaysEncrypted:
+		return handshake.Always
+	case e.address.Plaintext && peer.Plaintext:
+		return handshake.Never
+	}
+	return handshake.BetweenHosts
+}
+
 // dial opens the best link that both ends allow.
 func (e *Endpoint) dial(ctx context.Context, peer Address, request request, members int) (Link, error) {
 	intro, err := request.encode()
 	if err != nil {
 		return nil, err
 	}
-	privacy := handshake.BetweenHosts
-	if e.address.AlwaysEncrypted || peer.AlwaysEncrypted {
-		privacy = handshake.Always
-	} else if e.address.Plaintext && peer.Plaintext {
-		privacy = handshake.Never
-	}
+	privacy := e.privacy(peer)
 	try := func(network, address string, adopt func(net.Conn) (Link, error)) (Link, error) {
 		conn, err := handshake.Dial(ctx, network, address, e.config.Key, privacy, intro)
 		if err != nil {

@@ -8,14 +8,15 @@ import (
 )
 
 // A Mesh holds one member's links, for one version at a time. They open on
-// first use, and the lower rank dials. Shut and Stopped are for any goroutine;
-// the other methods are for the one that makes calls.
+// first use, and the lower rank dials. Shut, Stopped, Offer and Fetch are for any
+// goroutine; the other methods are for the one that makes calls.
 type Mesh struct {
 	endpoint *Endpoint
 	seat     uint64
 	changed  chan struct{}
 	stopped  atomic.Bool
 	dialers  sync.WaitGroup
+	fetchers sync.WaitGroup
 
 	mu        sync.Mutex
 	version   uint64
@@ -29,6 +30,7 @@ type Mesh struct {
 	// rank. A peer may hear of a version, and dial, before this member does.
 	arrivals map[int]arrival
 	shutUpTo uint64
+	offered  []byte
 }
 
 // A Seat says how to reach one member's mesh.
@@ -181,6 +183,7 @@ func (m *Mesh) Close() {
 	delete(m.endpoint.meshes, m.seat)
 	m.endpoint.mu.Unlock()
 	m.free(AllVersions)
+	m.fetchers.Wait()
 }
 
 func (m *Mesh) free(version uint64) {

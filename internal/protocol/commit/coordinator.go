@@ -22,6 +22,9 @@ const (
 // A Coordinator is the driver's side of the protocol, for one group. Events
 // only note what happened; Ready acts on them.
 type Coordinator struct {
+	// Spreading may be changed before the first event.
+	Spreading Spreading
+
 	state *wire.GroupState
 	// amendment leads to the state's version. It is nil for the first, and after
 	// a restart.
@@ -34,6 +37,7 @@ type Coordinator struct {
 	unchecked []*seat
 	// stale holds the seats that have yet to be sent the coordinator's position.
 	stale   []*seat
+	spreads [audiences]*spread
 	outlook Outlook
 
 	cut
@@ -45,6 +49,9 @@ type Coordinator struct {
 	breaks      breaks
 	// standbys holds the waiters that are, until they are seated or dropped.
 	standbys []*seat
+
+	// nextNotice is the earliest time for one.
+	nextNotice time.Duration
 
 	now   time.Duration
 	ready Ready
@@ -80,7 +87,7 @@ type Event struct {
 func NewCoordinator(state *wire.GroupState) *Coordinator {
 	c := &Coordinator{
 		state: state, roster: newRoster(state.Version.GetNumber()), declared: map[string]int{},
-		former: map[uint64]*wire.Cause{},
+		former: map[uint64]*wire.Cause{}, Spreading: Spreading{FanOut: 8, Above: 4 << 10},
 	}
 	for rank, id := range state.Rules.GetMembers() {
 		c.declared[id] = rank
@@ -120,6 +127,7 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 	}
 	c.update(s, status, true)
 	s.since = c.now
+	c.noteReceipt(s)
 	c.noteStandby(s)
 	if c.current(s) {
 		if status.Entered && c.state.Decision == nil {
@@ -153,6 +161,7 @@ func (c *Coordinator) refusal(from *wire.Peer, status *wire.Status) *wire.Cause 
 func (c *Coordinator) Disconnect(incarnation uint64) {
 	for _, s := range c.seatsOf(incarnation) {
 		c.update(s, s.status, false)
+		c.cancelDelivery(s)
 	}
 }
 
@@ -199,6 +208,7 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 // dropWithCause forgets a seat, and tells its task why.
 func (c *Coordinator) dropWithCause(s *seat, out *wire.Cause) {
 	c.drop(s)
+	c.cancelDelivery(s)
 	c.remember(s.Number, out)
 	c.answer(s.Peer.Incarnation, s.Number, out)
 }
@@ -218,6 +228,7 @@ func (c *Coordinator) Tick() {
 		c.waited += TickInterval
 	}
 	c.tickCut()
+	c.tickSpreads()
 	c.compareWaits()
 	c.expelOverdue()
 }
@@ -230,31 +241,48 @@ func (c *Coordinator) Ready() Ready {
 	c.reviewStandbys()
 	c.regroup()
 	c.forgetValue()
-	for _, s := range c.stale {
-		s.stale = false
+	for len(c.stale) > 0 { // sending to one can make others stale
+		s := c.stale[0]
+		c.stale = c.stale[1:]
 		if s.member && s.connected {
-			c.ready.Send = append(c.ready.Send, Envelope{s.Peer.Incarnation, c.directive(s)})
+			c.sendPosition(s)
+		}
+		s.stale = false
+	}
+	for _, sp := range c.spreads {
+		if sp != nil {
+			c.assignSources(sp)
 		}
 	}
-	c.stale = nil
 	ready := c.ready
 	c.ready = Ready{}
 	return ready
 }
 
-func (c *Coordinator) directive(s *seat) *wire.Directive {
-	d := &wire.Directive{
-		Group: c.state.Name, Seat: s.Number, Number: c.state.Version.Number,
-		Arrivals: c.state.Arrivals, Revoked: c.revoked, Decision: c.state.Decision,
-	}
+// header returns the small part of a member's directive.
+func (c *Coordinator) header(s *seat) *wire.Directive {
+	return &wire.Directive{Group: c.state.Name, Seat: s.Number, Number: c.state.Version.Number, Revoked: c.revoked}
+}
+
+// contentFor returns the rest, and who else needs the same.
+func (c *Coordinator) contentFor(s *seat) (audience, *wire.Directive) {
+	d := &wire.Directive{Number: c.state.Version.Number, Arrivals: c.state.Arrivals, Decision: c.state.Decision}
 	switch {
 	case c.current(s):
+		if c.revoked && d.Decision == nil {
+			d.Arrivals = nil // they can wait for the decision, and must not hold up the report
+		}
+		return needsNews, d
 	case c.amendment != nil && s.status.Version == d.Number-1:
 		d.Amendment = c.amendment
-	default:
-		d.Version = c.state.Version
+		return needsAmendment, d
 	}
-	return d
+	d.Version = c.state.Version
+	return needsVersion, d
+}
+
+func (c *Coordinator) send(s *seat, d *wire.Directive) {
+	c.ready.Send = append(c.ready.Send, Envelope{s.Peer.Incarnation, d})
 }
 
 func (c *Coordinator) answer(incarnation, seat uint64, out *wire.Cause) {

@@ -184,7 +184,7 @@ func (c *Coordinator) expelOverdue() {
 	for _, s := range slices.Clone(c.members) {
 		var fault string
 		switch {
-		case present && c.reported && c.report(s) == nil:
+		case present && c.reported && c.report(s) == nil && !s.isHeldUp():
 			fault = "it did not answer the driver"
 		case !s.connected && (present && !c.entered && !c.current(s) || asking && !c.wantsNext(s)):
 			fault = "it has had no connection to the driver"

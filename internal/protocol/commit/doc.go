@@ -16,6 +16,8 @@
 //  4. Once every survivor asks for it, the next version follows. Survivors get only
 //     an amendment to the version that they have.
 //
+// A directive that grows with the group goes down a tree of members, as a [Blob].
+//
 // This is safe because a step that anyone committed had everyone's vote, and a
 // member votes only when it can commit without hearing more than the decision.
 package commit

@@ -41,8 +41,9 @@ type testTask struct {
 	*Member
 	peer *wire.Peer
 	// A deaf task's directives are lost. An offline one's statuses are too.
-	deaf, offline bool
-	heard         *wire.Directive
+	// A frozen one neither fetches blobs nor serves them.
+	deaf, offline, frozen bool
+	heard                 *wire.Directive
 }
 
 func sized(minimum, size, maximum uint32) *wire.Rules {
@@ -80,12 +81,17 @@ func (s *harness) members() []*testTask {
 }
 
 func (s *harness) join(ids ...string) {
+	s.start(ids...)
+	s.settle()
+}
+
+// start makes tasks that have yet to be heard.
+func (s *harness) start(ids ...string) {
 	for _, id := range ids {
 		n := uint64(len(s.tasks) + 1)
 		peer := &wire.Peer{Id: id, Incarnation: n, Host: fmt.Sprint("host-", n/8), Cores: 8, Address: "192.0.2.100:40000"}
 		s.tasks = append(s.tasks, &testTask{Member: NewMember("group", id, n, s.entry), peer: peer})
 	}
-	s.settle()
 }
 
 // vote has every member enter the step's wave, and returns the wave's notice.
@@ -113,11 +119,16 @@ func (s *harness) step() {
 }
 
 func (s *harness) kill(ids ...string) {
+	var victims []*testTask
 	for _, id := range ids {
-		a := s.task(id)
-		a.offline = true
-		s.drive(func() { s.coordinator.Remove(a.peer.Incarnation, wire.NewDeparture(id, topology.Died, "")) })
+		victims = append(victims, s.task(id))
 	}
+	s.drive(func() {
+		for _, a := range victims {
+			a.offline = true
+			s.coordinator.Remove(a.peer.Incarnation, wire.NewDeparture(a.id, topology.Died, ""))
+		}
+	})
 	s.settle()
 }
 
@@ -195,12 +206,27 @@ func (s *harness) settle() {
 			if a.offline {
 				continue
 			}
+			if wanted := a.Wanted(); wanted != nil {
+				s.fetch(a, wanted)
+			}
 			if status := a.Status(); status != nil {
 				quiet = false
 				s.drive(func() { s.coordinator.Hear(a.peer, status) })
 				s.tap(a, status)
 			}
 		}
+	}
+}
+
+// fetch fails if the source is dead, and hangs if it is frozen.
+func (s *harness) fetch(a *testTask, wanted *wire.BlobRef) {
+	switch source := s.tasks[wanted.Source.Peer.Incarnation-1]; {
+	case source.frozen || a.frozen:
+	case source.offline:
+		a.Fetched(wanted, nil)
+	default:
+		a.Fetched(wanted, source.Held())
+		s.tap(a, wanted)
 	}
 }
 

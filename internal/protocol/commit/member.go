@@ -20,6 +20,7 @@ type Member struct {
 	entry     *wire.Entry
 
 	inVersion
+	blobs
 	work      Work
 	departure *wire.Departure
 	out       *wire.Cause
@@ -74,6 +75,7 @@ func (m *Member) Status() *wire.Status {
 	return &wire.Status{
 		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
 		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, ShutEarly: m.shutEarly,
+		HeldBlob: m.held.digest(), MissedBlob: m.missed,
 	}
 }
 
@@ -85,9 +87,18 @@ func (m *Member) Hear(d *wire.Directive) {
 	if d.Out != nil {
 		m.acknowledged, m.out = true, cmp.Or(m.out, d.Out)
 	}
-	if m.out != nil {
-		return
+	switch {
+	case m.out != nil:
+	case d.Blob != nil:
+		m.hearOfBlob(d)
+	default:
+		m.deferred = nil
+		m.apply(d)
 	}
+}
+
+// apply takes in a directive that is whole.
+func (m *Member) apply(d *wire.Directive) {
 	if d.Number > m.version.GetNumber() {
 		m.advance(d)
 	}

@@ -78,9 +78,10 @@ func (c *Coordinator) admitsNewcomers() bool {
 	return c.state.Entry.GetState() != "" || c.state.Entry.GetStateless()
 }
 
-// giveNotice tells the members of waiters for whom there is room.
+// giveNotice tells the members of waiters for whom there is room. So that a mass join
+// takes few notices, a large group gets one at a time, and no more than one in a tick.
 func (c *Coordinator) giveNotice() {
-	if c.revoked || !c.waitersChanged || c.nextSize() == len(c.members) {
+	if c.revoked || !c.waitersChanged || c.nextSize() == len(c.members) || c.now < c.nextNotice || c.isSpreading() {
 		return
 	}
 	c.waitersChanged = false
@@ -97,6 +98,9 @@ func (c *Coordinator) giveNotice() {
 	if len(c.state.Arrivals) > before {
 		c.store()
 		c.announce()
+		if len(c.members) > c.Spreading.FanOut {
+			c.nextNotice = c.now + TickInterval
+		}
 	}
 }
 
@@ -273,7 +277,7 @@ func (c *Coordinator) issue(seats []*seat, isStart bool) {
 		c.amendment = amendment(previous, next)
 	}
 	c.begin(next.Number, seats)
-	c.cut, c.shortage = cut{}, shortage{}
+	c.cut, c.shortage, c.spreads = cut{}, shortage{}, [audiences]*spread{}
 	state.Version, state.Arrivals, state.Absences, state.Decision = next, nil, nil, nil
 	state.Revoked, state.Rerun, state.Roots, c.standbys = false, false, nil, nil
 	c.store()

@@ -16,9 +16,11 @@ type seat struct {
 	member    bool
 	connected bool
 
-	stale   bool // it is in Coordinator.stale
-	overdue time.Duration
-	since   time.Duration // when its status last changed
+	stale bool // it is in Coordinator.stale
+	// delivery is set while its directive has a blob.
+	delivery *delivery
+	overdue  time.Duration
+	since    time.Duration // when its status last changed
 }
 
 // A roster holds a group's seats, and running counts of them. A cut has a status

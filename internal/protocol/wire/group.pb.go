@@ -298,7 +298,11 @@ type Status struct {
 	// What the member has made of a provisional decision.
 	Reaction Reaction `protobuf:"varint,10,opt,name=reaction,proto3,enum=copse.v1.Reaction" json:"reaction,omitempty"`
 	// It has shut its links before the version was revoked, for want of a driver.
-	ShutEarly     bool `protobuf:"varint,11,opt,name=shut_early,json=shutEarly,proto3" json:"shut_early,omitempty"`
+	ShutEarly bool `protobuf:"varint,11,opt,name=shut_early,json=shutEarly,proto3" json:"shut_early,omitempty"`
+	// The digest of the last blob that it got, which others may fetch from it.
+	HeldBlob uint64 `protobuf:"fixed64,12,opt,name=held_blob,json=heldBlob,proto3" json:"held_blob,omitempty"`
+	// The digest of a blob that it has since failed to fetch.
+	MissedBlob    uint64 `protobuf:"fixed64,13,opt,name=missed_blob,json=missedBlob,proto3" json:"missed_blob,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -410,6 +414,20 @@ func (x *Status) GetShutEarly() bool {
 	return false
 }
 
+func (x *Status) GetHeldBlob() uint64 {
+	if x != nil {
+		return x.HeldBlob
+	}
+	return 0
+}
+
+func (x *Status) GetMissedBlob() uint64 {
+	if x != nil {
+		return x.MissedBlob
+	}
+	return 0
+}
+
 // Directive is the coordinator's position, as it concerns one seat.
 type Directive struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -427,7 +445,9 @@ type Directive struct {
 	Revoked  bool      `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
 	Decision *Decision `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
 	// Set when the seat is no more. It also answers a departure.
-	Out           *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
+	Out *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
+	// If set, it stands for the version, amendment, arrivals and decision.
+	Blob          *BlobRef `protobuf:"bytes,10,opt,name=blob,proto3" json:"blob,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -525,6 +545,77 @@ func (x *Directive) GetOut() *Cause {
 	return nil
 }
 
+func (x *Directive) GetBlob() *BlobRef {
+	if x != nil {
+		return x.Blob
+	}
+	return nil
+}
+
+// BlobRef says how to get a blob: the encoding of a Directive with just the
+// fields that are the same for many members, and too large to send to each.
+type BlobRef struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Digest uint64                 `protobuf:"fixed64,1,opt,name=digest,proto3" json:"digest,omitempty"`
+	// The blob itself, or else a member to fetch it from. Neither is set for a
+	// member that holds it.
+	Data          []byte `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	Source        *Seat  `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlobRef) Reset() {
+	*x = BlobRef{}
+	mi := &file_group_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlobRef) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlobRef) ProtoMessage() {}
+
+func (x *BlobRef) ProtoReflect() protoreflect.Message {
+	mi := &file_group_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlobRef.ProtoReflect.Descriptor instead.
+func (*BlobRef) Descriptor() ([]byte, []int) {
+	return file_group_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *BlobRef) GetDigest() uint64 {
+	if x != nil {
+		return x.Digest
+	}
+	return 0
+}
+
+func (x *BlobRef) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *BlobRef) GetSource() *Seat {
+	if x != nil {
+		return x.Source
+	}
+	return nil
+}
+
 // Entry is how a task joins a group.
 type Entry struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -542,7 +633,7 @@ type Entry struct {
 
 func (x *Entry) Reset() {
 	*x = Entry{}
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -554,7 +645,7 @@ func (x *Entry) String() string {
 func (*Entry) ProtoMessage() {}
 
 func (x *Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[2]
+	mi := &file_group_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -567,7 +658,7 @@ func (x *Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Entry.ProtoReflect.Descriptor instead.
 func (*Entry) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{2}
+	return file_group_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Entry) GetState() string {
@@ -638,7 +729,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -650,7 +741,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[3]
+	mi := &file_group_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -663,7 +754,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{3}
+	return file_group_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Peer) GetId() string {
@@ -779,7 +870,7 @@ type Seat struct {
 
 func (x *Seat) Reset() {
 	*x = Seat{}
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -791,7 +882,7 @@ func (x *Seat) String() string {
 func (*Seat) ProtoMessage() {}
 
 func (x *Seat) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[4]
+	mi := &file_group_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -804,7 +895,7 @@ func (x *Seat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Seat.ProtoReflect.Descriptor instead.
 func (*Seat) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{4}
+	return file_group_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Seat) GetNumber() uint64 {
@@ -857,7 +948,7 @@ type Version struct {
 
 func (x *Version) Reset() {
 	*x = Version{}
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -869,7 +960,7 @@ func (x *Version) String() string {
 func (*Version) ProtoMessage() {}
 
 func (x *Version) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[5]
+	mi := &file_group_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -882,7 +973,7 @@ func (x *Version) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Version.ProtoReflect.Descriptor instead.
 func (*Version) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{5}
+	return file_group_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Version) GetNumber() uint64 {
@@ -959,7 +1050,7 @@ type Amendment struct {
 
 func (x *Amendment) Reset() {
 	*x = Amendment{}
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -971,7 +1062,7 @@ func (x *Amendment) String() string {
 func (*Amendment) ProtoMessage() {}
 
 func (x *Amendment) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[6]
+	mi := &file_group_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -984,7 +1075,7 @@ func (x *Amendment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Amendment.ProtoReflect.Descriptor instead.
 func (*Amendment) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{6}
+	return file_group_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Amendment) GetVersion() *Version {
@@ -1037,7 +1128,7 @@ type Rules struct {
 
 func (x *Rules) Reset() {
 	*x = Rules{}
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1049,7 +1140,7 @@ func (x *Rules) String() string {
 func (*Rules) ProtoMessage() {}
 
 func (x *Rules) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[7]
+	mi := &file_group_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1062,7 +1153,7 @@ func (x *Rules) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Rules.ProtoReflect.Descriptor instead.
 func (*Rules) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{7}
+	return file_group_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Rules) GetSize() uint32 {
@@ -1146,7 +1237,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1158,7 +1249,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[8]
+	mi := &file_group_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1171,7 +1262,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{8}
+	return file_group_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Operator) GetName() string {
@@ -1198,7 +1289,7 @@ type Changes struct {
 
 func (x *Changes) Reset() {
 	*x = Changes{}
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1210,7 +1301,7 @@ func (x *Changes) String() string {
 func (*Changes) ProtoMessage() {}
 
 func (x *Changes) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[9]
+	mi := &file_group_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1223,7 +1314,7 @@ func (x *Changes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Changes.ProtoReflect.Descriptor instead.
 func (*Changes) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{9}
+	return file_group_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Changes) GetJoined() []string {
@@ -1251,7 +1342,7 @@ type Departure struct {
 
 func (x *Departure) Reset() {
 	*x = Departure{}
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1354,7 @@ func (x *Departure) String() string {
 func (*Departure) ProtoMessage() {}
 
 func (x *Departure) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[10]
+	mi := &file_group_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1367,7 @@ func (x *Departure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Departure.ProtoReflect.Descriptor instead.
 func (*Departure) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{10}
+	return file_group_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Departure) GetId() string {
@@ -1319,7 +1410,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1331,7 +1422,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[11]
+	mi := &file_group_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1344,7 +1435,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{11}
+	return file_group_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Report) GetCommit() *Commit {
@@ -1404,7 +1495,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1416,7 +1507,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[12]
+	mi := &file_group_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1429,7 +1520,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{12}
+	return file_group_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Commit) GetSteps() uint64 {
@@ -1476,7 +1567,7 @@ type Decision struct {
 
 func (x *Decision) Reset() {
 	*x = Decision{}
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1488,7 +1579,7 @@ func (x *Decision) String() string {
 func (*Decision) ProtoMessage() {}
 
 func (x *Decision) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[13]
+	mi := &file_group_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1501,7 +1592,7 @@ func (x *Decision) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Decision.ProtoReflect.Descriptor instead.
 func (*Decision) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{13}
+	return file_group_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Decision) GetCommit() *Commit {
@@ -1551,7 +1642,7 @@ type Cause struct {
 
 func (x *Cause) Reset() {
 	*x = Cause{}
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1563,7 +1654,7 @@ func (x *Cause) String() string {
 func (*Cause) ProtoMessage() {}
 
 func (x *Cause) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[14]
+	mi := &file_group_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1576,7 +1667,7 @@ func (x *Cause) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Cause.ProtoReflect.Descriptor instead.
 func (*Cause) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{14}
+	return file_group_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Cause) GetKind() Kind {
@@ -1635,7 +1726,7 @@ type Trace struct {
 
 func (x *Trace) Reset() {
 	*x = Trace{}
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1738,7 @@ func (x *Trace) String() string {
 func (*Trace) ProtoMessage() {}
 
 func (x *Trace) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[15]
+	mi := &file_group_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1751,7 @@ func (x *Trace) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trace.ProtoReflect.Descriptor instead.
 func (*Trace) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{15}
+	return file_group_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Trace) GetStep() uint64 {
@@ -1702,7 +1793,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1714,7 +1805,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[16]
+	mi := &file_group_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1727,7 +1818,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{16}
+	return file_group_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Call) GetKind() string {
@@ -1798,7 +1889,7 @@ type Wait struct {
 
 func (x *Wait) Reset() {
 	*x = Wait{}
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1810,7 +1901,7 @@ func (x *Wait) String() string {
 func (*Wait) ProtoMessage() {}
 
 func (x *Wait) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[17]
+	mi := &file_group_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1823,7 +1914,7 @@ func (x *Wait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wait.ProtoReflect.Descriptor instead.
 func (*Wait) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{17}
+	return file_group_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Wait) GetTrace() *Trace {
@@ -1871,7 +1962,7 @@ type GroupState struct {
 
 func (x *GroupState) Reset() {
 	*x = GroupState{}
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1883,7 +1974,7 @@ func (x *GroupState) String() string {
 func (*GroupState) ProtoMessage() {}
 
 func (x *GroupState) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[18]
+	mi := &file_group_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1896,7 +1987,7 @@ func (x *GroupState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GroupState.ProtoReflect.Descriptor instead.
 func (*GroupState) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{18}
+	return file_group_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GroupState) GetName() string {
@@ -2017,7 +2108,7 @@ type Absence struct {
 
 func (x *Absence) Reset() {
 	*x = Absence{}
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2029,7 +2120,7 @@ func (x *Absence) String() string {
 func (*Absence) ProtoMessage() {}
 
 func (x *Absence) ProtoReflect() protoreflect.Message {
-	mi := &file_group_proto_msgTypes[19]
+	mi := &file_group_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2042,7 +2133,7 @@ func (x *Absence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Absence.ProtoReflect.Descriptor instead.
 func (*Absence) Descriptor() ([]byte, []int) {
-	return file_group_proto_rawDescGZIP(), []int{19}
+	return file_group_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Absence) GetSeat() uint64 {
@@ -2098,7 +2189,7 @@ var File_group_proto protoreflect.FileDescriptor
 
 const file_group_proto_rawDesc = "" +
 	"\n" +
-	"\vgroup.proto\x12\bcopse.v1\"\xfc\x02\n" +
+	"\vgroup.proto\x12\bcopse.v1\"\xba\x03\n" +
 	"\x06Status\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12%\n" +
@@ -2113,7 +2204,10 @@ const file_group_proto_rawDesc = "" +
 	"\breaction\x18\n" +
 	" \x01(\x0e2\x12.copse.v1.ReactionR\breaction\x12\x1d\n" +
 	"\n" +
-	"shut_early\x18\v \x01(\bR\tshutEarly\"\xb6\x02\n" +
+	"shut_early\x18\v \x01(\bR\tshutEarly\x12\x1b\n" +
+	"\theld_blob\x18\f \x01(\x06R\bheldBlob\x12\x1f\n" +
+	"\vmissed_blob\x18\r \x01(\x06R\n" +
+	"missedBlob\"\xdd\x02\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
@@ -2123,7 +2217,13 @@ const file_group_proto_rawDesc = "" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12\x18\n" +
 	"\arevoked\x18\x06 \x01(\bR\arevoked\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12!\n" +
-	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\"\x8e\x01\n" +
+	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\x12%\n" +
+	"\x04blob\x18\n" +
+	" \x01(\v2\x11.copse.v1.BlobRefR\x04blob\"]\n" +
+	"\aBlobRef\x12\x16\n" +
+	"\x06digest\x18\x01 \x01(\x06R\x06digest\x12\x12\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\x12&\n" +
+	"\x06source\x18\x03 \x01(\v2\x0e.copse.v1.SeatR\x06source\"\x8e\x01\n" +
 	"\x05Entry\x12\x14\n" +
 	"\x05state\x18\x01 \x01(\tR\x05state\x12\x1c\n" +
 	"\tstateless\x18\x02 \x01(\bR\tstateless\x12\x1e\n" +
@@ -2304,7 +2404,7 @@ func file_group_proto_rawDescGZIP() []byte {
 }
 
 var file_group_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_group_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_group_proto_goTypes = []any{
 	(Reaction)(0),      // 0: copse.v1.Reaction
 	(Origin)(0),        // 1: copse.v1.Origin
@@ -2312,68 +2412,71 @@ var file_group_proto_goTypes = []any{
 	(Kind)(0),          // 3: copse.v1.Kind
 	(*Status)(nil),     // 4: copse.v1.Status
 	(*Directive)(nil),  // 5: copse.v1.Directive
-	(*Entry)(nil),      // 6: copse.v1.Entry
-	(*Peer)(nil),       // 7: copse.v1.Peer
-	(*Seat)(nil),       // 8: copse.v1.Seat
-	(*Version)(nil),    // 9: copse.v1.Version
-	(*Amendment)(nil),  // 10: copse.v1.Amendment
-	(*Rules)(nil),      // 11: copse.v1.Rules
-	(*Operator)(nil),   // 12: copse.v1.Operator
-	(*Changes)(nil),    // 13: copse.v1.Changes
-	(*Departure)(nil),  // 14: copse.v1.Departure
-	(*Report)(nil),     // 15: copse.v1.Report
-	(*Commit)(nil),     // 16: copse.v1.Commit
-	(*Decision)(nil),   // 17: copse.v1.Decision
-	(*Cause)(nil),      // 18: copse.v1.Cause
-	(*Trace)(nil),      // 19: copse.v1.Trace
-	(*Call)(nil),       // 20: copse.v1.Call
-	(*Wait)(nil),       // 21: copse.v1.Wait
-	(*GroupState)(nil), // 22: copse.v1.GroupState
-	(*Absence)(nil),    // 23: copse.v1.Absence
+	(*BlobRef)(nil),    // 6: copse.v1.BlobRef
+	(*Entry)(nil),      // 7: copse.v1.Entry
+	(*Peer)(nil),       // 8: copse.v1.Peer
+	(*Seat)(nil),       // 9: copse.v1.Seat
+	(*Version)(nil),    // 10: copse.v1.Version
+	(*Amendment)(nil),  // 11: copse.v1.Amendment
+	(*Rules)(nil),      // 12: copse.v1.Rules
+	(*Operator)(nil),   // 13: copse.v1.Operator
+	(*Changes)(nil),    // 14: copse.v1.Changes
+	(*Departure)(nil),  // 15: copse.v1.Departure
+	(*Report)(nil),     // 16: copse.v1.Report
+	(*Commit)(nil),     // 17: copse.v1.Commit
+	(*Decision)(nil),   // 18: copse.v1.Decision
+	(*Cause)(nil),      // 19: copse.v1.Cause
+	(*Trace)(nil),      // 20: copse.v1.Trace
+	(*Call)(nil),       // 21: copse.v1.Call
+	(*Wait)(nil),       // 22: copse.v1.Wait
+	(*GroupState)(nil), // 23: copse.v1.GroupState
+	(*Absence)(nil),    // 24: copse.v1.Absence
 }
 var file_group_proto_depIdxs = []int32{
-	6,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
-	15, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
-	14, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
-	21, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
+	7,  // 0: copse.v1.Status.entry:type_name -> copse.v1.Entry
+	16, // 1: copse.v1.Status.report:type_name -> copse.v1.Report
+	15, // 2: copse.v1.Status.departure:type_name -> copse.v1.Departure
+	22, // 3: copse.v1.Status.wait:type_name -> copse.v1.Wait
 	0,  // 4: copse.v1.Status.reaction:type_name -> copse.v1.Reaction
-	9,  // 5: copse.v1.Directive.version:type_name -> copse.v1.Version
-	10, // 6: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
-	17, // 7: copse.v1.Directive.decision:type_name -> copse.v1.Decision
-	18, // 8: copse.v1.Directive.out:type_name -> copse.v1.Cause
-	7,  // 9: copse.v1.Seat.peer:type_name -> copse.v1.Peer
-	8,  // 10: copse.v1.Version.seats:type_name -> copse.v1.Seat
-	1,  // 11: copse.v1.Version.origin:type_name -> copse.v1.Origin
-	13, // 12: copse.v1.Version.changes:type_name -> copse.v1.Changes
-	11, // 13: copse.v1.Version.rules:type_name -> copse.v1.Rules
-	9,  // 14: copse.v1.Amendment.version:type_name -> copse.v1.Version
-	12, // 15: copse.v1.Rules.operators:type_name -> copse.v1.Operator
-	14, // 16: copse.v1.Changes.left:type_name -> copse.v1.Departure
-	2,  // 17: copse.v1.Departure.reason:type_name -> copse.v1.Reason
-	16, // 18: copse.v1.Report.commit:type_name -> copse.v1.Commit
-	18, // 19: copse.v1.Report.cause:type_name -> copse.v1.Cause
-	19, // 20: copse.v1.Report.trace:type_name -> copse.v1.Trace
-	16, // 21: copse.v1.Decision.commit:type_name -> copse.v1.Commit
-	18, // 22: copse.v1.Decision.cause:type_name -> copse.v1.Cause
-	13, // 23: copse.v1.Decision.changes:type_name -> copse.v1.Changes
-	3,  // 24: copse.v1.Cause.kind:type_name -> copse.v1.Kind
-	3,  // 25: copse.v1.Cause.also:type_name -> copse.v1.Kind
-	20, // 26: copse.v1.Trace.calls:type_name -> copse.v1.Call
-	19, // 27: copse.v1.Wait.trace:type_name -> copse.v1.Trace
-	11, // 28: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
-	6,  // 29: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
-	9,  // 30: copse.v1.GroupState.version:type_name -> copse.v1.Version
-	23, // 31: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
-	17, // 32: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
-	18, // 33: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
-	14, // 34: copse.v1.Absence.departure:type_name -> copse.v1.Departure
-	15, // 35: copse.v1.Absence.report:type_name -> copse.v1.Report
-	18, // 36: copse.v1.Absence.out:type_name -> copse.v1.Cause
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	10, // 5: copse.v1.Directive.version:type_name -> copse.v1.Version
+	11, // 6: copse.v1.Directive.amendment:type_name -> copse.v1.Amendment
+	18, // 7: copse.v1.Directive.decision:type_name -> copse.v1.Decision
+	19, // 8: copse.v1.Directive.out:type_name -> copse.v1.Cause
+	6,  // 9: copse.v1.Directive.blob:type_name -> copse.v1.BlobRef
+	9,  // 10: copse.v1.BlobRef.source:type_name -> copse.v1.Seat
+	8,  // 11: copse.v1.Seat.peer:type_name -> copse.v1.Peer
+	9,  // 12: copse.v1.Version.seats:type_name -> copse.v1.Seat
+	1,  // 13: copse.v1.Version.origin:type_name -> copse.v1.Origin
+	14, // 14: copse.v1.Version.changes:type_name -> copse.v1.Changes
+	12, // 15: copse.v1.Version.rules:type_name -> copse.v1.Rules
+	10, // 16: copse.v1.Amendment.version:type_name -> copse.v1.Version
+	13, // 17: copse.v1.Rules.operators:type_name -> copse.v1.Operator
+	15, // 18: copse.v1.Changes.left:type_name -> copse.v1.Departure
+	2,  // 19: copse.v1.Departure.reason:type_name -> copse.v1.Reason
+	17, // 20: copse.v1.Report.commit:type_name -> copse.v1.Commit
+	19, // 21: copse.v1.Report.cause:type_name -> copse.v1.Cause
+	20, // 22: copse.v1.Report.trace:type_name -> copse.v1.Trace
+	17, // 23: copse.v1.Decision.commit:type_name -> copse.v1.Commit
+	19, // 24: copse.v1.Decision.cause:type_name -> copse.v1.Cause
+	14, // 25: copse.v1.Decision.changes:type_name -> copse.v1.Changes
+	3,  // 26: copse.v1.Cause.kind:type_name -> copse.v1.Kind
+	3,  // 27: copse.v1.Cause.also:type_name -> copse.v1.Kind
+	21, // 28: copse.v1.Trace.calls:type_name -> copse.v1.Call
+	20, // 29: copse.v1.Wait.trace:type_name -> copse.v1.Trace
+	12, // 30: copse.v1.GroupState.rules:type_name -> copse.v1.Rules
+	7,  // 31: copse.v1.GroupState.entry:type_name -> copse.v1.Entry
+	10, // 32: copse.v1.GroupState.version:type_name -> copse.v1.Version
+	24, // 33: copse.v1.GroupState.absences:type_name -> copse.v1.Absence
+	18, // 34: copse.v1.GroupState.decision:type_name -> copse.v1.Decision
+	19, // 35: copse.v1.GroupState.ending:type_name -> copse.v1.Cause
+	15, // 36: copse.v1.Absence.departure:type_name -> copse.v1.Departure
+	16, // 37: copse.v1.Absence.report:type_name -> copse.v1.Report
+	19, // 38: copse.v1.Absence.out:type_name -> copse.v1.Cause
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_group_proto_init() }
@@ -2387,7 +2490,7 @@ func file_group_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_group_proto_rawDesc), len(file_group_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   20,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
