@@ -34,6 +34,7 @@ func faults() []fault {
 		{"broken stream", func(t *task) { cutOff(t, 0) }},
 		{"partition", func(t *task) { cutOff(t, t.now+t.upTo(longest)) }},
 		{"partition for good", func(t *task) { cutOff(t, never) }},
+		{"deadline in a partition", expireInPartition},
 		{"driver crash", func(t *task) { t.driver.crash() }},
 		{"lost checkpoint", func(t *task) { t.checkpoint, t.history.checkpointLost = nil, true }},
 	}
@@ -83,6 +84,12 @@ func freeze(t *task) {
 	if silence := time.Second + t.upTo(longest); silence < length {
 		t.after(silence, func() { t.driver.expel(t) })
 	}
+}
+
+// expireInPartition is how a member comes to commit alone, which two separate faults would seldom bring about.
+func expireInPartition(t *task) {
+	cutOff(pick(t.rand, t.tasks...), t.now+time.Second+t.upTo(longest))
+	t.expire()
 }
 
 func breakLink(t *task, forGood bool) {
