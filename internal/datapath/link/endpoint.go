@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"sync"
@@ -48,9 +49,12 @@ type Endpoint struct {
 	config  Config
 	address Address
 	servers []*handshake.Server
+	// extraFlows counts the connections of its bundles, apart from the first of each.
+	extraFlows atomic.Int32
 
-	mu     sync.Mutex
-	meshes map[uint64]*Mesh // by seat
+	mu      sync.Mutex
+	meshes  map[uint64]*Mesh  // by seat
+	bundles map[uint64]*flows // by id
 }
 
 // Listen opens an endpoint for one incarnation of a task.
@@ -63,7 +67,7 @@ func Listen(c Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}}
+	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}, bundles: map[uint64]*flows{}}
 	e.address = Address{
 		Host: host, TCP: c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
 		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == network.TLS,
@@ -131,6 +135,9 @@ type request struct {
 	// Seat is the one that is dialled, which also stands for its group. Rank is the one that dials.
 	Seat, Version uint64
 	Rank          uint32
+	// Bundle is a random id for a link between hosts, and otherwise 0. Flow numbers its connections.
+	Bundle uint64
+	Flow   uint8
 }
 
 func (r request) encode() ([]byte, error) { return binary.Append(nil, binary.LittleEndian, r) }
@@ -152,8 +159,12 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 		}
 		l, err := adopt(conn)
 		switch {
+		case request.Flow > 0:
+			if err == nil {
+				err = e.addFlow(request.Bundle, int(request.Flow), l)
+			}
 		case err == nil:
-			mesh.deliver(int(request.Rank), arrival{version: request.Version, link: l})
+			mesh.deliver(int(request.Rank), arrival{version: request.Version, link: e.bundle(l, request.Bundle, nil)})
 		case IsExhausted(err):
 			mesh.deliver(int(request.Rank), arrival{version: request.Version, err: err})
 		}
@@ -174,24 +185,8 @@ func (e *Endpoint) privacy(peer Address) handshake.Privacy {
 
 // dial opens the best link that both ends allow.
 func (e *Endpoint) dial(ctx context.Context, peer Address, request request, members int) (Link, error) {
-	intro, err := request.encode()
-	if err != nil {
-		return nil, err
-	}
-	privacy := e.privacy(peer)
-	try := func(network, address string, adopt func(net.Conn) (Link, error)) (Link, error) {
-		conn, err := handshake.Dial(ctx, network, address, e.config.Key, privacy, intro)
-		if err != nil {
-			return nil, err
-		}
-		l, err := adopt(conn)
-		if err != nil {
-			_ = conn.Close()
-		}
-		return l, err
-	}
 	if e.address.Local != "" && peer.Local != "" && peer.Host == e.address.Host {
-		l, err := try("unix", peer.Local, func(conn net.Conn) (Link, error) {
+		l, err := e.connect(ctx, "unix", peer.Local, handshake.Never, request, func(conn net.Conn) (Link, error) {
 			return offerMemory(conn, bulkSize(members))
 		})
 		if err == nil || e.config.Kind == network.SHM {
@@ -200,10 +195,37 @@ func (e *Endpoint) dial(ctx context.Context, peer Address, request request, memb
 	} else if e.config.Kind == network.SHM {
 		return nil, errors.New("shm links were asked for, and the two tasks share no memory")
 	}
-	l, err := try("tcp", peer.TCP, adoptTCP)
-	if err != nil && peer.Host != e.address.Host {
-		err = fmt.Errorf("from %s to %s: %w (if both are alive: choose a network that they share with --network, "+
+	dialFlow := func(ctx context.Context, flow int) (Link, error) {
+		request.Flow = uint8(flow)
+		return e.connect(ctx, "tcp", peer.TCP, e.privacy(peer), request, adoptTCP)
+	}
+	if peer.Host == e.address.Host {
+		return dialFlow(ctx, 0)
+	}
+	request.Bundle = rand.Uint64() | 1
+	l, err := dialFlow(ctx, 0)
+	if err != nil {
+		return nil, fmt.Errorf("from %s to %s: %w (if both are alive: choose a network that they share with --network, "+
 			"ports that a firewall lets through with --ports, or the address outside a NAT with --advertise)", e.address.Host, peer.Host, err)
+	}
+	return e.bundle(l, request.Bundle, dialFlow), nil
+}
+
+// connect makes one connection, and gives it to adopt.
+func (e *Endpoint) connect(ctx context.Context, network, address string, privacy handshake.Privacy, request request,
+	adopt func(net.Conn) (Link, error),
+) (Link, error) {
+	intro, err := request.encode()
+	if err != nil {
+		return nil, err
+	}
+	conn, err := handshake.Dial(ctx, network, address, e.config.Key, privacy, intro)
+	if err != nil {
+		return nil, err
+	}
+	l, err := adopt(conn)
+	if err != nil {
+		_ = conn.Close()
 	}
 	return l, err
 }

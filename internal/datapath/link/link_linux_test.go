@@ -10,7 +10,7 @@ func TestIdleSenderLearnsOfAShutLinkBeforeItReads(t *testing.T) {
 	eachLink(t, func(t *testing.T, a, b end) {
 		must(t, sendFrame(a, 0, 8, false))
 		a.shut()
-		if l, ok := b.Link.(*tcpLink); ok {
+		if l := firstFlow(b.Link); l != nil {
 			_, _ = unix.Poll([]unix.PollFd{{Fd: int32(l.socket), Events: unix.POLLRDHUP}}, -1)
 			l.lastFrame = -idleTime
 		}

@@ -41,6 +41,13 @@ func eachLink(t *testing.T, test func(t *testing.T, a, b end)) {
 		a, b := g.connect(t, 0, 1)
 		test(t, end{a, g.meshes[0]}, end{b, g.meshes[1]})
 	})
+	for _, kind := range []network.LinkKind{network.TCP, network.TLS} {
+		t.Run("bundle of "+string(kind), func(t *testing.T) {
+			a, b := newBundle(t, kind)
+			awaitFlows(t, a, b, maxFlows)
+			test(t, a, b)
+		})
+	}
 }
 
 var noise = func() []byte {

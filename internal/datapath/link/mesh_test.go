@@ -121,7 +121,7 @@ func TestChoiceOfLink(t *testing.T) {
 			g.begin(1, 0, 1)
 			l, err := g.open(0, 1)
 			var got network.LinkKind
-			if tcp, ok := l.(*tcpLink); ok {
+			if tcp := firstFlow(l); tcp != nil {
 				if got = network.TLS; tcp.stream == stream(tcp.socket) {
 					got = network.TCP
 				}

@@ -136,10 +136,12 @@ func (l *tcpLink) arm(n need) (watch, bool) {
 // disarm ends a link whose packets vanish. Keep-alives do that only for one with
 // nothing to send, and the system would go on trying for a quarter of an hour.
 func (l *tcpLink) disarm(woken bool) {
-	if !woken && unanswered(l.socket) > maxUnanswered {
+	if !woken && l.isUnanswered() {
 		l.stream = deadStream{}
 	}
 }
+
+func (l *tcpLink) isUnanswered() bool { return unanswered(l.socket) > maxUnanswered }
 
 // deadStream is the stream of such a link.
 type deadStream struct{}
