@@ -98,7 +98,7 @@ func newBinaryType(t reflect.Type) *binaryType {
 	return b
 }
 
-// Reductions find View and Rewrite by interface assertion.
+// Reductions find View and Rewrite, and task.Share finds Split and Assemble, by interface assertion.
 type binaryCodec[T any] struct{ *binaryType }
 
 func (c binaryCodec[T]) Append(buf []byte, v T) ([]byte, error) {
@@ -135,6 +135,28 @@ func (c binaryCodec[T]) Rewrite(data []byte, v T) ([]byte, bool) {
 	data = data[:e.size()]
 	e.writeTo(data)
 	return data, true
+}
+
+// Split returns the encoding in two parts: the memory of v's large numeric slices,
+// which is not a copy, and the rest.
+func (c binaryCodec[T]) Split(v T) (head []byte, blocks [][]byte, _ error) {
+	e, err := c.encode(v)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer c.recycle(e)
+	blocks = make([][]byte, len(e.blocks))
+	for i, b := range e.blocks {
+		blocks[i] = b.memory
+	}
+	head, e.buf = e.buf, nil
+	return head, blocks, nil
+}
+
+// Assemble is Decode for what Split returns, whose blocks have blockBytes in all. It takes
+// them in order from next, as the memory of its slices, which must be aligned for their elements.
+func (c binaryCodec[T]) Assemble(head []byte, blockBytes int, next func(size int) ([]byte, error), dst *T) error {
+	return c.decode(decoder{data: head, blockBytes: blockBytes, nextBlock: next}, dst)
 }
 
 func (c binaryCodec[T]) encode(v T) (*encoder, error) {

@@ -19,6 +19,10 @@ type decoder struct {
 	// unclaimed is the data's size less the shortest encodings of all the variables made so
 	// far. Comparing a count with the bytes left would let nested slices each claim them all.
 	unclaimed int
+
+	// If nextBlock is set, data lacks the blocks. They have blockBytes, of which blocksRead precede offset.
+	nextBlock              func(size int) ([]byte, error)
+	blockBytes, blocksRead int
 }
 
 var (
@@ -27,13 +31,17 @@ var (
 )
 
 func (d *decoder) whole(s *schema, at unsafe.Pointer) error {
-	d.offset, d.unclaimed = headerSize, len(d.data)-headerSize
+	d.offset, d.unclaimed = headerSize, d.size()-headerSize
 	err := d.value(s, at)
-	if err == nil && d.offset < len(d.data) {
-		return fmt.Errorf("%d bytes follow the value", len(d.data)-d.offset)
+	if err == nil && d.position() < d.size() {
+		return fmt.Errorf("%d bytes follow the value", d.size()-d.position())
 	}
 	return err
 }
+
+// size and position are those in the whole encoding, blocks included.
+func (d *decoder) size() int     { return len(d.data) + d.blockBytes }
+func (d *decoder) position() int { return d.offset + d.blocksRead }
 
 func (d *decoder) value(s *schema, at unsafe.Pointer) error {
 	switch {
@@ -160,7 +168,7 @@ func (d *decoder) elements(elem *schema, first unsafe.Pointer, length int) error
 
 // follow decodes a pointer, slice or map.
 func (d *decoder) follow(s *schema, at unsafe.Pointer) error {
-	n, err := d.count(len(d.data))
+	n, err := d.count(d.size())
 	switch {
 	case err != nil, n == 0:
 		return err
@@ -199,7 +207,7 @@ func (d *decoder) slice(s *schema, at unsafe.Pointer, length int) error {
 		header.first = unsafe.Pointer(&noElements)
 		return nil
 	}
-	for range elem.padding(d.offset) {
+	for range elem.padding(d.position()) {
 		if _, err := d.count(0); err != nil {
 			return err
 		}
@@ -212,16 +220,28 @@ func (d *decoder) slice(s *schema, at unsafe.Pointer, length int) error {
 		header.length, header.capacity = length, length
 		return d.elements(elem, header.first, length)
 	}
-	memory, err := d.take(length * elem.minSize)
-	if err != nil {
-		return err
+	memory, err := d.numbers(length * elem.minSize)
+	if err == nil {
+		*header = sliceHeader{unsafe.Pointer(&memory[0]), length, length}
 	}
-	if !d.view {
-		// Unlike a new slice of the right type, a clone is not zeroed first. The allocator aligns it to 8 bytes.
-		memory = bytes.Clone(memory)
+	return err
+}
+
+// numbers returns the memory for a numeric slice.
+func (d *decoder) numbers(size int) ([]byte, error) {
+	if d.nextBlock != nil && size >= minBlock {
+		if size > d.blockBytes-d.blocksRead {
+			return nil, errTruncated
+		}
+		d.blocksRead += size
+		return d.nextBlock(size)
 	}
-	*header = sliceHeader{unsafe.Pointer(&memory[0]), length, length}
-	return nil
+	memory, err := d.take(size)
+	if d.view {
+		return memory, err
+	}
+	// Unlike a new slice of the right type, a clone is not zeroed first. The allocator aligns it to 8 bytes.
+	return bytes.Clone(memory), err
 }
 
 func (d *decoder) entries(s *schema, at unsafe.Pointer, length int) error {

@@ -118,6 +118,58 @@ func TestBinaryKeepsAnyValueAndGivesItOneEncoding(t *testing.T) {
 }
 
 // Checkpoints hold these bytes, so they may never change.
+// A splitter is what task.Share looks for in a codec.
+type splitter[T any] interface {
+	Split(v T) (head []byte, blocks [][]byte, err error)
+	Assemble(head []byte, blockBytes int, next func(size int) ([]byte, error), dst *T) error
+}
+
+func assemble[T any](head, blocks []byte) (v T, err error) {
+	err = codec.Binary[T]().(splitter[T]).Assemble(head, len(blocks), func(size int) (block []byte, _ error) {
+		block, blocks = bytes.Clone(blocks[:size]), blocks[size:]
+		return block, nil
+	}, &v)
+	return v, err
+}
+
+func splitSample() everything {
+	return everything{
+		Name: "odd", Bytes: bytes.Repeat([]byte{7}, 257), Rows: [][]float64{{1}, slices.Repeat([]float64{2}, 32), nil},
+		ByName: map[string][]int32{"a": slices.Repeat([]int32{3}, 63), "b": slices.Repeat([]int32{4}, 65)},
+	}
+}
+
+func TestBinarySplitsOffLargeSlices(t *testing.T) {
+	v := splitSample()
+	head, blocks, err := codec.Binary[everything]().(splitter[everything]).Split(v)
+	if err != nil || len(blocks) != 3 || &blocks[0][0] != &v.Bytes[0] {
+		t.Fatalf("got %d blocks and %v, want the memory of three slices", len(blocks), err)
+	}
+	joined := slices.Concat(blocks...)
+	if got, err := assemble[everything](head, joined); err != nil || !reflect.DeepEqual(got, v) {
+		t.Errorf("got %+v and %v, want %+v", got, err, v)
+	}
+	_, err = assemble[everything](head, joined[1:])
+	wantError(t, err, "ends early")
+	_, err = assemble[everything](head, append(joined, 0))
+	wantError(t, err, "1 bytes follow")
+}
+
+func FuzzAssemble(f *testing.F) {
+	c := codec.Binary[everything]().(splitter[everything])
+	head, blocks, _ := c.Split(splitSample())
+	f.Add(head, slices.Concat(blocks...))
+	f.Fuzz(func(t *testing.T, head, joined []byte) {
+		v, err := assemble[everything](head, joined)
+		if err != nil {
+			return
+		}
+		if again, blocks, err := c.Split(v); err != nil || !bytes.Equal(again, head) || !bytes.Equal(slices.Concat(blocks...), joined) {
+			t.Fatalf("%+v splits in another way than it came: %v", v, err)
+		}
+	})
+}
+
 func TestBinaryFormat(t *testing.T) {
 	type stored struct {
 		On     bool

@@ -43,6 +43,23 @@ func (c sliceCodec[E]) Rewrite(data []byte, v []E) ([]byte, bool) {
 	return data[:len(memory)], true
 }
 
+// Split is that of the Binary codec. The slice is the one block.
+func (c sliceCodec[E]) Split(v []E) (head []byte, blocks [][]byte, _ error) {
+	if len(v) == 0 {
+		return nil, nil, nil
+	}
+	return nil, [][]byte{c.Bytes(&v)}, nil
+}
+
+// Assemble is that of the Binary codec.
+func (c sliceCodec[E]) Assemble(_ []byte, blockBytes int, next func(size int) ([]byte, error), dst *[]E) error {
+	memory, err := next(blockBytes)
+	if err != nil {
+		return err
+	}
+	return c.View(memory, dst)
+}
+
 // Unit returns the size of an element in bytes.
 func (sliceCodec[E]) Unit() int { return int(unsafe.Sizeof(E(0))) }
 

@@ -47,12 +47,14 @@ func Share[T any](state *T, c codec.Codec[T]) JoinOption {
 		}
 		replicated := replica.New(state, c)
 		j.shared = &member.Shared{
-			Pointer: state,
-			Type:    member.Describe(c),
-			Encode:  replicated.Encode,
-			Check:   replicated.Check,
-			Decode:  func(data []byte) (any, error) { return replica.Decode(c, data) },
-			Prepare: replicated.Prepare,
+			Pointer:   state,
+			Type:      member.Describe(c),
+			Encode:    replicated.Encode,
+			Image:     replicated.Image,
+			PieceSize: member.PieceSize,
+			Check:     replicated.Check,
+			Decode:    func(data []byte) (any, error) { return replica.Decode(c, data) },
+			Prepare:   replicated.Prepare,
 		}
 		return nil
 	}}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/copse/copse/internal/member/checkpoint"
+	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
@@ -84,13 +85,13 @@ func (s *saves) committed() {
 // leadersState returns the state that the version starts with. If that is the group's
 // first, it is saved before step 0 commits, so a group that has begun has a checkpoint
 // unless that save failed.
-func (g *Group) leadersState() (data []byte, restored bool, err error) {
+func (g *Group) leadersState() (image transfer.Image, restored bool, err error) {
 	c, version := g.config.Checkpoint, g.view.version
 	missing := errors.New("this task has no checkpoint")
 	if c != nil && version.Origin != wire.Origin_ORIGIN_UNSPECIFIED {
-		data, err = c.File.Load(g.Out)
+		image.Head, err = c.File.Load(g.Out)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, false, err
+			return image, false, err
 		}
 		restored, missing = err == nil, fmt.Errorf("its checkpoint, %s, is missing", c.File.Path())
 	}
@@ -99,23 +100,29 @@ func (g *Group) leadersState() (data []byte, restored bool, err error) {
 		g.config.Log.Info().Str("group", g.config.Name).Str("file", c.File.Path()).Msg("resuming from a checkpoint")
 		g.saves.due = g.now().Add(c.Every)
 	case version.Origin == wire.Origin_ORIGIN_CHECKPOINT:
-		return nil, false, fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{g.id},
+		return image, false, fault.Own(g.config.Name, wire.NewCause(wire.Kind_KIND_STATE_LOST, []string{g.id},
 			"no member is left that held it, and %s finds that %v", g.id, missing))
 	default:
-		data, err = g.config.Shared.Encode()
+		image, err = g.config.Shared.Image()
 	}
 	if err == nil && c != nil && version.Origin == wire.Origin_ORIGIN_START {
-		err = g.beginSaving(data, restored)
+		err = g.beginSaving(image, restored)
 	}
-	return data, restored, err
+	return image, restored, err
 }
 
 // beginSaving fails only for a folder that can never work.
-func (g *Group) beginSaving(data []byte, restored bool) error {
+func (g *Group) beginSaving(image transfer.Image, restored bool) error {
 	file, version := g.config.Checkpoint.File, g.view.version.Number
 	err := file.TakeOver(version)
 	if err == nil && !restored {
-		err = file.Save(checkpoint.Position{Version: version}, data)
+		data := image.Head
+		if len(image.Blocks) > 0 {
+			data, err = g.encodeState()
+		}
+		if err == nil {
+			err = file.Save(checkpoint.Position{Version: version}, data)
+		}
 	}
 	if checkpoint.IsHopeless(err) {
 		return fault.Permanent(err)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/protocol/fault"
 	"github.com/copse/copse/internal/text"
 )
@@ -74,6 +75,9 @@ func (g *Group) NewStandby() *Group {
 	}
 	c := g.config
 	c.standby, c.Checkpoint, c.LeftIn, c.Observer = true, nil, 0, ObserverIn(context.Background())
-	c.Shared = &Shared{Pointer: new(struct{}), Type: c.Shared.Type, Encode: func() ([]byte, error) { return data, nil }}
+	c.Shared = &Shared{
+		Pointer: new(struct{}), Type: c.Shared.Type, PieceSize: c.Shared.PieceSize,
+		Image: func() (transfer.Image, error) { return transfer.Image{Head: data}, nil },
+	}
 	return New(c)
 }

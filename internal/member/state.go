@@ -1,11 +1,11 @@
 package member
 
 import (
-	"context"
 	"fmt"
+	"io"
 
-	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member/footprint"
+	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/member/undo"
 	"github.com/copse/copse/internal/protocol/fault"
 )
@@ -17,10 +17,15 @@ type Shared struct {
 	Type    string
 	// Encode returns the codec's bytes and a layout, which package replica reads.
 	Encode func() ([]byte, error)
+	// Image is Encode, except that it may leave large slices where they are.
+	Image func() (transfer.Image, error)
+	// PieceSize is the unit in which images are compared and sent. All members have the same.
+	PieceSize int
 	// Decode returns a pointer to a new state, and leaves this one as it is.
 	Decode func(data []byte) (any, error)
-	// Prepare does all that can fail in adopting an encoded state, and install the rest.
-	Prepare func(data []byte, joining bool) (install func(), err error)
+	// Prepare does all that can fail in adopting an image, and install the rest. It reads all
+	// of blocks, which is nil if head is from Encode.
+	Prepare func(head []byte, blocks *io.LimitedReader, joining bool) (install func(), err error)
 	// Check, if set, is called at each boundary, and fails if the program has lost touch with the state.
 	Check func() error
 }
@@ -68,44 +73,4 @@ func (g *Group) checkState() error {
 		return g.exit(func() { g.failAlone(fault.Permanent(fmt.Errorf("group %q: %w", g.config.Name, err))) })
 	}
 	return nil
-}
-
-// shareState is step 0: every member adopts the leader's state.
-func (g *Group) shareState(ctx context.Context) error {
-	shared := g.config.Shared
-	if shared == nil {
-		return g.commitOrResolve(ctx, entryCall)
-	}
-	var (
-		data    []byte
-		install func()
-	)
-	adopt := true
-	broadcast := &Operator{
-		Group: g, Collective: plan.Broadcast, Name: "shared state", Root: g.view.Topology.Leader, Type: shared.Type, internal: true,
-		Decode: func(out *Outputs) (err error) {
-			if !out.IsRoot() {
-				data = out.Bytes(0)
-			}
-			if adopt {
-				install, err = shared.Prepare(data, g.View() == nil)
-			}
-			return err
-		},
-	}
-	err := broadcast.run(ctx, &Request{Inputs: func(in *Inputs) (err error) {
-		if !in.IsRoot() {
-			return nil
-		}
-		if data, adopt, err = g.leadersState(); err != nil {
-			return err
-		}
-		return in.Set(0, data)
-	}})
-	// The group's call still points to the operator, which must not keep the encoded state alive.
-	broadcast.Decode = nil
-	if err == nil && install != nil {
-		install()
-	}
-	return err
 }

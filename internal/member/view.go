@@ -66,6 +66,26 @@ func (v *View) planFor(spec plan.Spec) *plan.Plan {
 	return p
 }
 
+// broadcastAmong returns this member's part in a broadcast from root to only some of the others.
+func (v *View) broadcastAmong(root int, others []int) *plan.Plan {
+	ranks, subset := append([]int{root}, others...), *v.Topology
+	subset.Members = make([]topology.Member, len(ranks))
+	for i, rank := range ranks {
+		subset.Members[i] = v.Topology.Members[rank]
+	}
+	group := plan.Group{Topology: &subset, MembersPerCore: v.group.MembersPerCore}
+	p := plan.Build(group, plan.Spec{Collective: plan.Broadcast}, slices.Index(ranks, v.Rank))
+	for _, lane := range [][]plan.Op{p.Sends, p.Receives} {
+		for i := range lane {
+			lane[i].Peer = ranks[lane[i].Peer]
+		}
+	}
+	for i, peer := range p.Peers {
+		p.Peers[i] = ranks[peer]
+	}
+	return p
+}
+
 func (v *View) ids(ranks []int) (ids []string) {
 	for _, rank := range ranks {
 		ids = append(ids, v.Topology.Members[rank].ID)

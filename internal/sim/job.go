@@ -18,6 +18,8 @@ type job struct {
 	restarts int // left
 	rounds   uint64
 	cores    uint32
+	// pieceSize is that of the shared state, which has 17 bytes.
+	pieceSize int
 	// salt varies the rounds' calls between seeds.
 	salt uint64
 	// spreading is set so that these small groups spread their directives as large ones do.
@@ -51,6 +53,7 @@ func newJob(r *rand.Rand) job {
 		lag: pick(r, 0, 0.02, 0.2), budget: r.IntN(12),
 		taskRate: pick(r, 0.03, 0.1, 0.4) / float64(size), driverRate: pick(r, 0, 0, 0.02, 0.1),
 	}
+	j.pieceSize = pick(r, 4, 8, 32)
 	for range pick(r, 0, 0, 1, 2, 3) {
 		j.starts = append(j.starts, time.Duration(r.Int64N(int64(pick(r, 5*time.Millisecond, 100*time.Millisecond)))))
 	}

@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"io"
 	"strings"
 	"time"
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/groupcomm"
 	"github.com/copse/copse/internal/member"
+	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
@@ -32,6 +34,8 @@ type group struct {
 	public *groupcomm.Group
 	seat   uint64
 	state  state
+	// drift is shared with the state, but members change it as they please.
+	drift byte
 
 	// version is the last that the member began, and entered the last that its program was in.
 	version, entered *wire.Version
@@ -53,7 +57,7 @@ func (t *task) newGroup() *group {
 		Observer: member.ObserverIn(context.Background()), Contributed: func() {},
 	}
 	if t.entry.State != "" {
-		c.Shared = &member.Shared{Pointer: &g.state, Type: t.entry.State, Encode: g.encode, Prepare: g.prepare}
+		c.Shared = &member.Shared{Pointer: &g.state, Type: t.entry.State, Encode: g.encode, Image: g.image, PieceSize: t.pieceSize, Prepare: g.prepare}
 	}
 	if t.entry.Checkpoint {
 		c.Checkpoint = &member.Checkpoint{File: file{g}, Every: pick(t.rand, 0, longest)}
@@ -74,18 +78,34 @@ func (g *group) newStandby() *group {
 	return standby
 }
 
-func (g *group) encode() ([]byte, error) {
-	if g.entered == nil && !g.dead {
+func (g *group) encoded() []byte { return append(g.state.bytes(), g.drift) }
+
+func (g *group) encode() ([]byte, error) { return g.encoded(), nil }
+
+// image has a short head, and blocks whose ends are not those of pieces.
+func (g *group) image() (transfer.Image, error) {
+	if g.entered == nil && !g.dead && g.version.Leader == g.peer.Id {
 		g.history.lead(g)
 	}
-	return g.state.bytes(), nil
+	data := g.encoded()
+	return transfer.Image{Head: data[:3], Blocks: [][]byte{data[3:9], data[9:]}}, nil
 }
 
-func (g *group) prepare(data []byte, _ bool) (install func(), err error) {
-	adopted := stateOf(data)
+func (g *group) prepare(head []byte, blocks *io.LimitedReader, _ bool) (install func(), err error) {
+	if blocks != nil {
+		rest, err := io.ReadAll(blocks)
+		if err != nil {
+			return nil, err
+		}
+		head = append(head, rest...)
+		if len(rest) > 0 {
+			g.history.receive(g, head)
+		}
+	}
+	adopted := stateOf(head)
 	return func() {
 		g.history.adopt(g, adopted)
-		g.state = adopted
+		g.state, g.drift = adopted, head[len(head)-1]
 	}, nil
 }
 
@@ -202,6 +222,9 @@ func (g *group) iterate() (err error) {
 			round--
 		}
 		g.state = state{g.state.digest*31 + total[0], uint64(round)}
+		if g.chance(0.1) {
+			g.drift++
+		}
 	}
 	return err
 }

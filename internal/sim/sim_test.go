@@ -55,7 +55,7 @@ func checkCoverage(t *testing.T, runs map[string]int) {
 		"success", "commit by decision", "resumption from a checkpoint", "expulsion for a link", "expulsion for no answer",
 		"driver crash before storing", "driver crash while sending", "topology changed", "step aborted", "calls do not match",
 		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS", "amendment",
-		"rerun", "going on after an error", "expulsion for committing alone",
+		"pieces for a member that has drifted", "rerun", "going on after an error", "expulsion for committing alone",
 		"fetch", "failed fetch", "blob sent in place of a fetch", "cut while a version spreads",
 	}
 	for _, f := range faults() {

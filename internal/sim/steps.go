@@ -30,6 +30,8 @@ type history struct {
 	// latest is the last version stored, and gone holds its departures.
 	latest *wire.Version
 	gone   map[string]*wire.Departure
+	// drifts holds the drift with which the first member entered each version.
+	drifts map[uint64]byte
 	// since holds the first version of each seat, which for all that start a group is 0.
 	since map[uint64]uint64
 	// lost holds the members that are gone, and whether the driver took them
@@ -82,7 +84,7 @@ func newHistory(w *world) history {
 		w: w, groups: map[uint64]*group{}, steps: map[position]*step{},
 		versions: map[uint64]*wire.Version{}, decisions: map[uint64]*wire.Decision{}, since: map[uint64]uint64{},
 		blobs: map[uint64]*wire.Directive{}, fetchers: map[blobFor]bool{},
-		lost: map[uint64]bool{}, done: map[uint64]bool{},
+		lost: map[uint64]bool{}, done: map[uint64]bool{}, drifts: map[uint64]byte{},
 		expired: map[uint64]bool{}, wentOn: map[uint64]*group{}, breaks: map[pair]int{}, victims: map[*task]victim{},
 	}
 }
@@ -235,6 +237,19 @@ func (h *history) lead(g *group) {
 	}
 }
 
+// receive checks a member that has been sent the leader's image.
+func (h *history) receive(g *group, data []byte) {
+	if g.entered == nil || g.dead {
+		return
+	}
+	if slices.Equal(data, g.encoded()) {
+		h.w.failf("needless transfer: %s has the leader's state already", g.name)
+	}
+	if len(data) > g.pieceSize {
+		h.w.seen["pieces for a member that has drifted"]++
+	}
+}
+
 func (h *history) adopt(g *group, adopted state) {
 	if g.entered != nil && adopted != g.state && !g.dead {
 		h.w.failf("silent reset: %s held %v, and adopts %v", g.name, g.state, adopted)
@@ -244,6 +259,12 @@ func (h *history) adopt(g *group, adopted state) {
 // enter checks the changes that UpdateTopology or Join has made.
 func (h *history) enter(g *group) {
 	version := g.version
+	if g.entry.State != "" && g.public != nil { // a standby only offers a state
+		if drift, known := h.drifts[version.Number]; known && drift != g.drift {
+			h.w.failf("unequal state: %s enters with the drift %d, and another member with %d", g.name, g.drift, drift)
+		}
+		h.drifts[version.Number] = g.drift
+	}
 	if g.entered == nil {
 		return
 	}

@@ -10,6 +10,8 @@ import (
 // A layout is what codecs lose of a state, and what Decode puts back.
 type layout struct {
 	marks map[path]mark
+	// capacities holds marks of hasSpare, which take the place of those in marks when the layout is stored.
+	capacities map[path]mark
 	// blocks lists, for each block, the views of it.
 	blocks [][]placement
 	// origins says where the memory of a reference was at Join, if elsewhere.
@@ -26,7 +28,7 @@ type placement struct {
 
 // layoutOf describes a state. It looks behind only those references that follow accepts.
 func layoutOf(root slot, follow func(*reference) bool) (layout, []*reference) {
-	l := layout{marks: map[path]mark{}}
+	l := layout{marks: map[path]mark{}, capacities: map[path]mark{}}
 	w := walker{follow: follow, mark: func(s slot) {
 		if m := markFor(s); m != 0 {
 			l.marks[s.path] = m
@@ -41,6 +43,12 @@ func layoutOf(root slot, follow func(*reference) bool) (layout, []*reference) {
 		l.blocks = append(l.blocks, views)
 	}
 	return l, w.references
+}
+
+// forHolders returns the part of the layout that could change a member which has joined, and
+// has equal values. Such a member keeps its memory, and with it its capacities.
+func (l *layout) forHolders() *layout {
+	return &layout{marks: l.marks, blocks: l.blocks}
 }
 
 // restore gives the layout to a state that has just been decoded.

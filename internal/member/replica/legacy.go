@@ -59,7 +59,7 @@ func (s *State[T]) newWatch(present []*reference) *watch[T] {
 	if err != nil {
 		return nil
 	}
-	copied, _, err := s.decode(data)
+	copied, _, err := s.decode(data, nil)
 	if err != nil {
 		return nil
 	}

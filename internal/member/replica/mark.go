@@ -70,13 +70,15 @@ func (l *layout) markCapacities(references []*reference) {
 		isFree := taken <= spare.from && (next == len(later) || later[next].address() >= spare.to)
 		taken = max(taken, spare.from)
 		if isFree && r.capacity > r.length && !r.private {
-			l.marks[r.path], taken = hasSpare+mark(r.capacity-r.length), spare.to
+			l.capacities[r.path], taken = hasSpare+mark(r.capacity-r.length), spare.to
 		}
 	}
 }
 
+func (l *layout) markAt(p path) mark { return cmp.Or(l.capacities[p], l.marks[p]) }
+
 func (l *layout) restoreMark(s slot) {
-	m := l.marks[s.path]
+	m := l.markAt(s.path)
 	if l.guessed && (m != notNil || s.format == jsonFormat) {
 		return
 	}

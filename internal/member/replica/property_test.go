@@ -114,7 +114,7 @@ func TestAnyStateBecomesLikeTheLeaders(t *testing.T) {
 				t.Fatalf("seed %d: the newcomer has %+v, and the leader %+v", seed, m, leader)
 			}
 
-			install, err := replica.New(&m, c).Prepare(data, false)
+			install, err := replica.New(&m, c).Prepare(data, nil, false)
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -140,7 +140,7 @@ func FuzzPrepare(f *testing.F) {
 		var m, untouched model
 		newTangle(seed).change(&m)
 		newTangle(seed).change(&untouched)
-		install, err := replica.New(&m, c).Prepare(data, true)
+		install, err := replica.New(&m, c).Prepare(data, nil, true)
 		if !reflect.DeepEqual(m, untouched) {
 			t.Fatal("Prepare changed the state")
 		}

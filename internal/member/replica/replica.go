@@ -12,15 +12,19 @@ package replica
 
 import (
 	"fmt"
+	"io"
 	"slices"
 	"unsafe"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/protocol/fault"
 )
 
 // A State is a program's variable with its codec. It is for one goroutine at a
-// time, and the first call of Encode or Prepare must be part of Join.
+// time, and the first call of Encode, Image or Prepare must be part of Join.
 type State[T any] struct {
 	variable *T
 	codec    codec.Codec[T]
@@ -36,22 +40,68 @@ func New[T any](variable *T, c codec.Codec[T]) *State[T] {
 
 func (s *State[T]) root(variable *T) slot { return rootOf(s.shape, unsafe.Pointer(variable), nil) }
 
+// A splitter is a codec that can leave large slices out of an encoding. codec.Binary documents it.
+type splitter[T any] interface {
+	Split(v T) (head []byte, blocks [][]byte, err error)
+	Assemble(head []byte, blockBytes int, next func(size int) ([]byte, error), dst *T) error
+}
+
 // Encode returns the state's encoding and layout. Unless the type and the codec are
 // sure to lose nothing, it decodes them, and refuses a state that comes back changed.
 func (s *State[T]) Encode() ([]byte, error) {
 	data, err := s.codec.Append(nil, *s.variable)
 	if err != nil {
-		if s.shape.format != customFormat { // a program's own codec may fail only this once
-			err = fault.Permanent(err)
-		}
+		return nil, s.encodingError(err)
+	}
+	l, err := s.checkedLayout(data, nil)
+	if err != nil {
 		return nil, err
 	}
-	if s.shape.survivesEncoding(map[*shape]bool{}) {
-		return s.describe(nil).appendTo(data), nil
-	}
+	return l.appendTo(data), nil
+}
 
-	decoded := new(T)
-	if err := s.codec.Decode(slices.Clip(data), decoded); err != nil {
+// Image is Encode, except that it copies no large slice if the codec allows that.
+func (s *State[T]) Image() (image transfer.Image, err error) {
+	if c, ok := s.codec.(splitter[T]); ok {
+		image.Head, image.Blocks, err = c.Split(*s.variable)
+	} else {
+		image.Head, err = s.codec.Append(nil, *s.variable)
+	}
+	if err != nil {
+		return image, s.encodingError(err)
+	}
+	l, err := s.checkedLayout(image.Head, image.Blocks)
+	if err != nil {
+		return image, err
+	}
+	values := xxh3.Hash128(image.Head).Bytes()
+	image.Key = xxh3.Hash128(l.forHolders().appendTo(values[:]))
+	image.Head = l.appendTo(image.Head)
+	return image, nil
+}
+
+func (s *State[T]) encodingError(err error) error {
+	if s.shape.format == customFormat { // a program's own codec may fail only this once
+		return err
+	}
+	return fault.Permanent(err)
+}
+
+// checkedLayout returns the layout that goes with an encoding of the state.
+func (s *State[T]) checkedLayout(head []byte, blocks [][]byte) (*layout, error) {
+	if s.shape.survivesEncoding(map[*shape]bool{}) {
+		return s.describe(nil), nil
+	}
+	blockBytes := 0
+	for _, b := range blocks {
+		blockBytes += len(b)
+	}
+	// This copy is only read, so it can borrow the blocks.
+	decoded, err := s.assemble(slices.Clip(head), blockBytes, func(int) (block []byte, _ error) {
+		block, blocks = blocks[0], blocks[1:]
+		return block, nil
+	})
+	if err != nil {
 		return nil, err
 	}
 	l := s.describe(presentIn(s.root(decoded)))
@@ -64,7 +114,15 @@ func (s *State[T]) Encode() ([]byte, error) {
 		}
 		return nil, fault.Permanent(fmt.Errorf("the codec does not bring back %v%s: %s", s.shape.typ, d.where, d.how))
 	}
-	return l.appendTo(data), nil
+	return l, nil
+}
+
+func (s *State[T]) assemble(head []byte, blockBytes int, next func(size int) ([]byte, error)) (*T, error) {
+	decoded := new(T)
+	if c, ok := s.codec.(splitter[T]); ok && blockBytes > 0 {
+		return decoded, c.Assemble(head, blockBytes, next, decoded)
+	}
+	return decoded, s.codec.Decode(head, decoded)
 }
 
 func (s *State[T]) describe(follow func(*reference) bool) *layout {
@@ -97,17 +155,25 @@ func presentIn(decoded slot) func(*reference) bool {
 
 // Decode returns a new state. The data is from Encode, or from the codec alone.
 func Decode[T any](c codec.Codec[T], data []byte) (*T, error) {
-	decoded, _, err := New(nil, c).decode(data)
+	decoded, _, err := New(nil, c).decode(data, nil)
 	return decoded, err
 }
 
-func (s *State[T]) decode(data []byte) (*T, *layout, error) {
-	encoded, l, err := split(data)
+func (s *State[T]) decode(head []byte, blocks *io.LimitedReader) (*T, *layout, error) {
+	encoded, l, err := split(head)
 	if err != nil {
 		return nil, nil, fault.Permanent(err)
 	}
-	decoded := new(T)
-	if err := s.codec.Decode(encoded, decoded); err != nil {
+	blockBytes := 0
+	if blocks != nil {
+		blockBytes = int(blocks.N)
+	}
+	decoded, err := s.assemble(encoded, blockBytes, func(size int) ([]byte, error) {
+		block := make([]byte, size) // which the allocator aligns for any number that divides its size
+		_, err := io.ReadFull(blocks, block)
+		return block, err
+	})
+	if err != nil {
 		return nil, nil, err
 	}
 	if l == nil {
@@ -123,11 +189,11 @@ func (s *State[T]) decode(data []byte) (*T, *layout, error) {
 	return decoded, l, nil
 }
 
-// Prepare decodes data, and does all that can fail in adopting it. It only reads
-// the state, which must not change before install is called or dropped.
-// A state that is joining is still as the program first made it.
-func (s *State[T]) Prepare(data []byte, joining bool) (install func(), _ error) {
-	decoded, l, err := s.decode(data)
+// Prepare decodes an image, or with nil blocks what Encode returns, and does all
+// that can fail in adopting it. It only reads the state, which must not change before
+// install is called or dropped. A state that is joining is still as the program first made it.
+func (s *State[T]) Prepare(head []byte, blocks *io.LimitedReader, joining bool) (install func(), _ error) {
+	decoded, l, err := s.decode(head, blocks)
 	if err != nil {
 		return nil, err
 	}

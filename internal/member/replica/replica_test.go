@@ -39,7 +39,7 @@ func encoded[T any](t testing.TB, c codec.Codec[T], leader *T, work func(*T)) []
 // join makes a newcomer adopt the data.
 func join[T any](t testing.TB, c codec.Codec[T], newcomer *T, data []byte) {
 	t.Helper()
-	install, err := replica.New(newcomer, c).Prepare(data, true)
+	install, err := replica.New(newcomer, c).Prepare(data, nil, true)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -164,7 +164,7 @@ func TestAMovedPointerLeavesItsOldTargetAlone(t *testing.T) {
 		c, m := codec.Gob[model](), build()
 		layers, weights := slices.Clone(m.Layers), m.Inline[1].Weights
 		data := encoded(t, c, build(), func(m *model) { m.Best, m.Current = m.Layers[1], &m.Inline[1] })
-		install, err := replica.New(m, c).Prepare(data, joining)
+		install, err := replica.New(m, c).Prepare(data, nil, joining)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -309,7 +309,7 @@ func TestSkippedFieldsAreEachMembersOwn(t *testing.T) {
 		expect(t, map[string]bool{"they are kept": state.Tail[0] == 4 && state.Root == state && !state.Lock.TryLock()})
 
 		longer := encoded(t, c, new(build(5, 6, 7)), nil)
-		_, err := replica.New(&state, c).Prepare(longer, true)
+		_, err := replica.New(&state, c).Prepare(longer, nil, true)
 		wantRefusal(t, err, "cached.Tail, which the codec skips")
 		expect(t, map[string]bool{"a refusal changes nothing": slices.Equal(state.Flat, []float64{3, 4})})
 		state.Tail = nil
@@ -397,7 +397,7 @@ func resume(t *testing.T, m *model, saved model) *replica.State[model] {
 		t.Fatal(err)
 	}
 	state := replica.New(m, c)
-	install, err := state.Prepare(data, true)
+	install, err := state.Prepare(data, nil, true)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -38,6 +38,8 @@ var (
 // A schema describes types as one codec treats them. It is for one goroutine.
 type schema struct {
 	format format
+	// keepsSigns: the codec is known to keep a negative zero, so floats need no marks.
+	keepsSigns bool
 	// The packages that declare the state's type and the codec's.
 	statePackage, codecPackage string
 	shapes                     map[reflect.Type]*shape
@@ -49,7 +51,7 @@ func shapeFor[T any](c codec.Codec[T]) *shape {
 	s := &schema{statePackage: packageOf(stateType), codecPackage: packageOf(codecType), shapes: map[reflect.Type]*shape{}}
 	if s.codecPackage == packageOf(reflect.TypeFor[codec.Codec[T]]()) {
 		name, _, _ := strings.Cut(codecType.Name(), "[")
-		s.format = builtInFormats[name]
+		s.format, s.keepsSigns = builtInFormats[name], name == "binaryCodec"
 	}
 	return s.shapeOf(stateType)
 }
@@ -141,7 +143,7 @@ func (s *shape) describeFields() {
 		s.flat = s.flat && described.flat
 		if described.role != assigned {
 			s.hasSlots = s.hasSlots || described.hasSlots || described.role != followed
-			s.hasFloatFields = s.hasFloatFields || described.hasFloatFields || described.isFloat()
+			s.hasFloatFields = s.hasFloatFields || described.hasFloatFields || described.isFloat() && !s.keepsSigns
 		}
 	}
 }

@@ -29,9 +29,12 @@ func (l *layout) appendTo(data []byte) []byte {
 			trailer = binary.AppendUvarint(trailer, n)
 		}
 	}
-	put(uint64(len(l.marks)))
-	for _, p := range slices.Sorted(maps.Keys(l.marks)) {
-		put(uint64(p), uint64(l.marks[p]))
+	marked := slices.AppendSeq(slices.Collect(maps.Keys(l.marks)), maps.Keys(l.capacities))
+	slices.Sort(marked)
+	marked = slices.Compact(marked)
+	put(uint64(len(marked)))
+	for _, p := range marked {
+		put(uint64(p), uint64(l.markAt(p)))
 	}
 	put(uint64(len(l.blocks)))
 	for _, views := range l.blocks {
