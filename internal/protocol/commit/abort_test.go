@@ -117,6 +117,23 @@ func TestMemberThatCommittedAloneAfterADeadlineIsNoSurvivor(t *testing.T) {
 	}
 }
 
+func TestMemberThatCommittedAloneIsExpelledWithoutHearingTheDecision(t *testing.T) {
+	s := trio(t)
+	s.vote()
+	c := s.task("c")
+	c.deaf = true
+	s.expire("a")
+	s.pass(votedReportTime)
+	c.Commit(nil, 0)
+	s.expire("c")
+	s.wantCause(c.FailUnvoted(), "ABORTED: c timed out")
+	c.WantNext()
+	s.settle()
+	if absences := s.stored().Absences; len(absences) != 1 || absences[0].Departure.Detail != committedAlone {
+		t.Errorf("the absences are %v, and c should have been expelled", absences)
+	}
+}
+
 func TestOnlyAMemberThatHasNotVotedFailsWithoutADecision(t *testing.T) {
 	s := trio(t)
 	s.task("b").Vote()

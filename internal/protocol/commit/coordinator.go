@@ -137,6 +137,9 @@ func (c *Coordinator) Hear(from *wire.Peer, status *wire.Status) {
 	}
 	if d := status.Departure; d != nil {
 		c.remove(s, wire.NewDeparture(s.Peer.Id, d.Why(), d.Detail), nil)
+	} else if c.isAhead(s) {
+		// It may have asked for the next version already, and would then never hear the decision.
+		c.remove(s, wire.NewDeparture(s.Peer.Id, topology.Expelled, committedAlone), nil)
 	}
 }
 
