@@ -243,7 +243,7 @@ func (e *Executor) pass(ctx context.Context, p *plan.Plan) error {
 			}
 			from = op.Peer
 		}
-		if again := e.waiter.Spin(); again {
+		if again := e.waiter.Spin(from, to); again {
 			continue
 		}
 		if err := e.interrupted(ctx, from, to); err != nil {

@@ -117,6 +117,14 @@ func (m *Mesh) Sleep(from, to int, timeout time.Duration) {
 	sleep(links[0], links[1], timeout)
 }
 
+// IsSocket reports whether the link to a rank is TCP. A negative rank stands for none.
+func (m *Mesh) IsSocket(rank int) (is bool) {
+	if rank >= 0 {
+		_, is = m.links[rank].(Corker)
+	}
+	return is
+}
+
 // SharesProcess reports whether other tasks run in this process, as in tests.
 func (*Mesh) SharesProcess() bool { return endpoints.Load() > 1 }
 

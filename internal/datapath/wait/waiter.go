@@ -15,6 +15,8 @@ import (
 const (
 	spins  = 200
 	yields = 500
+	// socketSpins is fewer, since each is a system call, and a peer on the same core waits for them all.
+	socketSpins = 12
 	// oversubscribedYields is fewer, since Linux gives no other work to a core whose threads only yield.
 	oversubscribedYields = 100
 	// rebalanceEvery is how often a member that shares cores checks that it is on the one for its place.
@@ -38,6 +40,8 @@ func Ranks(ranks ...int) []int {
 type Links interface {
 	// Sleep blocks until there is data from one rank or room towards another, or the time is up.
 	Sleep(from, to int, timeout time.Duration)
+	// IsSocket reports whether a rank, which may be NoRank, is polled by a system call.
+	IsSocket(rank int) bool
 	// Changed is signalled when a link may have opened or failed to.
 	Changed() <-chan struct{}
 	// SharesProcess reports whether other tasks run in this process, as in tests.
@@ -93,8 +97,11 @@ func (w *Waiter) wake() {
 
 // Spin counts a poll that found nothing, and reports whether to poll again at once.
 // If not, the caller checks that the call may go on, and calls Pause.
-func (w *Waiter) Spin() bool {
+func (w *Waiter) Spin(from, to int) bool {
 	w.polls++
+	if w.polls == socketSpins+1 && !w.Place.oversubscribed() && (w.links.IsSocket(from) || w.links.IsSocket(to)) {
+		w.polls = spins + 1
+	}
 	return w.polls <= spins && !w.Place.oversubscribed()
 }
 

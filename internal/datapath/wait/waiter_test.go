@@ -13,6 +13,7 @@ import (
 type trace struct {
 	events []event
 	shared bool
+	socket bool
 	// yieldTime is how long a yield takes.
 	yieldTime time.Duration
 }
@@ -30,6 +31,7 @@ func (tr *trace) add(what string) {
 }
 
 func (tr *trace) Changed() <-chan struct{} { return nil }
+func (tr *trace) IsSocket(int) bool        { return tr.socket }
 func (tr *trace) SharesProcess() bool      { return tr.shared }
 
 func (tr *trace) Sleep(_, _ int, timeout time.Duration) {
@@ -48,7 +50,7 @@ func (tr *trace) want(t *testing.T, events ...event) {
 // poll is a call that finds nothing from rank 1 so many times, and returns how often it spun.
 func poll(ctx context.Context, w *Waiter, times int) (spun int) {
 	for range times {
-		if w.Spin() {
+		if w.Spin(1, NoRank) {
 			spun++
 		} else {
 			w.Pause(ctx, 1, NoRank)
@@ -85,6 +87,16 @@ func TestAWaitSpinsYieldsSleepsAndReports(t *testing.T) {
 			w.Progress()
 			tr.want(t, event{"yield", yields}, event{"sleep 50ms", short}, event{"report [1]", 1}, event{"sleep 250ms", 3}, event{"report []", 1})
 		}
+	})
+}
+
+func TestAWaitOnASocketSpinsLess(t *testing.T) {
+	traced(t, ownCore, func(t *testing.T, w *Waiter, tr *trace) {
+		tr.socket = true
+		if spun := poll(t.Context(), w, socketSpins+yields+1); spun != socketSpins {
+			t.Errorf("it spun %d times", spun)
+		}
+		tr.want(t, event{"yield", yields}, event{"sleep 50ms", 1})
 	})
 }
 
