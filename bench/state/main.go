@@ -26,6 +26,7 @@ var (
 	shape     = flag.String("shape", "flat", "flat (one []float32), layers (structs of slices), rows ([][]float64) or map (of slices)")
 	useGob    = flag.Bool("gob", false, "use codec.Gob in place of codec.Binary")
 	restarts  = flag.Bool("restarts", false, "give the tasks restarts, so that two members keep snapshots")
+	victim    = flag.Int("victim", tasks-1, "the rank of the task to kill, where 0 is the leader")
 	link      = flag.String("link", "auto", "auto, shm or tcp")
 	isTask    = flag.Bool("task", false, "be one of the tasks")
 )
@@ -43,6 +44,12 @@ func main() {
 }
 
 func drive(ctx context.Context) error {
+	if *victim < 0 || *victim >= tasks {
+		return fmt.Errorf("-victim must be from 0 to %d", tasks-1)
+	}
+	if _, err := newModel(0); err != nil {
+		return err
+	}
 	d, err := driver.Start(ctx, driver.Config{Tasks: tasks, Min: tasks - 1, Link: *link})
 	if err != nil {
 		return err
@@ -73,25 +80,24 @@ func drive(ctx context.Context) error {
 	reports := bufio.NewReader(output)
 	await := func(size int) (r report, err error) {
 		for err == nil && r.size != size {
-			_, err = fmt.Fscanln(reports, &r.size, &r.stall, &r.leaderPeak, &r.lastPeak)
+			_, err = fmt.Fscanln(reports, &r.size, &r.stall, &r.leaderPeak, &r.victimPeak)
 		}
 		return r, err
 	}
 
 	for i := range tasks {
-		if err := start(fmt.Sprint("task-", i)); err != nil {
+		if err := start(taskID(i)); err != nil {
 			return err
 		}
 	}
 	if _, err := await(tasks); err != nil {
 		return err
 	}
-	victim := fmt.Sprint("task-", tasks-1)
-	kill(started[tasks-1])
-	d.TaskExited(victim, errors.New("killed"))
+	kill(started[*victim])
+	d.TaskExited(taskID(*victim), errors.New("killed"))
 	loss, err := await(tasks - 1)
 	if err == nil {
-		err = start(victim)
+		err = start(taskID(*victim))
 	}
 	if err != nil {
 		return err
@@ -99,10 +105,12 @@ func drive(ctx context.Context) error {
 	join, err := await(tasks)
 	if err == nil {
 		fmt.Printf("%s, %d MB: a loss stalls %.3f s, a join %.3f s; the newcomer peaks at %.2f times the state, the leader at %.2f\n",
-			*shape, *megabytes, loss.stall, join.stall, join.lastPeak, join.leaderPeak)
+			*shape, *megabytes, loss.stall, join.stall, join.victimPeak, join.leaderPeak)
 	}
 	return err
 }
+
+func taskID(rank int) string { return fmt.Sprint("task-", rank) }
 
 func kill(cmd *exec.Cmd) {
 	_ = cmd.Process.Kill()

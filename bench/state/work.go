@@ -64,8 +64,8 @@ func newModel(size int) (m model, err error) {
 
 // A report is what the leader prints once a version has had settledRounds.
 type report struct {
-	size                        int
-	stall, leaderPeak, lastPeak float64
+	size                          int
+	stall, leaderPeak, victimPeak float64
 }
 
 const settledRounds = 20
@@ -103,7 +103,7 @@ func work(ctx context.Context, t *task.Task) error {
 			version, rounds, stall = now, 0, time.Since(last)
 		}
 		if rounds++; rounds == settledRounds && g.IsLeader() {
-			fmt.Println(g.Size(), stall.Seconds(), peaks[g.Rank()].Value, peaks[g.Size()-1].Value)
+			fmt.Println(g.Size(), stall.Seconds(), peaks[g.Rank()].Value, peaks[min(*victim, g.Size()-1)].Value)
 		}
 	}
 }
