@@ -1,7 +1,7 @@
 package member
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"time"
 
@@ -30,15 +30,26 @@ func (g *Group) encodeState() (data []byte, err error) {
 // A reserve holds a member's last two snapshots. A rerun starts from the older, so that it
 // repeats a Round which computes results even if the last one only writes them.
 type reserve struct {
-	older, newer []byte
+	older, newer *transfer.Image
 	due          time.Time
 	warned       bool
 }
 
+// take copies the state, unless it is that of the newer snapshot.
+func (r *reserve) take(shared *Shared) (err error) {
+	defer fault.Recover(&err)
+	image, err := shared.Image()
+	if err == nil && !image.EqualsCopy(r.newer) {
+		r.older, r.newer = r.newer, image.Copy(r.older)
+	}
+	return err
+}
+
 // keepForRerun is called at a boundary. Two members keep snapshots, since either may be the one that is lost.
+// They are the senior ones, so that a newcomer neither pays for that nor displaces a member that has snapshots.
 func (g *Group) keepForRerun() {
 	r, v := &g.reserve, g.view
-	if !v.version.Restartable || g.config.Shared == nil || g.config.standby || v.Rank > 1 || v.Size() == 1 {
+	if !v.version.Restartable || g.config.Shared == nil || g.config.standby || !v.isSenior || v.Size() == 1 {
 		*r = reserve{}
 		return
 	}
@@ -46,11 +57,7 @@ func (g *Group) keepForRerun() {
 	if now.Before(r.due) {
 		return
 	}
-	data, err := g.encodeState()
-	switch {
-	case err == nil && !bytes.Equal(data, r.newer):
-		r.older, r.newer = r.newer, data
-	case err != nil && !r.warned:
+	if err := r.take(g.config.Shared); err != nil && !r.warned {
 		r.warned = true
 		g.config.Log.Warn().Str("group", g.config.Name).Str("error", text.Safe(text.FirstLine(err.Error()))).
 			Msg("the shared state cannot be passed on, so the loss of a member would fail the job")
@@ -66,18 +73,16 @@ func (g *Group) NewStandby() *Group {
 		return nil
 	}
 	defer g.callMu.Unlock()
-	data := g.reserve.older
-	if data == nil {
-		data = g.reserve.newer
-	}
-	if data == nil {
+	image := cmp.Or(g.reserve.older, g.reserve.newer)
+	if image == nil {
 		return nil
 	}
+	g.reserve = reserve{} // a later snapshot would reuse the image's memory
 	c := g.config
 	c.standby, c.Checkpoint, c.LeftIn, c.Observer = true, nil, 0, ObserverIn(context.Background())
 	c.Shared = &Shared{
 		Pointer: new(struct{}), Type: c.Shared.Type, PieceSize: c.Shared.PieceSize,
-		Image: func() (transfer.Image, error) { return transfer.Image{Head: data}, nil },
+		Image: func() (transfer.Image, error) { return *image, nil },
 	}
 	return New(c)
 }

@@ -14,10 +14,12 @@ type View struct {
 	Topology *topology.Topology
 	Rank     int
 
-	version *wire.Version
-	group   plan.Group
-	place   wait.Place
-	plans   map[plan.Spec]*plan.Plan // guarded by Group.callMu
+	// isSenior: it is one of the two that have been members longest.
+	isSenior bool
+	version  *wire.Version
+	group    plan.Group
+	place    wait.Place
+	plans    map[plan.Spec]*plan.Plan // guarded by Group.callMu
 }
 
 // newView returns nil for a version that has no such seat, or no leader.
@@ -31,6 +33,7 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 	if _, hasLeader := v.Topology.Rank(version.Leader); !hasLeader || v.Rank < 0 {
 		return nil
 	}
+	v.isSenior = seniority(version.Seats, v.Rank) < 2
 	v.group = plan.Group{Topology: v.Topology}
 	// Members share cores if they have the same host and the same first core.
 	type cores struct {
@@ -49,6 +52,16 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 	}
 	v.place.Members = sharing[coresOf(v.Rank)]
 	return v
+}
+
+// seniority counts the members that joined before a rank, or with it and have a lower one.
+func seniority(seats []*wire.Seat, rank int) (ahead int) {
+	for other, s := range seats {
+		if since := seats[rank].Since; s.Since < since || s.Since == since && other < rank {
+			ahead++
+		}
+	}
+	return ahead
 }
 
 // Size returns the number of members.

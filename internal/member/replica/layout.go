@@ -53,7 +53,7 @@ func (l *layout) forHolders() *layout {
 
 // restore gives the layout to a state that has just been decoded.
 func (l *layout) restore(root slot) error {
-	w := walker{mark: l.restoreMark}
+	w := walker{mark: l.restoreMark, discards: len(l.blocks) == 0}
 	w.visit(root)
 	if len(l.blocks) == 0 {
 		return nil

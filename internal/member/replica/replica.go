@@ -53,7 +53,7 @@ func (s *State[T]) Encode() ([]byte, error) {
 	if err != nil {
 		return nil, s.encodingError(err)
 	}
-	l, err := s.checkedLayout(data, nil)
+	l, err := s.checkedLayout(transfer.Image{Head: data})
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (s *State[T]) Image() (image transfer.Image, err error) {
 	if err != nil {
 		return image, s.encodingError(err)
 	}
-	l, err := s.checkedLayout(image.Head, image.Blocks)
+	l, err := s.checkedLayout(image)
 	if err != nil {
 		return image, err
 	}
@@ -88,16 +88,13 @@ func (s *State[T]) encodingError(err error) error {
 }
 
 // checkedLayout returns the layout that goes with an encoding of the state.
-func (s *State[T]) checkedLayout(head []byte, blocks [][]byte) (*layout, error) {
+func (s *State[T]) checkedLayout(encoded transfer.Image) (*layout, error) {
 	if s.shape.survivesEncoding(map[*shape]bool{}) {
 		return s.describe(nil), nil
 	}
-	blockBytes := 0
-	for _, b := range blocks {
-		blockBytes += len(b)
-	}
 	// This copy is only read, so it can borrow the blocks.
-	decoded, err := s.assemble(slices.Clip(head), blockBytes, func(int) (block []byte, _ error) {
+	blocks := encoded.Blocks
+	decoded, err := s.assemble(slices.Clip(encoded.Head), encoded.BlockSize(), func(int) (block []byte, _ error) {
 		block, blocks = blocks[0], blocks[1:]
 		return block, nil
 	})
@@ -199,7 +196,7 @@ func (s *State[T]) Prepare(head []byte, blocks *io.LimitedReader, joining bool) 
 	}
 	var origins originMap
 	watched := s.watch
-	if joining {
+	if joining && (s.start == nil || len(l.origins) > 0 || l.guessed) {
 		present := walker{follow: presentIn(s.root(decoded))}
 		present.visit(s.root(s.variable))
 		if s.start == nil {

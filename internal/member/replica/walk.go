@@ -104,6 +104,8 @@ func (r *reference) point(h header) {
 type walker struct {
 	references []*reference
 	locals     []slot
+	// discards: the caller needs no references, so the walk reuses their memory.
+	discards bool
 	// mark, if set, sees each reference and interface, nil or not, before the walker reads it,
 	// and each float outside a slice or array. It sees nothing that is private.
 	mark func(slot)
@@ -254,12 +256,17 @@ func (w *walker) visitReference(s slot) {
 	if len(w.spare) == 0 {
 		w.spare = make([]reference, min(len(w.references)+4, 1024))
 	}
-	r := &w.spare[0]
+	spare, r := w.spare, &w.spare[0]
 	*r, w.spare = reference{slot: s, header: h}, w.spare[1:]
-	w.references = append(w.references, r)
+	if !w.discards {
+		w.references = append(w.references, r)
+	}
 	w.recordName(s.path, "")
 	if w.follow == nil || w.follow(r) {
 		w.enter(r)
+	}
+	if w.discards {
+		w.spare = spare
 	}
 }
 

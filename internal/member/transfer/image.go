@@ -8,6 +8,7 @@
 package transfer
 
 import (
+	"bytes"
 	"sort"
 
 	"github.com/zeebo/xxh3"
@@ -24,6 +25,44 @@ type Image struct {
 	Blocks [][]byte
 	// Key stands for the head, less what only a newcomer needs of it. It may be zero.
 	Key Digest
+}
+
+// Copy returns an image that borrows nothing from the state. It reuses the memory of
+// an earlier copy, which may be nil.
+func (i Image) Copy(old *Image) *Image {
+	var blocks []byte
+	if old != nil {
+		blocks = old.Blocks[0][:0]
+	}
+	if size := i.BlockSize(); size > cap(blocks) {
+		blocks = make([]byte, 0, size+size/16) // with room for a state that grows
+	}
+	for _, b := range i.Blocks {
+		blocks = append(blocks, b...)
+	}
+	return &Image{i.Head, [][]byte{blocks}, i.Key}
+}
+
+// EqualsCopy reports whether a copy, which may be nil, has the image's bytes.
+func (i Image) EqualsCopy(c *Image) bool {
+	if c == nil || !bytes.Equal(i.Head, c.Head) {
+		return false
+	}
+	rest, equal := c.Blocks[0], true
+	for _, b := range i.Blocks {
+		if rest, equal = bytes.CutPrefix(rest, b); !equal {
+			return false
+		}
+	}
+	return len(rest) == 0
+}
+
+// BlockSize returns the size of all the blocks.
+func (i Image) BlockSize() (size int) {
+	for _, b := range i.Blocks {
+		size += len(b)
+	}
+	return size
 }
 
 // Pieces are an image, cut up. The head's are numbered first. The blocks start a new piece,

@@ -101,6 +101,21 @@ func TestTheKeyStandsForTheHeadOnlyAfterJoining(t *testing.T) {
 	}
 }
 
+func TestACopyIsApartFromTheStateAndReusesMemory(t *testing.T) {
+	state := image("head", "ab", "cd")
+	first := state.Copy(nil)
+	if !state.EqualsCopy(first) || state.EqualsCopy(nil) || image("head", "ab").EqualsCopy(first) || image("other", "abcd").EqualsCopy(first) {
+		t.Error("a copy must equal its image, and no other")
+	}
+	state.Blocks[1][1] = 'x'
+	if state.EqualsCopy(first) {
+		t.Error("the copy has changed with the state")
+	}
+	if second := state.Copy(first); !state.EqualsCopy(second) || &second.Blocks[0][0] != &first.Blocks[0][0] {
+		t.Errorf("the second copy has %q, or new memory", second.Blocks)
+	}
+}
+
 func TestAReceiverReportsWhatDoesNotArrive(t *testing.T) {
 	offer, broken := offerOf(t, transfer.Cut(image("head", "block"), pieceSize)), errors.New("broken")
 	r := transfer.Receiver{Offer: offer, Request: offer.NewRequest(1), Receive: func([]byte) error { return broken }}
