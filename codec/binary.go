@@ -102,6 +102,10 @@ func newBinaryType(t reflect.Type) *binaryType {
 type binaryCodec[T any] struct{ *binaryType }
 
 func (c binaryCodec[T]) Append(buf []byte, v T) ([]byte, error) {
+	if c.refusal == nil && c.root.raw { // to fetch an encoder would take longer than the copy
+		buf = slices.Grow(buf, headerSize+c.root.minSize)
+		return append(append(buf, c.header[:]...), c.root.memory(unsafe.Pointer(&v), 1)...), nil
+	}
 	e, err := c.encode(v)
 	if err != nil {
 		return buf, err
