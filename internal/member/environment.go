@@ -42,18 +42,21 @@ type Network interface {
 	NewLinks(reportWait func(ranks []int)) Links
 }
 
-// Links run one member's plans, in one version at a time. Only Shut, Offer and Fetch
-// may be called during another method.
+// Links run one member's plans, in one version at a time. Only Shut, Suspend, Offer
+// and Fetch may be called during another method.
 type Links interface {
 	// Seat returns the number by which other members reach these links.
 	Seat() uint64
-	// Begin frees the links of earlier versions, and turns to this one.
+	// Begin turns to a version. It frees the links of the last, except for those that it can keep.
 	Begin(version *wire.Version, rank int, place wait.Place)
 	// Run carries out a plan, and Totals says what all runs have done.
 	Run(ctx context.Context, p *plan.Plan, call *executor.Call) error
 	Totals() executor.Totals
 	// Shut ends the links of every version up to the given one, and so any Run on them.
 	Shut(version uint64)
+	// Suspend ends any Run of a version too, but leaves its links for Begin to keep. Unless it is
+	// called with decided set within link.SuspensionLimit, they are then shut.
+	Suspend(version uint64, decided bool)
 	// Offer makes a blob the one that other members get when they fetch from this seat.
 	Offer(blob []byte)
 	// Fetch gets a seat's blob in the background, and then calls done, with nil if it has failed.
@@ -119,6 +122,8 @@ func (l *meshLinks) Seat() uint64        { return l.seat }
 func (l *meshLinks) Shut(version uint64) { l.mesh.Shut(version) }
 func (l *meshLinks) Close()              { l.mesh.Close() }
 func (l *meshLinks) Offer(blob []byte)   { l.mesh.Offer(blob) }
+
+func (l *meshLinks) Suspend(version uint64, decided bool) { l.mesh.Suspend(version, decided) }
 
 func (l *meshLinks) Fetch(source *wire.Seat, done func([]byte)) func() {
 	return l.mesh.Fetch(linkSeat(source), wire.MaxMessage, done)

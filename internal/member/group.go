@@ -187,6 +187,8 @@ func (g *Group) update(change func()) {
 	switch {
 	case g.core.Out() != nil:
 		g.links.Shut(link.AllVersions)
+	case g.core.KeepsLinks():
+		g.links.Suspend(g.core.Version().Number, g.core.HasDecision())
 	case g.core.LinksAreShut():
 		g.links.Shut(g.core.Version().Number)
 	}

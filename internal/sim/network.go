@@ -62,8 +62,10 @@ type links struct {
 	reportTo func(ranks []int)
 	version  *wire.Version
 	rank     int
-	shutUpTo uint64
-	offered  []byte
+	// No call runs in the versions up to stoppedUpTo. isOpen says that the peers cannot tell.
+	stoppedUpTo     uint64
+	isOpen, decided bool
+	offered         []byte
 }
 
 // NewLinks makes a task a member.Network.
@@ -82,25 +84,48 @@ func (l *links) Totals() executor.Totals { return executor.Totals{} }
 func (l *links) Close()                  { l.Shut(link.AllVersions) }
 
 func (l *links) Begin(version *wire.Version, rank int, _ wait.Place) {
-	l.version, l.rank = version, rank
+	l.closePipes()
+	l.version, l.rank, l.isOpen, l.decided = version, rank, true, false
 	l.history.begin(l.seat, version)
 	if l.isShut() {
 		l.closePipes()
 	}
 }
 
-func (l *links) isShut() bool { return l.version.Number <= l.shutUpTo }
+func (l *links) isShut() bool { return l.version.Number <= l.stoppedUpTo }
 
 func (l *links) Shut(version uint64) {
-	wasOpen := l.version != nil && !l.isShut()
-	l.shutUpTo = max(l.shutUpTo, version)
-	if wasOpen && l.isShut() {
+	l.stoppedUpTo = max(l.stoppedUpTo, version)
+	if l.version.GetNumber() <= version {
 		l.closePipes()
 	}
 	l.wake()
 }
 
+func (l *links) Suspend(version uint64, decided bool) {
+	if l.version.GetNumber() != version {
+		l.Shut(version)
+		return
+	}
+	if !l.isShut() {
+		l.seen["suspended links"]++
+		l.after(link.SuspensionLimit, func() {
+			l.do(func() {
+				if !l.decided {
+					l.Shut(version)
+				}
+			})
+		})
+	}
+	l.stoppedUpTo, l.decided = max(l.stoppedUpTo, version), decided
+	l.wake()
+}
+
 func (l *links) closePipes() {
+	if !l.isOpen {
+		return
+	}
+	l.isOpen = false
 	for rank := range l.version.Seats {
 		l.transmit(rank, func(p *pipe) { p.closed = true })
 	}

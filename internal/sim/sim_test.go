@@ -56,7 +56,7 @@ func checkCoverage(t *testing.T, runs map[string]int) {
 		"driver crash before storing", "driver crash while sending", "topology changed", "step aborted", "calls do not match",
 		"ending KIND_FINISHED", "ending KIND_STATE_LOST", "ending KIND_TOO_FEW_TASKS", "amendment",
 		"pieces for a member that has drifted", "rerun", "going on after an error", "expulsion for committing alone",
-		"fetch", "failed fetch", "blob sent in place of a fetch", "cut while a version spreads",
+		"suspended links", "fetch", "failed fetch", "blob sent in place of a fetch", "cut while a version spreads",
 	}
 	for _, f := range faults() {
 		wanted = append(wanted, f.name)

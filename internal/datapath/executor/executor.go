@@ -86,7 +86,7 @@ type MismatchError struct{ Peer int }
 func (e *MismatchError) Error() string { return fmt.Sprintf("rank %d made another call", e.Peer) }
 
 // An Executor runs one member's plans, one at a time. After an error its links
-// are in mid-frame, and good for nothing until the next version.
+// may be in mid-frame, and are good for nothing until the next version.
 type Executor struct {
 	mesh    *link.Mesh
 	waiter  *wait.Waiter
@@ -182,8 +182,12 @@ func (e *Executor) open(ctx context.Context, peers []int) error {
 			return nil
 		}
 		// The signal of a shut may have gone to an earlier call, so this looks first too.
-		if e.interrupted(ctx) == nil {
+		switch {
+		case e.interrupted(ctx) != nil:
+		case slices.ContainsFunc(peers, func(peer int) bool { return !e.mesh.IsResuming(peer) }):
 			e.waiter.AwaitLinks(ctx, peers)
+		case !e.waiter.Spin(peers[0], wait.NoRank):
+			e.waiter.Pause(ctx, peers[0], wait.NoRank)
 		}
 		if err := e.interrupted(ctx, peers...); err != nil {
 			return err

@@ -119,6 +119,7 @@ func (e *Executor) take(l link.Link, kind plan.Kind) (int, error) {
 // broken explains a link's failure. Shutting the mesh fails its links too, and
 // the peer is not to blame for that.
 func (e *Executor) broken(peer int, err error) error {
+	e.mesh.NoteBroken(peer)
 	if e.mesh.Stopped() {
 		return ErrStopped
 	}

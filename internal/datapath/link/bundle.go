@@ -92,7 +92,7 @@ func (b *bundle) Uncork() { b.first.Uncork() }
 func (b *bundle) Next(h *Header) (bool, error) {
 	ok, err := b.first.Next(h)
 	if ok && err == nil && h.Length >= minDealt {
-		b.in = deal{left: h.Length}
+		b.in, b.first.unused = deal{left: h.Length}, 0 // the deal counts this payload
 		b.flows.widen()
 	}
 	return ok, err
@@ -172,6 +172,10 @@ func (b *bundle) disarm(woken bool) {
 			return
 		}
 	}
+}
+
+func (b *bundle) isBetweenFrames() bool {
+	return b.out.left == 0 && b.in.left == 0 && b.first.isBetweenFrames()
 }
 
 func (b *bundle) shut()  { b.flows.shut() }

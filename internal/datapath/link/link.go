@@ -1,4 +1,4 @@
-// Package link carries frames between two members of one version of a group,
+// Package link carries frames between two members of a group,
 // through shared memory or TCP.
 //
 // Nothing here blocks but Mesh.Sleep, and no goroutine stands between a caller and
@@ -86,6 +86,9 @@ type Link interface {
 	arm(n need) (w watch, ok bool)
 	// disarm follows each arm.
 	disarm(woken bool)
+	// isBetweenFrames reports whether no frame is partly sent or partly used, and the link
+	// has nothing else that belongs to one version. Only then can the next version keep it.
+	isBetweenFrames() bool
 	// shut ends the stream and wakes a sleeper. Any goroutine may call it.
 	shut()
 	// close frees the link, once nothing else uses it.
@@ -117,13 +120,16 @@ type watch struct {
 	woken    bool
 }
 
+// maxWatches allows for two links and an alarm.
+const maxWatches = 3
+
 var errClosed = errors.New("closed by the other end")
 
-// sleep blocks until in has data, out has room, either breaks, or the time is
-// up. One of the links may be nil.
-func sleep(in, out Link, timeout time.Duration) {
+// sleep blocks until in has data, out has room, either breaks, an alarm is set,
+// or the time is up. One of the links may be nil.
+func sleep(in, out Link, timeout time.Duration, alarm ...watch) {
 	var (
-		watches [2]watch
+		watches [maxWatches]watch
 		links   [2]Link
 		n       int
 	)
@@ -136,7 +142,7 @@ func sleep(in, out Link, timeout time.Duration) {
 		}
 	}
 	if mustWait {
-		poll(watches[:n], timeout)
+		poll(watches[:n+copy(watches[n:], alarm)], timeout)
 	}
 	for i, l := range links[:n] {
 		l.disarm(watches[i].woken)

@@ -2,19 +2,22 @@ package link
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 // A Mesh holds one member's links, for one version at a time. They open on
-// first use, and the lower rank dials. Shut, Stopped, Offer and Fetch are for any
-// goroutine; the other methods are for the one that makes calls.
+// first use, and the lower rank dials. Shut, Suspend, Stopped, Offer and Fetch are
+// for any goroutine; the other methods are for the one that makes calls.
 type Mesh struct {
 	endpoint *Endpoint
 	seat     uint64
 	changed  chan struct{}
 	stopped  atomic.Bool
+	alarm    alarm        // set while the links are suspended
+	broken   map[int]bool // by rank; only for the calling goroutine
 	dialers  sync.WaitGroup
 	fetchers sync.WaitGroup
 
@@ -22,15 +25,18 @@ type Mesh struct {
 	version   uint64
 	seats     []Seat // by rank
 	rank      int
-	links     []Link       // by rank; only the calling goroutine changes it
-	wanted    map[int]bool // the ranks whose links a call has asked for, until they are open
+	links     []Link            // by rank; only the calling goroutine changes it
+	kept      map[int]*keptLink // by rank, until they are open; only the calling goroutine changes it
+	wanted    map[int]bool      // the ranks whose links a call has asked for, until they are open
 	dials     context.Context
 	stopDials context.CancelFunc
 	// arrivals holds the links that no call has needed yet, the newest for each
 	// rank. A peer may hear of a version, and dial, before this member does.
 	arrivals map[int]arrival
-	shutUpTo uint64
-	offered  []byte
+	// No call runs in the versions up to stoppedUpTo. Those up to shutUpTo have their links shut too.
+	stoppedUpTo, shutUpTo uint64
+	expiry                *time.Timer // of a suspension
+	offered               []byte
 }
 
 // A Seat says how to reach one member's mesh.
@@ -54,22 +60,29 @@ func (a arrival) discard() {
 
 // NewMesh starts to accept links for a seat.
 func (e *Endpoint) NewMesh(seat uint64) *Mesh {
-	m := &Mesh{endpoint: e, seat: seat, changed: make(chan struct{}, 1), arrivals: map[int]arrival{}, stopDials: func() {}}
+	m := &Mesh{endpoint: e, seat: seat, changed: make(chan struct{}, 1), alarm: newAlarm(), arrivals: map[int]arrival{}, stopDials: func() {}}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.meshes[seat] = m
 	return m
 }
 
-// Begin frees the links of earlier versions, and turns to this one.
+// Begin turns to a version. It frees the links of the last, except for those that it can keep.
 func (m *Mesh) Begin(version uint64, seats []Seat, rank int) {
+	m.mu.Lock()
+	kept := m.keep(version, seats)
+	m.mu.Unlock()
 	m.free(version - 1)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.version, m.seats, m.rank = version, seats, rank
-	m.links, m.wanted = make([]Link, len(seats)), map[int]bool{}
+	m.links, m.kept, m.wanted, m.broken = make([]Link, len(seats)), kept, map[int]bool{}, map[int]bool{}
 	m.dials, m.stopDials = context.WithCancel(context.Background())
-	m.stopped.Store(version <= m.shutUpTo)
+	m.alarm.reset()
+	m.stopped.Store(version <= m.stoppedUpTo)
+	if m.stopped.Load() {
+		m.shutLinks()
+	}
 }
 
 // Link returns the open link to a rank, or nil.
@@ -78,6 +91,9 @@ func (m *Mesh) Link(rank int) Link { return m.links[rank] }
 // Open moves towards an open link to the rank. If it is not open yet, Changed
 // tells when to ask again.
 func (m *Mesh) Open(rank int) (open bool, err error) {
+	if k := m.kept[rank]; k != nil && m.resume(rank, k) {
+		return false, nil
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.links[rank] != nil {
@@ -106,15 +122,17 @@ func (m *Mesh) Open(rank int) (open bool, err error) {
 }
 
 // Sleep blocks until there is data from one rank or room towards another, either
-// link breaks, or the time is up. A negative rank stands for none.
+// link breaks, the version stops, or the time is up. A negative rank stands for none.
 func (m *Mesh) Sleep(from, to int, timeout time.Duration) {
 	var links [2]Link
 	for i, rank := range [...]int{from, to} {
-		if rank >= 0 {
+		if k := m.kept[rank]; k != nil {
+			links[i] = k.Link
+		} else if rank >= 0 {
 			links[i] = m.links[rank]
 		}
 	}
-	sleep(links[0], links[1], timeout)
+	sleep(links[0], links[1], timeout, m.alarm...)
 }
 
 // IsSocket reports whether the link to a rank is TCP. A negative rank stands for none.
@@ -142,7 +160,7 @@ func (m *Mesh) deliver(rank int, a arrival) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	earlier := m.arrivals[rank]
-	if a.version <= m.shutUpTo || a.version < earlier.version {
+	if a.version <= m.stoppedUpTo || a.version < earlier.version {
 		a.discard()
 		return
 	}
@@ -151,7 +169,7 @@ func (m *Mesh) deliver(rank int, a arrival) {
 	m.signal()
 }
 
-// Stopped reports whether the current version's links are shut.
+// Stopped reports whether the current version's links are shut or suspended.
 func (m *Mesh) Stopped() bool { return m.stopped.Load() }
 
 // Shut ends the links of every version up to the given one, and wakes a call
@@ -159,27 +177,53 @@ func (m *Mesh) Stopped() bool { return m.stopped.Load() }
 func (m *Mesh) Shut(version uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if version <= m.shutUpTo {
+	m.stop(version)
+	m.shut(version)
+}
+
+// stop ends the calls and dials of every version up to the given one. The caller holds mu.
+func (m *Mesh) stop(version uint64) {
+	if version <= m.stoppedUpTo {
 		return
 	}
-	m.shutUpTo = version
+	m.stoppedUpTo = version
 	for rank, a := range m.arrivals {
 		if a.version <= version {
 			a.discard()
 			delete(m.arrivals, rank)
 		}
 	}
-	if m.version > version {
+	if m.version <= version {
+		m.stopped.Store(true)
+		m.stopDials()
+		m.signal()
+	}
+}
+
+// shut follows stop.
+func (m *Mesh) shut(version uint64) {
+	if version <= m.shutUpTo {
 		return
 	}
-	m.stopped.Store(true)
-	m.stopDials()
-	for _, l := range m.links {
-		if l != nil {
-			l.shut()
-		}
+	m.shutUpTo = version
+	if m.version <= version {
+		m.shutLinks()
 	}
-	m.signal()
+}
+
+func (m *Mesh) shutLinks() {
+	m.cancelExpiry()
+	for _, l := range m.allLinks() {
+		l.shut()
+	}
+}
+
+func (m *Mesh) allLinks() []Link {
+	all := slices.DeleteFunc(slices.Clone(m.links), func(l Link) bool { return l == nil })
+	for _, k := range m.kept {
+		all = append(all, k.Link)
+	}
+	return all
 }
 
 // AllVersions makes Shut end the mesh's links for good.
@@ -192,19 +236,23 @@ func (m *Mesh) Close() {
 	m.endpoint.mu.Unlock()
 	m.free(AllVersions)
 	m.fetchers.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range m.alarm {
+		w.socket.close()
+	}
+	m.alarm = nil
 }
 
 func (m *Mesh) free(version uint64) {
 	m.Shut(version)
 	m.mu.Lock()
 	m.stopDials()
-	links := m.links
-	m.links = nil
+	links := m.allLinks()
+	m.links, m.kept = nil, nil
 	m.mu.Unlock()
 	m.dialers.Wait()
 	for _, l := range links {
-		if l != nil {
-			l.close()
-		}
+		l.close()
 	}
 }

@@ -52,7 +52,11 @@ func (g *group) open(rank, peer int) (Link, error) {
 		if open, err := m.Open(peer); open || err != nil {
 			return m.Link(peer), err
 		}
-		<-m.Changed()
+		if m.IsResuming(peer) {
+			m.Sleep(peer, -1, forever)
+		} else {
+			<-m.Changed()
+		}
 	}
 }
 

@@ -8,6 +8,7 @@ type shmLink struct {
 	writer ringWriter
 	sent   int // of the payload being sent
 	reader ringReader
+	unused int // of the payload being received
 	socket socket
 	// broken counts only once the ring is drained: what a peer sent before it
 	// went is still good.
@@ -70,6 +71,7 @@ func (l *shmLink) Next(h *Header) (bool, error) {
 		return false, l.broken
 	}
 	err := h.decode(&c.header)
+	l.unused = h.Length
 	if h.Length == 0 {
 		l.Discard(0)
 	}
@@ -93,10 +95,13 @@ func (l *shmLink) Peek(rest int) ([]byte, error) {
 }
 
 func (l *shmLink) Discard(n int) {
+	l.unused -= n
 	if l.reader.release(n) {
 		l.wake(&l.reader.writerAsleep)
 	}
 }
+
+func (l *shmLink) isBetweenFrames() bool { return l.sent == 0 && l.unused == 0 }
 
 var doorbell = []byte{0}
 

@@ -65,7 +65,7 @@ func (s socket) close()    { _ = unix.Close(int(s)) }
 
 // poll may return early; its callers look again in any case.
 func poll(watches []watch, timeout time.Duration) {
-	var fds [2]unix.PollFd
+	var fds [maxWatches]unix.PollFd
 	for i, w := range watches {
 		fds[i] = unix.PollFd{Fd: int32(w.socket), Events: unix.POLLIN}
 		if w.writable {

@@ -83,7 +83,7 @@ func (s socket) close()               { _ = s.conn.Close() }
 
 // poll may return early; its callers look again in any case.
 func poll(watches []watch, timeout time.Duration) {
-	var fds [2]struct {
+	var fds [maxWatches]struct {
 		handle          windows.Handle
 		events, revents int16
 	}

@@ -46,6 +46,7 @@ type tcpLink struct {
 
 	in     []byte
 	lo, hi int // in[lo:hi] is read and not yet used
+	unused int // of the payload being received
 }
 
 func newTCPLink(s socket) *tcpLink { return &tcpLink{socket: s, stream: s} }
@@ -92,16 +93,20 @@ func (l *tcpLink) Next(h *Header) (bool, error) {
 	}
 	header := (*[headerSize]byte)(l.in[l.lo:])
 	l.lo += headerSize
-	return true, h.decode(header)
+	err := h.decode(header)
+	l.unused = h.Length
+	return true, err
 }
 
-func (l *tcpLink) Read(dst []byte) (int, error) {
+func (l *tcpLink) Read(dst []byte) (n int, err error) {
 	if l.lo == l.hi {
-		return l.stream.read(dst)
+		n, err = l.stream.read(dst)
+	} else {
+		n = copy(dst, l.in[l.lo:l.hi])
+		l.lo += n
 	}
-	n := copy(dst, l.in[l.lo:l.hi])
-	l.lo += n
-	return n, nil
+	l.unused -= n
+	return n, err
 }
 
 func (l *tcpLink) Peek(rest int) ([]byte, error) {
@@ -115,7 +120,9 @@ func (l *tcpLink) Peek(rest int) ([]byte, error) {
 	return l.in[l.lo : l.lo+rest], err
 }
 
-func (l *tcpLink) Discard(n int) { l.lo += n }
+func (l *tcpLink) Discard(n int) { l.lo, l.unused = l.lo+n, l.unused-n }
+
+func (l *tcpLink) isBetweenFrames() bool { return !l.started && l.unused <= 0 }
 
 // fill reads until at most limit bytes are unused. There must be fewer to begin with.
 func (l *tcpLink) fill(limit int) error {

@@ -104,7 +104,7 @@ func (m *Member) receive(d *wire.Directive, b *Blob) {
 // withContent returns a directive for the same seat and version as d, with the fields that a blob holds from content.
 func withContent(d, content *wire.Directive) *wire.Directive {
 	return &wire.Directive{
-		Group: d.Group, Seat: d.Seat, Number: d.Number, Revoked: d.Revoked,
+		Group: d.Group, Seat: d.Seat, Number: d.Number, Revoked: d.Revoked, KeepLinks: d.KeepLinks,
 		Version: content.Version, Amendment: content.Amendment, Arrivals: content.Arrivals, Decision: content.Decision,
 	}
 }

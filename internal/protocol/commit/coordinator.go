@@ -96,6 +96,7 @@ func NewCoordinator(state *wire.GroupState) *Coordinator {
 	for _, a := range state.Absences {
 		absent[a.Seat] = true
 		c.remember(a.Seat, a.Out)
+		c.expelled = c.expelled || a.Departure.Why() == topology.Expelled
 	}
 	for _, s := range state.Version.GetSeats() {
 		if !absent[s.Number] {
@@ -202,6 +203,7 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 		absence.Report = c.report(s)
 	}
 	c.state.Absences = append(c.state.Absences, absence)
+	c.expelled = c.expelled || d.Why() == topology.Expelled
 	c.store()
 	c.revoke()
 	c.dropWithCause(s, out)
@@ -264,7 +266,7 @@ func (c *Coordinator) Ready() Ready {
 
 // header returns the small part of a member's directive.
 func (c *Coordinator) header(s *seat) *wire.Directive {
-	return &wire.Directive{Group: c.state.Name, Seat: s.Number, Number: c.state.Version.Number, Revoked: c.revoked}
+	return &wire.Directive{Group: c.state.Name, Seat: s.Number, Number: c.state.Version.Number, Revoked: c.revoked, KeepLinks: c.mayKeepLinks()}
 }
 
 // contentFor returns the rest, and who else needs the same.

@@ -23,6 +23,8 @@ type cut struct {
 	// broken is the link failure that began the cut, if one did. Members close
 	// their links once the version is revoked, so any later one may merely follow from that.
 	broken *wire.Cause
+	// expelled: some member was, and so may still be running.
+	expelled bool
 	// newWaits: some member has begun a long wait since they were compared.
 	newWaits bool
 	// urgent: some member's deadline has passed.
@@ -59,6 +61,12 @@ func (c *Coordinator) revoke() {
 		c.store()
 		c.announce()
 	}
+}
+
+// mayKeepLinks reports whether a cut can do without shutting links. It cannot if it leaves out
+// a member that may still be in its step, since only shut links keep that from committing.
+func (c *Coordinator) mayKeepLinks() bool {
+	return c.revoked && !c.expelled && (c.state.Decision == nil || c.reports == len(c.members))
 }
 
 // decide ends a revoked version once every survivor has reported, or a deadline allows no more waiting.

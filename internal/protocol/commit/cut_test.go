@@ -2,7 +2,9 @@ package commit
 
 import (
 	"testing"
+	"time"
 
+	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/topology"
 )
 
@@ -184,4 +186,29 @@ func TestKeptValueIsStoredUntilEverySurvivorHasIt(t *testing.T) {
 	if value := s.stored().Decision.Commit.Value; value != nil {
 		t.Fatalf("the stored value is still %q", value)
 	}
+}
+
+func TestLinksAreKeptOnlyIfNobodyCanStillBeInTheStep(t *testing.T) {
+	wantKept := func(s *harness, want bool) {
+		t.Helper()
+		if a := s.task("a"); !a.HasDecision() || a.KeepsLinks() != want {
+			t.Errorf("a has heard %v, and should keep its links: %v", a.heard, want)
+		}
+	}
+	s := trio(t)
+	s.kill("c")
+	wantKept(s, true)
+
+	s = trio(t)
+	s.drive(func() { s.coordinator.Remove(s.task("c").peer.Incarnation, wire.NewDeparture("c", topology.Expelled, "")) })
+	s.settle()
+	wantKept(s, false)
+	s.restart()
+	wantKept(s, false)
+
+	s = trio(t)
+	s.task("c").deaf = true
+	s.task("a").Expire(wire.NewCause(wire.Kind_KIND_ABORTED, []string{"a"}, "a gave up"))
+	s.pass(time.Second)
+	wantKept(s, false)
 }

@@ -50,10 +50,11 @@ type inVersion struct {
 	voted  bool
 	wait   *wire.Wait
 
-	revoked   bool
-	shutEarly bool
-	report    *wire.Report
-	decision  *wire.Decision
+	revoked    bool
+	keepsLinks bool
+	shutEarly  bool
+	report     *wire.Report
+	decision   *wire.Decision
 	// own is the cause that this member's own error would give the step.
 	own       *wire.Cause
 	reaction  wire.Reaction
@@ -109,7 +110,7 @@ func (m *Member) apply(d *wire.Directive) {
 		m.arrivals = d.Arrivals
 	}
 	if d.Revoked {
-		m.revoked = true
+		m.revoked, m.keepsLinks = true, d.KeepLinks
 		m.Stop(nil)
 	}
 	if d.Decision != nil && (m.decision == nil || m.decision.Provisional) {
@@ -344,7 +345,13 @@ func (m *Member) ShutEarly() {
 	}
 }
 
-// LinksAreShut reports whether the version's links must be shut.
+// KeepsLinks reports whether the links of a revoked version need only be suspended.
+func (m *Member) KeepsLinks() bool { return m.keepsLinks && !m.shutEarly }
+
+// HasDecision reports whether the member has heard the version's decision.
+func (m *Member) HasDecision() bool { return m.decision != nil }
+
+// LinksAreShut reports whether the version's links must be shut, or at least suspended.
 func (m *Member) LinksAreShut() bool { return m.revoked || m.shutEarly }
 
 // Failed reports whether a step of this version has been resolved as failed.

@@ -441,9 +441,11 @@ type Directive struct {
 	Amendment *Amendment `protobuf:"bytes,9,opt,name=amendment,proto3" json:"amendment,omitempty"`
 	// The tasks that wait to join. It only grows within a version, and its
 	// length is the notice number.
-	Arrivals []string  `protobuf:"bytes,5,rep,name=arrivals,proto3" json:"arrivals,omitempty"`
-	Revoked  bool      `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
-	Decision *Decision `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
+	Arrivals []string `protobuf:"bytes,5,rep,name=arrivals,proto3" json:"arrivals,omitempty"`
+	Revoked  bool     `protobuf:"varint,6,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// The links of the revoked version may stay open, for the next one to use.
+	KeepLinks bool      `protobuf:"varint,11,opt,name=keep_links,json=keepLinks,proto3" json:"keep_links,omitempty"`
+	Decision  *Decision `protobuf:"bytes,7,opt,name=decision,proto3" json:"decision,omitempty"`
 	// Set when the seat is no more. It also answers a departure.
 	Out *Cause `protobuf:"bytes,8,opt,name=out,proto3" json:"out,omitempty"`
 	// If set, it stands for the version, amendment, arrivals and decision.
@@ -527,6 +529,13 @@ func (x *Directive) GetArrivals() []string {
 func (x *Directive) GetRevoked() bool {
 	if x != nil {
 		return x.Revoked
+	}
+	return false
+}
+
+func (x *Directive) GetKeepLinks() bool {
+	if x != nil {
+		return x.KeepLinks
 	}
 	return false
 }
@@ -2207,7 +2216,7 @@ const file_group_proto_rawDesc = "" +
 	"shut_early\x18\v \x01(\bR\tshutEarly\x12\x1b\n" +
 	"\theld_blob\x18\f \x01(\x06R\bheldBlob\x12\x1f\n" +
 	"\vmissed_blob\x18\r \x01(\x06R\n" +
-	"missedBlob\"\xdd\x02\n" +
+	"missedBlob\"\xfc\x02\n" +
 	"\tDirective\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x12\n" +
 	"\x04seat\x18\x02 \x01(\x06R\x04seat\x12\x16\n" +
@@ -2215,7 +2224,9 @@ const file_group_proto_rawDesc = "" +
 	"\aversion\x18\x04 \x01(\v2\x11.copse.v1.VersionR\aversion\x121\n" +
 	"\tamendment\x18\t \x01(\v2\x13.copse.v1.AmendmentR\tamendment\x12\x1a\n" +
 	"\barrivals\x18\x05 \x03(\tR\barrivals\x12\x18\n" +
-	"\arevoked\x18\x06 \x01(\bR\arevoked\x12.\n" +
+	"\arevoked\x18\x06 \x01(\bR\arevoked\x12\x1d\n" +
+	"\n" +
+	"keep_links\x18\v \x01(\bR\tkeepLinks\x12.\n" +
 	"\bdecision\x18\a \x01(\v2\x12.copse.v1.DecisionR\bdecision\x12!\n" +
 	"\x03out\x18\b \x01(\v2\x0f.copse.v1.CauseR\x03out\x12%\n" +
 	"\x04blob\x18\n" +
