@@ -79,9 +79,11 @@ var binaryTypes sync.Map // reflect.Type to *binaryType
 
 // A binaryType is what all the Binary codecs of one type share.
 type binaryType struct {
-	refusal  error
-	header   [headerSize]byte
-	root     *schema
+	refusal error
+	header  [headerSize]byte
+	root    *schema
+	// marshals: some part of the type encodes itself.
+	marshals bool
 	encoders sync.Pool
 }
 
@@ -89,7 +91,8 @@ func newBinaryType(t reflect.Type) *binaryType {
 	if err := binaryFormat.check(t); err != nil {
 		return &binaryType{refusal: err}
 	}
-	b := &binaryType{root: schemaOf(t)}
+	b := &binaryType{}
+	b.root, b.marshals = schemaOf(t)
 	hash := sha256.New()
 	b.root.describe(hash, nil)
 	b.header[0] = binaryVersion
@@ -118,6 +121,9 @@ func (c binaryCodec[T]) Append(buf []byte, v T) ([]byte, error) {
 }
 
 func (c binaryCodec[T]) Decode(data []byte, dst *T) error { return c.decode(decoder{data: data}, dst) }
+
+// AlwaysDecodes reports whether Decode takes all that Append gives, as it does if it runs none of the program's code.
+func (c binaryCodec[T]) AlwaysDecodes() bool { return c.refusal == nil && !c.marshals }
 
 // View is Decode, except that numeric slices are parts of data, which must be
 // aligned to 8 bytes.

@@ -39,8 +39,8 @@ type schemaField struct {
 
 var littleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
 
-// schemaOf takes a type that binaryFormat accepts.
-func schemaOf(t reflect.Type) *schema {
+// schemaOf takes a type that binaryFormat accepts, and also reports whether any part of it encodes itself.
+func schemaOf(t reflect.Type) (_ *schema, marshals bool) {
 	b := schemaBuilder{known: map[reflect.Type]*schema{}}
 	root := b.build(t)
 	for i := 0; i < len(b.references); i++ {
@@ -50,7 +50,10 @@ func schemaOf(t reflect.Type) *schema {
 			s.key = b.build(s.typ.Key())
 		}
 	}
-	return root
+	for _, s := range b.known {
+		marshals = marshals || s.marshaler != nil
+	}
+	return root, marshals
 }
 
 type schemaBuilder struct {

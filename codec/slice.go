@@ -63,9 +63,9 @@ func (c sliceCodec[E]) Assemble(_ []byte, blockBytes int, next func(size int) ([
 // Unit returns the size of an element in bytes.
 func (sliceCodec[E]) Unit() int { return int(unsafe.Sizeof(E(0))) }
 
-// Bytes returns the memory of *v, not a copy.
+// Bytes returns the memory of *v with its spare capacity, not a copy.
 func (c sliceCodec[E]) Bytes(v *[]E) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(*v))), len(*v)*c.Unit())
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(*v))), cap(*v)*c.Unit())[:len(*v)*c.Unit()]
 }
 
 // Resize makes *dst hold size bytes, a multiple of Unit, and returns its

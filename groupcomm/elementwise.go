@@ -21,7 +21,7 @@ import (
 // one element. Go's min and max do, while a test such as from[i] > into[i] does not
 // for a NaN or for zeros of different signs. For any other function use [ReduceFunc].
 func Elementwise[E codec.Number](name string, f func(into, from []E)) Reducer[[]E] {
-	r := Reducer[[]E]{name: "Elementwise " + strconv.Quote(name), format: formatOf(codec.Slice[E]())}
+	r := Reducer[[]E]{name: "Elementwise " + strconv.Quote(name), format: formatOf(codec.Slice[E]()), userKernel: true}
 	if f == nil {
 		r.format.initErr = errNilFunction
 	}

@@ -132,7 +132,10 @@ func TestMembersAgreeEvenIfTheirFunctionsWouldNot(t *testing.T) {
 		r := groupcomm.ReduceFunc("signed", ints, func(a, b []int) []int { return append(append(a, m.Rank()), b...) })
 		var got []int
 		m.must(groupcomm.NewAllReduce(m.Group, "x", r).Do(m.ctx, &got, nil))
-		m.equal("the ranks that folded", got, []int{0, 0, 2})
+		leaders := slices.Clone(got)
+		m.must(groupcomm.NewBroadcast(m.Group, "y", ints).Do(m.ctx, &leaders))
+		m.equal("the number of folds", len(got), 3)
+		m.equal("the ranks that folded", got, leaders)
 	})
 }
 

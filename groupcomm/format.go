@@ -16,7 +16,9 @@ type format[T any] struct {
 	codec  codec.Codec[T]
 	// numericSlice: the memory is behind the variable, and not the variable itself.
 	numericSlice bool
-	initErr      error
+	// infallible: whatever one member has encoded, the others can decode.
+	infallible bool
+	initErr    error
 }
 
 // memory gives access to the bytes of numeric values. codec.Slice has it.
@@ -43,5 +45,7 @@ func formatOf[T any](c codec.Codec[T]) format[T] {
 	f := format[T]{description: member.Describe(c), codec: c}
 	f.memory, _ = c.(memory[T])
 	f.numericSlice = f.memory != nil
+	total, _ := c.(interface{ AlwaysDecodes() bool })
+	f.infallible = f.numericSlice || total != nil && total.AlwaysDecodes()
 	return f
 }

@@ -30,6 +30,8 @@ type operator[T any] struct {
 	oldParts  undo.Variables[Part[T]]
 	// input gives an input an address without allocating. It holds a scalar while that is sent.
 	input T
+	// capacities is for canTakeAnySize.
+	capacities []footprint.Span
 	// buffers is nil unless the operator reduces with a ReduceFunc.
 	buffers *buffers
 	// outputs is that of the last call whose result had no size yet. foldsInDestination
@@ -46,6 +48,9 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 	} else {
 		o.Decode = o.decodeResults
 	}
+	if f.infallible {
+		o.Infallible = o.canTakeAnySize
+	}
 	for _, option := range options {
 		o.Root = cmp.Or(option.root, o.Root)
 	}
@@ -54,6 +59,9 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
 	o.init(g, collective, name, r.format, options)
 	o.Reducer, o.Kernel = r.name, r.kernel
+	if r.userKernel {
+		o.Infallible = nil
+	}
 	if r.newFolder != nil {
 		o.buffers = new(buffers)
 		o.Folder = r.newFolder(o.buffers, o.workspace)
@@ -183,6 +191,29 @@ func (o *operator[T]) roomAfterFolds(out *member.Outputs, dst *T, size int) ([]b
 	var zero T
 	*dst = zero
 	return o.resize(out, dst, size)
+}
+
+// canTakeAnySize reports whether the destinations can grow into their spare capacity.
+func (o *operator[T]) canTakeAnySize(out *member.Outputs) bool {
+	if !o.format.numericSlice {
+		return true
+	}
+	switch dst := out.Destination().(type) {
+	case *T:
+		o.capacities = append(o.capacities, capacityOf(o.format.memory, dst))
+	case *[]Part[T]:
+		for i := range *dst {
+			o.capacities = append(o.capacities, capacityOf(o.format.memory, &(*dst)[i].Value))
+		}
+	}
+	ok := out.CouldClaim(o.capacities)
+	footprint.Truncate(&o.capacities, 0)
+	return ok
+}
+
+func capacityOf[T any](m memory[T], slice *T) footprint.Span {
+	bytes := m.Bytes(slice)
+	return footprint.Of(bytes[:cap(bytes)])
 }
 
 // room lets a numeric result arrive straight in the caller's memory.

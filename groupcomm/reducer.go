@@ -23,6 +23,8 @@ type Reducer[T any] struct {
 	// An element-wise reducer has a kernel. Any other makes a folder for each operator.
 	kernel    kernel.Func
 	newFolder func(*buffers, workspaceFunc) member.Folder
+	// userKernel: the kernel calls the program's function, which may panic.
+	userKernel bool
 }
 
 // Sum adds.
@@ -76,9 +78,9 @@ func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[
 func Scalar[E any](r Reducer[[]E]) Reducer[E] {
 	f := format[E]{description: "one element of " + r.format.description, codec: scalarCodec[E]{r.format.codec}, initErr: r.format.initErr}
 	if r.kernel != nil {
-		f.memory = scalarMemory[E]{}
+		f.memory, f.infallible = scalarMemory[E]{}, true
 	}
-	return Reducer[E]{name: r.name, format: f, kernel: r.kernel, newFolder: r.newFolder}
+	return Reducer[E]{name: r.name, format: f, kernel: r.kernel, newFolder: r.newFolder, userKernel: r.userKernel}
 }
 
 // scalarMemory is only for numbers.

@@ -38,9 +38,8 @@ type call struct {
 	length int
 	// destination is for the operator's Room and Decode.
 	destination any
-	// piggybacked: the call is its own wave, and its value goes to result after the commit.
-	piggybacked bool
-	result      []byte
+	// piggyback is how the call rides in its wave, while it does.
+	piggyback piggyback
 }
 
 // Run makes a call, and outside a Step commits it. It keeps nothing of the request.
@@ -60,12 +59,9 @@ func (o *Operator) run(ctx context.Context, r *Request) error {
 		return g.failure
 	}
 	err := c.perform(ctx, o, r)
-	if err == nil && !c.piggybacked {
-		err = g.afterCall(ctx)
-	}
 	if err != nil {
 		g.stop(ctx, o.where(), err)
-		err = g.resolve(ctx, c.result)
+		err = g.resolve(ctx)
 	}
 	if err != nil && !g.step.open {
 		g.state.failed()
@@ -87,11 +83,14 @@ func (c *call) perform(ctx context.Context, o *Operator, r *Request) (err error)
 	if err = ctx.Err(); err == nil {
 		err = c.prepare(o, r)
 	}
-	if err == nil {
-		err = c.exchange(ctx)
-	}
-	if err == nil && o.Decode != nil {
-		err = o.Decode((*Outputs)(c))
+	switch {
+	case err != nil:
+	case !o.Group.step.open:
+		err = c.runAlone(ctx)
+	default:
+		if err = c.exchange(ctx); err == nil {
+			err = o.Group.confirmIfDue(ctx)
+		}
 	}
 	returned = true
 	return err
@@ -119,11 +118,10 @@ func (c *call) prepare(o *Operator, r *Request) error {
 	if b.plan == nil || b.planLength != c.length {
 		o.choosePlan(c.length)
 	}
-	c.used = max(c.used, b.plan.Values, plan.Out(0)+1)
-	if c.used > len(c.exec.Values) {
-		c.growValues()
+	c.use(max(b.plan.Values, plan.Out(0)+1))
+	if b.canPiggyback == summed && !o.Group.step.open {
+		c.piggyback = summed
 	}
-	c.piggybacked = b.piggybacks && !o.Group.step.open
 	if r.Outputs == nil {
 		return nil
 	}
@@ -132,26 +130,34 @@ func (c *call) prepare(o *Operator, r *Request) error {
 
 var errPartsOverlap = errors.New("two parts of the destination share memory")
 
+func (c *call) entry() commit.Call {
+	return commit.Call{Signature: c.signature, Length: c.length, InStep: c.op.Group.step.open}
+}
+
+// exchange runs the call's plan, and decodes its results.
 func (c *call) exchange(ctx context.Context) error {
-	g := c.op.Group
-	entry := commit.Call{Signature: c.signature, Length: c.length, InStep: g.step.open}
-	if !c.piggybacked {
-		err := g.exchange(ctx, entry, c.plan, &c.exec, false)
-		if err == nil && len(c.written) > 1 && footprint.Collide(c.written) {
-			return errPartsOverlap
-		}
+	if err := c.op.Group.exchange(ctx, c.entry(), c.plan, &c.exec, false); err != nil {
 		return err
 	}
-	output := &c.exec.Values[plan.Out(0)]
-	if output.Size != c.length*c.exec.Unit {
-		return errors.New("the output of an allreduce must have the size of its input")
+	if len(c.written) > 1 && footprint.Collide(c.written) {
+		return errPartsOverlap
 	}
-	c.result, output.Data = output.Data, g.wave.nextBuffer(output.Size)
-	err := g.vote(ctx, entry, c.plan, &c.exec, output.Data)
-	if err == nil {
-		copy(c.result, output.Data)
+	return c.decode()
+}
+
+func (c *call) decode() error {
+	if c.op.Decode == nil {
+		return nil
 	}
-	return err
+	return c.op.Decode((*Outputs)(c))
+}
+
+// use makes room for so many values.
+func (c *call) use(values int) {
+	c.used = max(c.used, values)
+	if c.used > len(c.exec.Values) {
+		c.growValues()
+	}
 }
 
 func (c *call) growValues() {
@@ -165,7 +171,7 @@ func (c *call) release() {
 	}
 	footprint.Truncate(&c.read, 0)
 	footprint.Truncate(&c.written, 0)
-	c.used, c.destination, c.piggybacked, c.result = 0, nil, false, nil
+	c.used, c.destination, c.piggyback = 0, nil, notPiggybacked
 }
 
 // Room and Fold make a call an executor.Store.

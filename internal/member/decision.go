@@ -43,13 +43,17 @@ type resolution struct {
 }
 
 // resolve waits for the decision on a step that this member has stopped in. If
-// the step was committed after all, its piggybacked value goes to result.
-func (g *Group) resolve(ctx context.Context, result []byte) error {
+// the step was committed after all, a call that rode in its wave gets its results.
+func (g *Group) resolve(ctx context.Context) error {
 	r := g.awaitDecision(ctx)
 	if r.cause != nil {
 		return g.fail(r.cause)
 	}
-	copy(result, r.value)
+	if g.call.piggyback != notPiggybacked {
+		if err := g.call.deliver(r.value); err != nil {
+			return err
+		}
+	}
 	g.committed()
 	g.update(func() { g.own = nil })
 	return nil

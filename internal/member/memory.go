@@ -24,10 +24,7 @@ func (in *Inputs) Set(i int, data []byte) error {
 	if len(data) > link.MaxSize {
 		return fmt.Errorf("a value has %d bytes, and the limit is %d", len(data), link.MaxSize)
 	}
-	in.used = max(in.used, plan.In(i)+1)
-	if in.used > len(in.exec.Values) {
-		(*call)(in).growValues()
-	}
+	(*call)(in).use(plan.In(i) + 1)
 	in.exec.Values[plan.In(i)].Set(data)
 	if in.exec.Kernel != nil {
 		// Unit is a power of two, and shifting is cheaper than dividing.
@@ -97,6 +94,16 @@ func (out *Outputs) Claim(memory footprint.Span) error {
 	return out.CheckReplace(memory, memory)
 }
 
+// CouldClaim reports whether the call could write to any part of each of the spans. It reorders them.
+func (out *Outputs) CouldClaim(spans []footprint.Span) bool {
+	for _, s := range spans {
+		if out.CheckReplace(s, s) != nil {
+			return false
+		}
+	}
+	return len(spans) < 2 || !footprint.Collide(spans)
+}
+
 // Undo returns the log in which the call must save a variable before changing it.
 func (out *Outputs) Undo() *undo.Log { return &out.op.Group.state.overwritten }
 
@@ -117,7 +124,7 @@ func (out *Outputs) Overwrite(memory []byte, inUse int) error {
 	}
 	g := out.op.Group
 	switch {
-	case !out.MayRepeat(), out.piggybacked: // a piggybacked result is written only after the commit
+	case !out.MayRepeat(), out.piggyback == summed, out.piggyback == collected: // those write only after the commit
 		return nil
 	case len(memory) <= maxAlwaysSaved, g.mayHideState():
 	case !g.step.open:

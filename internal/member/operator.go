@@ -32,6 +32,9 @@ type Operator struct {
 	Room func(out *Outputs, i, size int) ([]byte, error)
 	// Decode, unless it is nil, uses the outputs. It runs before the vote, so it may still fail the step.
 	Decode func(out *Outputs) error
+	// Infallible reports whether Kernel, Room and Decode are sure to succeed in this call, whatever sizes
+	// arrive. They can then follow the commit. It is nil, on all members alike, if they never are.
+	Infallible func(out *Outputs) bool
 	// InitErr, if set, is why the operator cannot be called.
 	InitErr error
 
@@ -69,9 +72,13 @@ type Binding struct {
 	// elastic: a member can go on after the loss of another.
 	elastic bool
 	// The rest is for calls with this many elements.
-	planLength int
-	plan       *plan.Plan
-	piggybacks bool
+	planLength   int
+	spec         plan.Spec
+	plan         *plan.Plan
+	canPiggyback piggyback
+	// A folded call needs smallPlan, and a collected one recipe. Both are nil until then.
+	smallPlan *plan.Plan
+	recipe    *plan.Recipe
 }
 
 // IsRoot reports whether this member is the root.
@@ -182,12 +189,12 @@ func (o *Operator) wrongRole(role Role, root string) error {
 // choosePlan prepares for calls with so many elements.
 func (o *Operator) choosePlan(length int) {
 	b, elementWise := &o.binding, length != commit.AnyLength
-	b.planLength, b.piggybacks = length, elementWise && o.Collective.Piggybacks(length*o.Unit)
-	b.plan = b.planFor(plan.Spec{
+	b.spec = plan.Spec{
 		Collective: o.Collective,
 		Root:       b.RootRank,
 		RootApart:  b.RootApart(),
 		Ordered:    o.Folder != nil,
-		Large:      elementWise && o.Collective.IsLarge(length*o.Unit),
-	})
+		Large:      elementWise && o.Collective.IsLarge(length*o.Unit) || o.Folder != nil && o.Collective.IsWave(),
+	}
+	b.planLength, b.plan, b.canPiggyback = length, b.planFor(b.spec), o.piggybackFor(length)
 }

@@ -103,7 +103,7 @@ func (g *Group) checkForNewcomers(ctx context.Context) (pending bool, err error)
 		}
 	})
 	if pending {
-		_ = g.resolve(ctx, nil) // it fails, and regroup is what follows a failure
+		_ = g.resolve(ctx) // it fails, and regroup is what follows a failure
 	}
 	return pending, nil
 }
@@ -159,7 +159,7 @@ func (g *Group) nextVersion(ctx context.Context) error {
 		return g.exit(func() { g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense") })
 	}
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
-	g.wave.plan = view.planFor(plan.Spec{Collective: plan.AllReduce})
+	g.wave.begin(view.planFor(plan.Spec{Collective: plan.AllReduce}))
 	g.links.Begin(version, view.Rank, view.place)
 	return nil
 }

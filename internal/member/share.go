@@ -38,7 +38,7 @@ func (g *Group) shareState(ctx context.Context) error {
 	}
 	if err != nil {
 		g.stop(ctx, "the shared state", err)
-		err = g.resolve(ctx, nil)
+		err = g.resolve(ctx)
 	}
 	if err == nil && s.install != nil {
 		s.install()

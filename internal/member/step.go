@@ -83,7 +83,7 @@ func (g *Group) attempt(ctx context.Context, body func(context.Context) error) e
 		return g.withBodyError(err)
 	case err != nil:
 		g.stop(ctx, nil, err)
-		return g.resolve(ctx, nil)
+		return g.resolve(ctx)
 	}
 	err = g.commitOrResolve(ctx, endOfStep)
 	if err == nil {
@@ -97,7 +97,7 @@ func (g *Group) refuseNested(ctx context.Context) error {
 		return g.failure
 	}
 	g.stop(ctx, nil, errNested)
-	return g.resolve(ctx, nil)
+	return g.resolve(ctx)
 }
 
 // runBody gives up callMu, so that the body's calls can take it.

@@ -19,7 +19,12 @@ type View struct {
 	version  *wire.Version
 	group    plan.Group
 	place    wait.Place
-	plans    map[plan.Spec]*plan.Plan // guarded by Group.callMu
+
+	// Group.callMu guards the rest.
+	plans   map[plan.Spec]*plan.Plan
+	recipes map[plan.Spec]*plan.Recipe
+	// oversize marks the operators whose last lone call could not ride in its wave.
+	oversize [256]bool
 }
 
 // newView returns nil for a version that has no such seat, or no leader.
@@ -29,6 +34,7 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 		Rank:     slices.IndexFunc(version.Seats, func(s *wire.Seat) bool { return s.Number == seat }),
 		version:  version,
 		plans:    map[plan.Spec]*plan.Plan{},
+		recipes:  map[plan.Spec]*plan.Recipe{},
 	}
 	if _, hasLeader := v.Topology.Rank(version.Leader); !hasLeader || v.Rank < 0 {
 		return nil
@@ -97,6 +103,15 @@ func (v *View) broadcastAmong(root int, others []int) *plan.Plan {
 		p.Peers[i] = ranks[peer]
 	}
 	return p
+}
+
+func (v *View) recipeFor(spec plan.Spec) *plan.Recipe {
+	r, known := v.recipes[spec]
+	if !known {
+		r = plan.RecipeFor(v.group, spec, v.Rank)
+		v.recipes[spec] = r
+	}
+	return r
 }
 
 func (v *View) ids(ranks []int) (ids []string) {

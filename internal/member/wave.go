@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"github.com/copse/copse/internal/datapath/executor"
-	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/protocol/commit"
 )
@@ -26,6 +25,19 @@ type wave struct {
 	// intact while the next is summed.
 	buffers [2][]byte
 	next    int
+	// collecting is nil until a call needs it.
+	collecting *plan.Plan
+	collector  collector
+}
+
+// begin takes the plan for a new version.
+func (w *wave) begin(p *plan.Plan) { w.plan, w.collecting = p, nil }
+
+func (w *wave) collectingPlan() *plan.Plan {
+	if w.collecting == nil {
+		w.collecting = plan.Collecting(w.plan)
+	}
+	return w.collecting
 }
 
 func (w *wave) nextBuffer(size int) []byte {
@@ -54,7 +66,8 @@ func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, v
 	if !ok {
 		return executor.ErrStopped
 	}
-	values.Header = link.Header{Step: step, Call: uint32(number), Signature: digest, Notice: notice}
+	h := &values.Header
+	h.Step, h.Call, h.Signature, h.Notice = step, uint32(number), digest, notice
 	err := g.links.Run(ctx, p, values)
 	if err != nil || !voting {
 		g.mu.Lock()
@@ -64,14 +77,11 @@ func (g *Group) exchange(ctx context.Context, entry commit.Call, p *plan.Plan, v
 	return err
 }
 
-// vote runs a step's wave, and commits the step with the value that was piggybacked on it.
-func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, values *executor.Call, value []byte) error {
-	if err := g.exchange(ctx, entry, p, values, true); err != nil {
-		return err
-	}
+// endWave commits a step whose wave is complete, with the value that was piggybacked on it.
+func (g *Group) endWave(value []byte, notice uint32) error {
 	g.mu.Lock()
 	g.leaveCall()
-	ok := g.core.Commit(value, values.Header.Notice)
+	ok := g.core.Commit(value, notice)
 	first := g.core.Work().Steps == 1
 	g.publish()
 	g.mu.Unlock()
@@ -81,7 +91,6 @@ func (g *Group) vote(ctx context.Context, entry commit.Call, p *plan.Plan, value
 	if !ok {
 		return executor.ErrStopped
 	}
-	g.committed()
 	return nil
 }
 
@@ -93,10 +102,17 @@ func (g *Group) committed() {
 
 // commit ends the step with a wave that carries no value.
 func (g *Group) commit(ctx context.Context, as *commit.Signature) error {
-	if err := ctx.Err(); err != nil {
-		return err
+	err := ctx.Err()
+	if err == nil {
+		err = g.exchange(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.empty, true)
 	}
-	return g.vote(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.empty, nil)
+	if err == nil {
+		err = g.endWave(nil, g.wave.empty.Header.Notice)
+	}
+	if err == nil {
+		g.committed()
+	}
+	return err
 }
 
 // synchronize is a wave that commits nothing.
@@ -104,12 +120,9 @@ func (g *Group) synchronize(ctx context.Context, as *commit.Signature) error {
 	return g.exchange(ctx, commit.Call{Signature: as, InStep: true}, g.wave.plan, &g.wave.empty, false)
 }
 
-// afterCall follows every call that is not its own wave. It commits a lone call. In a long
-// step it now and then checks the calls so far, which bounds the record that a member keeps.
-func (g *Group) afterCall(ctx context.Context) error {
-	if !g.step.open {
-		return g.commit(ctx, endOfStep)
-	}
+// confirmIfDue follows every call in a Step. In a long one it now and then checks the
+// calls so far, which bounds the record that a member keeps.
+func (g *Group) confirmIfDue(ctx context.Context) error {
 	g.step.unconfirmed++
 	if g.step.unconfirmed < commit.MaxTrace-1 {
 		return nil
@@ -141,13 +154,13 @@ func (g *Group) Barrier(ctx context.Context) error {
 		err = g.synchronize(ctx, barrierCall)
 	}
 	if err == nil {
-		err = g.afterCall(ctx)
+		err = g.confirmIfDue(ctx)
 	}
 	if err == nil {
 		return nil
 	}
 	g.stop(ctx, barrierCall.Kind, err)
-	return g.resolve(ctx, nil)
+	return g.resolve(ctx)
 }
 
 // commitOrResolve commits the step or, if its wave fails, learns from the driver how it ended.
@@ -157,5 +170,5 @@ func (g *Group) commitOrResolve(ctx context.Context, as *commit.Signature) error
 		return nil
 	}
 	g.stop(ctx, as.Kind, err)
-	return g.resolve(ctx, nil)
+	return g.resolve(ctx)
 }

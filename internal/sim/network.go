@@ -165,6 +165,10 @@ func (l *links) Run(ctx context.Context, p *plan.Plan, call *executor.Call) erro
 func (l *links) execute(ctx context.Context, p *plan.Plan, call *executor.Call) error {
 	memory := map[plan.Ref][]byte{{Value: plan.In(0)}: slices.Clone(call.Values[plan.In(0)].Data)}
 	reduce := func(a, b []byte) []byte {
+		if call.Kernel == nil {
+			result, _ := call.Store.Fold(slices.Clone(a), slices.Clone(b), false)
+			return slices.Clone(result)
+		}
 		sum := make([]byte, len(a))
 		call.Kernel(sum, a, b)
 		return sum
@@ -188,6 +192,7 @@ func (l *links) execute(ctx context.Context, p *plan.Plan, call *executor.Call) 
 				return err
 			}
 			call.Header.Notice = min(call.Header.Notice, got.Notice)
+			call.Header.Oversize = call.Header.Oversize || got.Oversize
 		}
 		switch op.Kind {
 		case plan.Receive:
@@ -198,21 +203,25 @@ func (l *links) execute(ctx context.Context, p *plan.Plan, call *executor.Call) 
 			memory[op.Dst] = memory[op.Src]
 		case plan.Merge:
 			memory[op.Dst] = reduce(memory[op.Src], memory[op.Other])
+		case plan.Join:
+			memory[op.Dst] = slices.Concat(memory[op.Src], memory[op.Other])
 		}
 	}
 }
 
-// deliver gives the call its result, if it has one.
+// deliver gives the call its results.
 func deliver(call *executor.Call, memory map[plan.Ref][]byte) error {
-	result, has := memory[plan.Ref{Value: plan.Out(0)}]
-	if out := &call.Values[plan.Out(0)]; has && out.Size == executor.Unknown {
-		room, err := call.Store.Room(plan.Out(0), len(result))
-		if err != nil {
-			return err
+	for value := plan.Out(0); value < len(call.Values); value += plan.Out(1) - plan.Out(0) {
+		result, has := memory[plan.Ref{Value: value}]
+		if out := &call.Values[value]; has && out.Size == executor.Unknown {
+			room, err := call.Store.Room(value, len(result))
+			if err != nil {
+				return err
+			}
+			out.Set(room)
 		}
-		out.Set(room)
+		copy(call.Values[value].Data, result)
 	}
-	copy(call.Values[plan.Out(0)].Data, result)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/groupcomm"
+	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/member"
 	"github.com/copse/copse/internal/member/transfer"
 	"github.com/copse/copse/internal/protocol/wire"
@@ -197,7 +198,7 @@ func (g *group) position() position {
 }
 
 // iterate makes one round in one of three forms: a Round, or an UpdateTopology followed
-// by a Step or by one allreduce that rides in its wave. The first two can be mixed.
+// by a Step or by one lone call, which mostly rides in its wave. The first two can be mixed.
 func (g *group) iterate() (err error) {
 	ctx, total := g.renewContext(), []uint64(nil)
 	body := func(ctx context.Context) error {
@@ -267,5 +268,34 @@ func (g *group) body(ctx context.Context, total *[]uint64, inStep bool) error {
 			return errFaulty
 		}
 	}
+	if !inStep && (step == nil || step.mismatcher != g) && g.commonCoin(4) {
+		return g.sumOfAnySize(ctx, total, input)
+	}
 	return groupcomm.NewAllReduce(g.public, "sum", groupcomm.Sum[uint64]()).Do(ctx, total, input)
+}
+
+// sumOfAnySize makes a lone call of which the members cannot know whether it will ride in its wave.
+func (g *group) sumOfAnySize(ctx context.Context, total *[]uint64, input []uint64) error {
+	length := len(input)
+	add := func(a, b []uint64) []uint64 {
+		for i := range min(length, len(b)) {
+			a[i] += b[i]
+		}
+		return a[:length]
+	}
+	if g.chance(0.05) {
+		input = append(input, make([]uint64, plan.MaxCollected/8)...)
+	}
+	if g.commonCoin(5) {
+		err := groupcomm.NewAllReduce(g.public, "sum", groupcomm.ReduceFunc("add", codec.Slice[uint64](), add)).Do(ctx, total, input)
+		*total = (*total)[:min(length, len(*total))]
+		return err
+	}
+	var parts []groupcomm.Part[[]uint64]
+	err := groupcomm.NewAllGather(g.public, "sum", codec.Slice[uint64]()).Do(ctx, &parts, input)
+	*total = make([]uint64, length)
+	for _, part := range parts {
+		add(*total, part.Value)
+	}
+	return err
 }

@@ -44,7 +44,7 @@ type Store interface {
 // A Call is what a plan works on.
 type Call struct {
 	// Header is stamped on every frame sent, and must match every frame
-	// received. Its Notice falls to the lowest one received.
+	// received. Its Notice falls to the lowest one received, and any frame can set Oversize.
 	Header link.Header
 	// Values has at least as many entries as the plan asks for.
 	Values []Value
@@ -53,7 +53,7 @@ type Call struct {
 	Unit   int
 	Store  Store
 	// BorrowsOutputs says that an output of unknown size needs no memory of its own,
-	// and may be the value that it would be copied from. It is only for a user's function.
+	// and may be the value that it would be copied from. It is not for element-wise reductions.
 	BorrowsOutputs bool
 }
 

@@ -46,6 +46,11 @@ func (e *Executor) receive(op *plan.Op) (done bool, err error) {
 		return true, e.copy(op)
 	case op.Kind == plan.Merge:
 		return true, e.merge(op)
+	case op.Kind == plan.Join:
+		values := e.call.Values
+		left := &values[op.Src.Value]
+		values[op.Dst.Value].Set(left.Data[:left.Size+values[op.Other.Value].Size])
+		return true, nil
 	}
 	l := e.mesh.Link(op.Peer)
 	if !e.inFrame {
@@ -87,7 +92,7 @@ func (e *Executor) startFrame(l link.Link, op *plan.Op) (ok bool, err error) {
 	if got.Step != want.Step || got.Call != want.Call || got.Signature != want.Signature || size != Unknown && size != got.Size {
 		return false, &MismatchError{op.Peer}
 	}
-	want.Notice = min(want.Notice, got.Notice)
+	want.Notice, want.Oversize = min(want.Notice, got.Notice), want.Oversize || got.Oversize
 	if err := e.setSize(op.Dst, got.Size); err != nil {
 		return false, err
 	}

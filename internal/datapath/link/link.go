@@ -29,14 +29,24 @@ type Header struct {
 	Call uint32
 	// Notice is the lowest notice number that the sender has seen in this call.
 	Notice uint32
+	// Oversize says that the call cannot ride in its wave, as far as the sender has seen.
+	Oversize bool
 }
 
-const headerSize = 40
+const (
+	headerSize = 40
+	// oversizeBit shares a word with the size.
+	oversizeBit = 1 << 63
+)
 
 func (h *Header) encode(b *[headerSize]byte) {
+	size := uint64(h.Size)
+	if h.Oversize {
+		size |= oversizeBit
+	}
 	binary.LittleEndian.PutUint64(b[0:], h.Step)
 	binary.LittleEndian.PutUint64(b[8:], h.Signature)
-	binary.LittleEndian.PutUint64(b[16:], uint64(h.Size))
+	binary.LittleEndian.PutUint64(b[16:], size)
 	binary.LittleEndian.PutUint64(b[24:], uint64(h.Length))
 	binary.LittleEndian.PutUint32(b[32:], h.Call)
 	binary.LittleEndian.PutUint32(b[36:], h.Notice)
@@ -44,6 +54,7 @@ func (h *Header) encode(b *[headerSize]byte) {
 
 func (h *Header) decode(b *[headerSize]byte) error {
 	size, length := binary.LittleEndian.Uint64(b[16:]), binary.LittleEndian.Uint64(b[24:])
+	h.Oversize, size = size&oversizeBit != 0, size&^oversizeBit
 	if size > MaxSize || length > size {
 		return fmt.Errorf("a frame claims %d bytes of a value of %d", length, size)
 	}

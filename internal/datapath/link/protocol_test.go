@@ -11,7 +11,7 @@ import (
 // pinnedFormat is what the two ends of a link must agree on in pinnedVersion.
 const (
 	pinnedVersion = 2
-	pinnedFormat  = `header 01000000000000000200000000000000040000000000000003000000000000000500000006000000
+	pinnedFormat  = `header 01000000000000000200000000000000040000000000008003000000000000000500000006000000
 request 0100000000000000020000000000000003000000040000000000000005
 bundle [4 131072 65536 8]
 ring [0 128 132 136 256 0 4 8 16 56 128 64 64 12288 32768 65536 524288]`
@@ -19,7 +19,7 @@ ring [0 128 132 136 256 0 4 8 16 56 128 64 64 12288 32768 65536 524288]`
 
 func format(t *testing.T) string {
 	var header [headerSize]byte
-	(&Header{Step: 1, Signature: 2, Size: 4, Length: 3, Call: 5, Notice: 6}).encode(&header)
+	(&Header{Step: 1, Signature: 2, Size: 4, Length: 3, Call: 5, Notice: 6, Oversize: true}).encode(&header)
 	intro, err := request{Seat: 1, Version: 2, Rank: 3, Bundle: 4, Flow: 5}.encode()
 	must(t, err)
 	var r ring

@@ -4,7 +4,7 @@ import "slices"
 
 // AllGather makes rank i's input everyone's i-th output.
 var AllGather = define(definition{
-	name: "allgather", algorithm: (*builder).allGather, digest: "840fb4055253",
+	name: "allgather", algorithm: (*builder).allGather, digest: "f4535fe8d231",
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.getsFromEach(0)

@@ -3,7 +3,7 @@ package plan
 // AllReduce gives every member the reduction of all inputs. A barrier, and a wave,
 // is an AllReduce of nothing.
 var AllReduce = define(definition{
-	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "a264562e1b25",
+	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "fc62ba8d2ba4",
 	largeFrom:      32 << 10,  // from here, fewer bytes pay for twice the hops
 	piggybackBelow: 8<<10 + 1, // small, since every member's report on a cut carries a copy to the driver
 	contract: func(c *Contract) {
@@ -20,8 +20,11 @@ func (b *builder) allReduce(g Group, spec Spec) {
 	switch {
 	case spec.Ordered:
 		o := b.ordered(0, false)
+		if !spec.Large && g.oversubscribed() {
+			o.levels = starLevels
+		}
 		o.tree()
-		o.down(all)
+		b.starDown(all, o.levels, output)
 	case len(hosts.all) > 1:
 		b.allReduceByHost(hosts, spec.Large, g.oversubscribed())
 	case all.size() > 2 && spec.Large:

@@ -69,6 +69,9 @@ func (c Collective) IsLarge(bytes int) bool {
 	return from > 0 && bytes >= from
 }
 
+// IsWave reports whether all members get one result, which depends on them all.
+func (c Collective) IsWave() bool { return definitions[c].piggybackBelow > 0 }
+
 // Piggybacks reports whether a lone element-wise reduction of so many bytes is its own wave.
 func (c Collective) Piggybacks(bytes int) bool { return bytes < definitions[c].piggybackBelow }
 
@@ -90,7 +93,8 @@ type Spec struct {
 	RootApart bool
 	// Ordered says that a reduction uses a user's function.
 	Ordered bool
-	// Large says that an element-wise reduction is bound by bandwidth.
+	// Large says that an element-wise reduction is bound by bandwidth, or that an
+	// allreduce with a user's function may be.
 	Large bool
 	Root  int
 }

@@ -62,6 +62,9 @@ func Specs(size int) (all []Spec) {
 		if d.largeFrom > 0 {
 			forms = append(forms, Spec{Collective: c, Large: true})
 		}
+		if c.IsWave() {
+			forms = append(forms, Spec{Collective: c, Ordered: true, Large: true})
+		}
 		for _, spec := range forms {
 			if !c.Rooted() {
 				all = append(all, spec)

@@ -13,11 +13,13 @@ type orderedReduce struct {
 	ranks     []int // those that contribute; spans index this
 	place     int   // this member's index in ranks, or -1
 	rootPlace int
+	// levels is how many levels of halves one member folds. It changes hops, and not the order.
+	levels int
 }
 
 func (b *builder) ordered(root int, rootApart bool) *orderedReduce {
 	ranks := participants(b.size, root, rootApart)
-	return &orderedReduce{b, root, ranks, slices.Index(ranks, b.me), slices.Index(ranks, root)}
+	return &orderedReduce{b, root, ranks, slices.Index(ranks, b.me), slices.Index(ranks, root), 1}
 }
 
 // participants returns all ranks but that of a root which only coordinates.
@@ -68,30 +70,28 @@ func (o *orderedReduce) up(s span) Ref {
 	if s.size() == 1 {
 		return input
 	}
-	mine, _ := s.around(o.place)
-	own := o.up(mine)
-	if o.me != o.owner(s) {
-		if o.me == o.owner(mine) {
-			o.send(o.owner(s), own)
+	var own Ref
+	for _, block := range s.blocks(o.levels) {
+		if block.has(o.place) {
+			own = o.up(block)
+			if o.me == o.owner(block) && o.me != o.owner(s) {
+				o.send(o.owner(s), own)
+			}
 		}
+	}
+	if o.me != o.owner(s) {
 		return own
 	}
-	left, right := s.halves()
-	return o.fold(o.fetch(o.owner(left), own), o.fetch(o.owner(right), own))
+	return o.foldBlocks(s, o.levels, own)
 }
 
-// down hands the root's output back along the links that up used.
-func (o *orderedReduce) down(s span) {
-	if s.size() == 1 {
-		return
+// foldBlocks returns the result for s from those of its blocks. This member's is in own.
+func (o *orderedReduce) foldBlocks(s span, levels int, own Ref) Ref {
+	if s.isBlock(levels) {
+		return o.fetch(o.owner(s), own)
 	}
-	mine, theirs := s.around(o.place)
-	if o.me == o.owner(s) {
-		o.send(o.owner(theirs), output)
-	} else if o.me == o.owner(mine) {
-		o.receive(o.owner(s), output)
-	}
-	o.down(mine)
+	left, right := s.halves()
+	return o.fold(o.foldBlocks(left, levels-1, own), o.foldBlocks(right, levels-1, own))
 }
 
 // flat has the root merge every contribution itself, from the left.

@@ -55,6 +55,7 @@ const (
 	Reduce              // Dst = Src ⊕ what Peer sends
 	Copy                // Dst = Src
 	Merge               // Dst = Src ⊕ Other; with a user's function, it frees Src and Other
+	Join                // Dst = Src followed by Other, which lie side by side; see Collecting
 )
 
 // A Ref names bytes within the current window.

@@ -176,6 +176,9 @@ func (m *Member) Vote() (notice uint32, ok bool) {
 	return uint32(len(m.arrivals)), true
 }
 
+// Abstain takes back a vote for a wave that lacks another's, and so commits nothing.
+func (m *Member) Abstain() { m.voted = false }
+
 // Commit ends a step whose wave is complete. It keeps value, which must not
 // change until the next commit. It refuses once the member has reported: the
 // decision may be made on that report.

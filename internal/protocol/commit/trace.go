@@ -43,6 +43,9 @@ func (s Signature) Seal() *Signature {
 	return &s
 }
 
+// Hash is the same on all members that agree on the signature.
+func (s *Signature) Hash() uint64 { return s.hash }
+
 func (s *Signature) String() string { return describe(&wire.Call{Kind: s.Kind, Name: s.Name}) }
 
 // A Call is one entry of a trace.
@@ -50,6 +53,8 @@ type Call struct {
 	*Signature
 	Length int
 	InStep bool
+	// Collects marks a wave that collects the call's inputs, so that its frames cannot pass for the call's own.
+	Collects bool
 }
 
 // A trace follows the calls of the current step.
@@ -67,10 +72,13 @@ func (t *trace) add(c Call) {
 	// A root that only receives does not know the length. It compares the sizes
 	// in the frames instead.
 	if c.Form != FormSendReceive {
-		detail = uint64(c.Length) << 1
+		detail = uint64(c.Length) << 2
 	}
 	if c.InStep {
 		detail |= 1
+	}
+	if c.Collects {
+		detail |= 2
 	}
 	t.digest = mix(mix(t.digest^c.hash) ^ detail)
 }
