@@ -8,9 +8,9 @@ import (
 const (
 	// minDealt is the size of the smallest payload that is dealt to several flows.
 	minDealt = 128 << 10
-	// maxChunk fits the buffers of a new socket, so that the sender moves on to the
-	// next flow while this one is still busy.
-	maxChunk = 64 << 10
+	// maxChunk fits the buffers of a new socket, so that the sender moves on to the next
+	// flow while this one is still busy. Encrypted, it still fits one segment of 64 KiB.
+	maxChunk = 60 << 10
 	// flowSetSize keeps a payload's elements aligned.
 	flowSetSize = 8
 )

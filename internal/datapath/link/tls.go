@@ -10,7 +10,7 @@ import (
 )
 
 // maxEncrypted bounds the records that wait for the socket, and keeps them in cache.
-const maxEncrypted = 64 << 10
+const maxEncrypted = 256 << 10
 
 // A tlsStream runs crypto/tls on a socket that must not block. A read of that
 // package survives a timeout, which stands for "nothing yet". A write does not, so
