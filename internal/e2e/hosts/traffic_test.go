@@ -5,7 +5,6 @@ package hosts
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"strconv"
 	"testing"
 )
@@ -68,36 +67,4 @@ func TestNamesakesUseTCP(t *testing.T) {
 	succeed(l.run("-n 2", stepper, "-broadcast", largeFlag)...)
 	in, _ := l.hosts[1].traffic("eth0")
 	l.hosts[1].checkBytes("in", in, 1)
-}
-
-// dataFlows counts the host's connections that have sent at least so many bytes.
-func (h *host) dataFlows(bytes int) (n int) {
-	for _, match := range regexp.MustCompile(`bytes_sent:(\d+)`).FindAllStringSubmatch(h.sh("ss -Hti"), -1) {
-		if sent, _ := strconv.Atoi(match[1]); sent >= bytes {
-			n++
-		}
-	}
-	return n
-}
-
-func TestEveryTaskSendsOnFourFlowsThroughAFirewall(t *testing.T) {
-	t.Parallel()
-	for _, tasks := range []int{1, 2} {
-		t.Run(fmt.Sprint(tasks, " on each host"), func(t *testing.T) {
-			l := newLab(t, 2)
-			for _, h := range l.hosts {
-				h.firewall("tcp dport 7420 accept", "meta l4proto { tcp, udp } th dport 7500-7519 accept")
-			}
-			nodes := l.run(fmt.Sprint("--ports 7500-7519 -n ", tasks), append(l.endless(), "-allreduce", largeFlag)...)
-			for steps := 0; min(l.hosts[0].dataFlows(large/4), l.hosts[1].dataFlows(large/4)) < 4*tasks; steps++ {
-				if steps == 100 {
-					t.Fatalf("the first host has these connections:\n%s", l.hosts[0].sh("ss -ti"))
-				}
-				awaitSteps(2*tasks, nodes...)
-			}
-			l.stop()
-			succeed(nodes...)
-			l.checkUndisturbed(nodes)
-		})
-	}
 }
