@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 
 	"github.com/copse/copse/internal/transport/network"
 )
@@ -64,6 +65,24 @@ func TestTheEndThatAcceptedGetsFlowsToo(t *testing.T) {
 			t.Errorf("%d flows and %d bundles are left", e.extraFlows.Load(), len(e.bundles))
 		}
 	}
+}
+
+func TestAFlowWaitsForItsBundleButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := &Endpoint{bundles: map[uint64]*flows{}, newBundle: make(chan struct{})}
+		found := make(chan *flows)
+		go func() { found <- e.awaitBundle(t.Context(), 2) }()
+		for id := range uint64(2) {
+			synctest.Wait()
+			e.bundle(&tcpLink{}, id+1, nil)
+		}
+		if f := <-found; f == nil || f.id != 2 {
+			t.Errorf("the flow found %v", f)
+		}
+		if e.awaitBundle(t.Context(), 3) != nil {
+			t.Error("a flow found a bundle that never came")
+		}
+	})
 }
 
 func TestFlowsGetEqualShares(t *testing.T) {

@@ -55,6 +55,8 @@ type Endpoint struct {
 	mu      sync.Mutex
 	meshes  map[uint64]*Mesh  // by seat
 	bundles map[uint64]*flows // by id
+	// newBundle is closed, and replaced, when one is added.
+	newBundle chan struct{}
 }
 
 // Listen opens an endpoint for one incarnation of a task.
@@ -67,7 +69,7 @@ func Listen(c Config) (*Endpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}, bundles: map[uint64]*flows{}}
+	e := &Endpoint{config: c, meshes: map[uint64]*Mesh{}, bundles: map[uint64]*flows{}, newBundle: make(chan struct{})}
 	e.address = Address{
 		Host: host, TCP: c.Site.Advertised(network.AddrOf(remote.Addr()).Port()).String(),
 		Plaintext: c.Plaintext, AlwaysEncrypted: c.Kind == network.TLS,
@@ -143,7 +145,7 @@ type request struct {
 func (r request) encode() ([]byte, error) { return binary.Append(nil, binary.LittleEndian, r) }
 
 func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handler {
-	return func(_ context.Context, conn net.Conn, intro []byte) error {
+	return func(ctx context.Context, conn net.Conn, intro []byte) error {
 		var request request
 		if _, err := binary.Decode(intro, binary.LittleEndian, &request); err != nil {
 			return err
@@ -161,7 +163,7 @@ func (e *Endpoint) acceptor(adopt func(net.Conn) (Link, error)) handshake.Handle
 		switch {
 		case request.Flow > 0:
 			if err == nil {
-				err = e.addFlow(request.Bundle, int(request.Flow), l)
+				err = e.addFlow(ctx, request.Bundle, int(request.Flow), l)
 			}
 		case err == nil:
 			mesh.deliver(int(request.Rank), arrival{version: request.Version, link: e.bundle(l, request.Bundle, nil)})

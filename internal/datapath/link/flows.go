@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
@@ -14,6 +15,8 @@ const (
 	maxFlows = 4
 	// maxExtraFlows bounds the connections of an endpoint that are not their link's first.
 	maxExtraFlows = 32
+	// bundleTime is how long a flow waits for the first of its bundle, whose handshake it may overtake.
+	bundleTime = 2 * time.Second
 )
 
 // A flowSet has a bit for each of some flows.
@@ -61,14 +64,33 @@ func (e *Endpoint) bundle(l Link, id uint64, dial func(context.Context, int) (Li
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.bundles[id] = f
+	close(e.newBundle)
+	e.newBundle = make(chan struct{})
 	return &bundle{first: first, flows: f}
 }
 
+// awaitBundle returns the flows of a bundle, or nil.
+func (e *Endpoint) awaitBundle(ctx context.Context, id uint64) *flows {
+	ctx, cancel := context.WithTimeout(ctx, bundleTime)
+	defer cancel()
+	for {
+		e.mu.Lock()
+		f, newBundle := e.bundles[id], e.newBundle
+		e.mu.Unlock()
+		if f != nil {
+			return f
+		}
+		select {
+		case <-newBundle:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
 // addFlow gives a connection to its bundle, or closes it.
-func (e *Endpoint) addFlow(id uint64, flow int, l Link) error {
-	e.mu.Lock()
-	f := e.bundles[id]
-	e.mu.Unlock()
+func (e *Endpoint) addFlow(ctx context.Context, id uint64, flow int, l Link) error {
+	f := e.awaitBundle(ctx, id)
 	if tcp, isTCP := l.(*tcpLink); !isTCP || f == nil || !f.add(flow, tcp) {
 		l.close()
 		return errors.New("a flow that no link takes")
@@ -135,7 +157,7 @@ func (f *flows) widen() flowSet {
 		f.dial = nil
 		f.dialer.Go(func() {
 			for flow := 1; flow < maxFlows && f.endpoint.extraFlows.Load() < maxExtraFlows; flow++ {
-				if l, err := dial(ctx, flow); err != nil || f.endpoint.addFlow(f.id, flow, l) != nil {
+				if l, err := dial(ctx, flow); err != nil || f.endpoint.addFlow(ctx, f.id, flow, l) != nil {
 					return
 				}
 			}

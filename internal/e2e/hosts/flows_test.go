@@ -70,8 +70,10 @@ func TestOneFlowThatVanishesCostsOnlyAVersion(t *testing.T) {
 func TestHostsOfUnequalSizeAddUp(t *testing.T) {
 	l := newLab(t, 3)
 	var nodes []*process
-	for i, tasks := range []int{3, 2, 5} {
-		nodes = append(nodes, l.node(i, fmt.Sprint("-n ", tasks), stepper, "-allreduce", strconv.Itoa(large+8)))
+	hostOf := []int{0, 1, 2, 2, 0, 2, 1, 2, 0, 2}
+	for node, i := range hostOf {
+		line := fmt.Sprintf("run --nodes %d --node %d -n 1 --head %s", len(hostOf), node, l.hosts[0].ip)
+		nodes = append(nodes, l.hosts[i].copse(line, stepper, "-allreduce", strconv.Itoa(large+8)))
 	}
 	succeed(nodes...)
 	for _, h := range l.hosts {
