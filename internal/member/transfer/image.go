@@ -48,11 +48,12 @@ func (i Image) EqualsCopy(c *Image) bool {
 	if c == nil || !bytes.Equal(i.Head, c.Head) {
 		return false
 	}
-	rest, equal := c.Blocks[0], true
+	rest := c.Blocks[0]
 	for _, b := range i.Blocks {
-		if rest, equal = bytes.CutPrefix(rest, b); !equal {
+		if !bytes.HasPrefix(rest, b) {
 			return false
 		}
+		rest = rest[len(b):]
 	}
 	return len(rest) == 0
 }
