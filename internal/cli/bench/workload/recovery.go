@@ -3,6 +3,7 @@ package workload
 import (
 	"context"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/copse/copse/groupcomm"
@@ -19,10 +20,18 @@ const roundsBeforeKill = 1000
 // reports the time from the start of the last Round before that to the end of the
 // slowest survivor's next.
 func RunRecovery(ctx context.Context, t *task.Task, report func(Result) error) error {
+	// On Linux the first FindProcess starts a child to test the kernel, which is no part of a recovery.
+	self, err := os.FindProcess(os.Getpid())
+	if err != nil {
+		return err
+	}
 	g, err := t.Join(ctx, "bench")
 	if err != nil {
 		return err
 	}
+	// As package testing does. Starting up leaves the heap just short of its first
+	// collection, which would otherwise fall into most recoveries.
+	runtime.GC()
 	// The tasks share a host, and so a clock.
 	clock := groupcomm.NewAllReduce(g, "clock", groupcomm.Scalar(groupcomm.Max[int64]()))
 	var latest, before int64
@@ -31,7 +40,7 @@ func RunRecovery(ctx context.Context, t *task.Task, report func(Result) error) e
 	for round, size := 0, g.Size(); g.Size() == size; round++ {
 		before = latest
 		if round == roundsBeforeKill && g.Rank() == 1 {
-			return killSelf()
+			return self.Kill()
 		}
 		if err := g.Round(ctx, readClocks); err != nil {
 			return err
@@ -41,12 +50,4 @@ func RunRecovery(ctx context.Context, t *task.Task, report func(Result) error) e
 		return err
 	}
 	return report(Result{Microseconds: float64(latest-before) / 1e3})
-}
-
-func killSelf() error {
-	self, err := os.FindProcess(os.Getpid())
-	if err != nil {
-		return err
-	}
-	return self.Kill()
 }
