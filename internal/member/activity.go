@@ -92,6 +92,8 @@ type Progress struct {
 func (g *Group) Progress() Progress {
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.core.Flush() // the driver hears of the position together with the status that explains it
+	g.publish()
 	a, work := &g.activity, g.core.Work()
 	p, waiting := Progress{Totals: a.totals}, !a.waitingSince.IsZero()
 	p.Time += a.inCuts + elapsed(a.cutSince) + elapsed(a.waitingSince)

@@ -26,8 +26,9 @@ type Member struct {
 	out       *wire.Cause
 	// acknowledged: the coordinator knows that the member is out.
 	acknowledged bool
-	// unsent: the status has changed since it was last taken.
-	unsent bool
+	// unsent: the status has changed since it was last taken. postponed: it has, but
+	// only in a way that can wait for the next change or Flush.
+	unsent, postponed bool
 }
 
 // Work is what a member has committed of its program's own steps, which leaves out
@@ -72,7 +73,7 @@ func (m *Member) Status() *wire.Status {
 	if !m.unsent {
 		return nil
 	}
-	m.unsent = false
+	m.unsent, m.postponed = false, false
 	return &wire.Status{
 		Group: m.group, Seat: m.seat, Entry: m.entry, Version: m.version.GetNumber(), Entered: m.steps > 0,
 		Report: m.report, WantsNext: m.wantsNext, Departure: m.departure, Wait: m.wait, Reaction: m.reaction, ShutEarly: m.shutEarly,
@@ -82,6 +83,19 @@ func (m *Member) Status() *wire.Status {
 
 // Resend follows a new stream to the coordinator, since the last status may have been lost.
 func (m *Member) Resend() { m.unsent = true }
+
+// Flush makes Status return even a change that could wait.
+func (m *Member) Flush() { m.unsent = m.unsent || m.postponed }
+
+// noteEntry follows a step towards entering the version. If that gives the state to no
+// newcomer, no decision waits for the news, and sending it now would only slow a recovery.
+func (m *Member) noteEntry() {
+	if m.version.Origin == wire.Origin_ORIGIN_UNSPECIFIED && len(m.version.Changes.GetJoined()) == 0 {
+		m.postponed = true
+	} else {
+		m.unsent = true
+	}
+}
 
 // Hear takes in a directive.
 func (m *Member) Hear(d *wire.Directive) {
@@ -139,7 +153,8 @@ func (m *Member) advance(d *wire.Directive) {
 		m.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense")
 		return
 	}
-	m.inVersion, m.unsent = inVersion{version: next}, true
+	m.inVersion = inVersion{version: next}
+	m.noteEntry()
 }
 
 // Record adds a call to the step, and returns its number and the digest of the
@@ -199,7 +214,7 @@ func (m *Member) commit(value []byte, notice uint32) {
 	m.trace.reset()
 	m.own = nil
 	if m.steps == 1 {
-		m.unsent = true
+		m.noteEntry()
 	}
 }
 

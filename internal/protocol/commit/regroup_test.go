@@ -178,3 +178,26 @@ func TestDeclaredRootIsAwaitedAndGoesBeforeSpares(t *testing.T) {
 	s.join("b")
 	s.wantVersion("a", "2: *a +b")
 }
+
+func TestEntryIsReportedAtOnceOnlyIfThereIsANewcomer(t *testing.T) {
+	s := trio(t)
+	s.kill("c")
+	s.update()
+	s.step()
+	if s.coordinator.entered {
+		t.Error("a version without newcomers has cost a status")
+	}
+	s.task("a").Flush()
+	s.settle()
+	if !s.coordinator.entered {
+		t.Error("a flush has not told of the entry")
+	}
+
+	s.join("d")
+	s.kill("b")
+	s.update()
+	s.step()
+	if !s.coordinator.entered {
+		t.Error("the coordinator does not know that the newcomer holds the state")
+	}
+}

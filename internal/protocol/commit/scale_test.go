@@ -112,10 +112,10 @@ func TestBytesToAndFromTheDriverAreLinear(t *testing.T) {
 		"formation": (*cost).formation, "recovery": (*cost).recovery, "mass join": (*cost).massJoin, "mass loss": (*cost).massLoss,
 	} {
 		var small, large cost
-		run(&small, t, 200)
+		run(&small, t, 500)
 		run(&large, t, 2000)
-		if large.directives > 11*small.directives || large.statuses > 15*small.statuses {
-			t.Errorf("%s: 200 members cost %+v, and 2,000 cost %+v", name, small, large)
+		if large.directives > 5*small.directives || large.statuses > 5*small.statuses {
+			t.Errorf("%s: 500 members cost %+v, and 2,000 cost %+v", name, small, large)
 		}
 	}
 }
