@@ -3,6 +3,7 @@ package executor
 import (
 	"fmt"
 
+	"github.com/copse/copse/internal/datapath/kernel"
 	"github.com/copse/copse/internal/datapath/link"
 	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/datapath/wait"
@@ -152,7 +153,7 @@ func (e *Executor) copy(op *plan.Op) error {
 	if err := e.setSize(op.Dst, e.call.Values[op.Src.Value].Size); err != nil {
 		return err
 	}
-	copy(e.bytes(op.Dst), e.bytes(op.Src))
+	kernel.Copy(e.bytes(op.Dst), e.bytes(op.Src))
 	return nil
 }
 

@@ -4,15 +4,20 @@ package kernel
 
 import "golang.org/x/sys/cpu"
 
-// minStringCopy is the size in bytes from which a string move makes up for its slow start.
-const minStringCopy = 2 << 10
+const (
+	// minStringCopy is the size in bytes from which a string move makes up for its slow start.
+	minStringCopy = 2 << 10
+	// On some of AMD's processors a string move crawls if its destination is just
+	// ahead of its source, modulo the size of a page.
+	pageSize, tooNear = 4 << 10, 64
+)
 
-// CopyToShared is copy, for a destination that another core has lately read, and that does
-// not overlap src. An ordinary store must first fetch its cache line from that core. A
-// string move writes whole lines without that, but Go's copy uses one only on Intel's processors.
-func CopyToShared(dst, src []byte) {
+// Copy is copy, for slices that are one or do not overlap. An ordinary store must first
+// fetch its cache line, from memory or from the core that last read it. A string move
+// writes whole lines without that, but Go's copy uses one only on Intel's processors.
+func Copy(dst, src []byte) {
 	n := min(len(dst), len(src))
-	if n < minStringCopy || !cpu.X86.HasERMS {
+	if n < minStringCopy || !cpu.X86.HasERMS || &dst[0] == &src[0] || (address(dst)-address(src)-1)%pageSize < tooNear-1 {
 		copy(dst, src)
 		return
 	}

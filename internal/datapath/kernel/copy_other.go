@@ -2,5 +2,5 @@
 
 package kernel
 
-// CopyToShared is copy, for a destination that another core has lately read.
-func CopyToShared(dst, src []byte) { copy(dst, src) }
+// Copy is copy, for slices that are one or do not overlap.
+func Copy(dst, src []byte) { copy(dst, src) }

@@ -189,7 +189,7 @@ func (e *Endpoint) privacy(peer Address) handshake.Privacy {
 func (e *Endpoint) dial(ctx context.Context, peer Address, request request, members int) (Link, error) {
 	if e.address.Local != "" && peer.Local != "" && peer.Host == e.address.Host {
 		l, err := e.connect(ctx, "unix", peer.Local, handshake.Never, request, func(conn net.Conn) (Link, error) {
-			return offerMemory(conn, bulkSize(members))
+			return offerMemory(conn, pieceSize(members))
 		})
 		if err == nil || e.config.Kind == network.SHM {
 			return l, err

@@ -17,13 +17,13 @@ func listenLocal(incarnation uint64) (net.Listener, error) {
 
 // offerMemory makes a link's memory and sends it over conn. It is a memfd, so
 // it is freed when both ends are gone, however they go.
-func offerMemory(conn net.Conn, bulk int) (Link, error) {
+func offerMemory(conn net.Conn, piece int) (Link, error) {
 	fd, err := unix.MemfdCreate("copse-link", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
 	defer func() { _ = unix.Close(fd) }()
-	if err := unix.Ftruncate(fd, int64(segmentSize(bulk))); err != nil {
+	if err := unix.Ftruncate(fd, int64(segmentSize(piece))); err != nil {
 		return nil, os.NewSyscallError("ftruncate", err)
 	}
 	if _, err := unix.FcntlInt(uintptr(fd), unix.F_ADD_SEALS, unix.F_SEAL_SHRINK); err != nil {
@@ -69,11 +69,11 @@ func mapMemory(conn net.Conn, fd int, dialer bool) (Link, error) {
 	if err := unix.Fstat(fd, &stat); err != nil {
 		return nil, os.NewSyscallError("fstat", err)
 	}
-	bulk := stat.Size/2 - int64(ringSize)
-	if bulk < minBulk || bulk > maxBulk || bits.OnesCount64(uint64(bulk)) != 1 {
+	piece := (stat.Size - 2*int64(ringSize)) / piecesInSegment
+	if piece < minPiece || piece > maxPiece || bits.OnesCount64(uint64(piece)) != 1 {
 		return nil, fmt.Errorf("the link's shared memory has the odd size %d", stat.Size)
 	}
-	memory, err := unix.Mmap(fd, 0, segmentSize(int(bulk)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, err := unix.Mmap(fd, 0, segmentSize(int(piece)), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 	if err != nil {
 		return nil, os.NewSyscallError("mmap", err)
 	}

@@ -62,7 +62,7 @@ func socketPair(t *testing.T) (conns [2]*net.UnixConn) {
 
 func TestSmallestRing(t *testing.T) {
 	conns := socketPair(t)
-	a, err := offerMemory(conns[0], bulkSize(16384))
+	a, err := offerMemory(conns[0], pieceSize(16384))
 	must(t, err)
 	defer a.close()
 	b, err := acceptMemory(conns[1])
@@ -72,14 +72,14 @@ func TestSmallestRing(t *testing.T) {
 }
 
 func TestUnfitMemoryIsRefused(t *testing.T) {
-	good := segmentSize(minBulk)
+	good := segmentSize(minPiece)
 	for name, c := range map[string]struct{ size, seals, copies int }{
 		"none":      {good, unix.F_SEAL_SHRINK, 0},
 		"two":       {good, unix.F_SEAL_SHRINK, 2},
 		"unsealed":  {good, 0, 1},
 		"empty":     {0, unix.F_SEAL_SHRINK, 1},
 		"odd size":  {good + 8192, unix.F_SEAL_SHRINK, 1},
-		"too large": {segmentSize(2 * maxBulk), unix.F_SEAL_SHRINK, 1},
+		"too large": {segmentSize(2 * maxPiece), unix.F_SEAL_SHRINK, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fd, err := unix.MemfdCreate("test", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
@@ -112,7 +112,7 @@ func FuzzRing(f *testing.F) {
 	}
 	f.Add(noise[:ringSize], uint32(0))
 	const noSocket = socket(-1)
-	memory := make([]byte, segmentSize(minBulk))
+	memory := make([]byte, segmentSize(minPiece))
 	f.Fuzz(func(t *testing.T, garbage []byte, at uint32) {
 		clear(memory)
 		a, b := newSHMLink(noSocket, memory, true, nil), newSHMLink(noSocket, memory, false, nil)

@@ -54,7 +54,7 @@ func (m *Mesh) IsResuming(rank int) bool { return m.kept[rank] != nil }
 // The caller holds mu.
 func (m *Mesh) keep(version uint64, seats []Seat) map[int]*keptLink {
 	isSuspended := m.shutUpTo < m.version && m.version <= m.stoppedUpTo
-	if !isSuspended || version <= m.stoppedUpTo || bulkSize(len(seats)) != bulkSize(len(m.seats)) {
+	if !isSuspended || version <= m.stoppedUpTo || pieceSize(len(seats)) != pieceSize(len(m.seats)) {
 		return nil
 	}
 	formerRanks := map[uint64]int{}

@@ -9,16 +9,19 @@ import (
 )
 
 // A ring is one direction of a shared-memory link. Frames travel as pieces.
-// Each piece takes one cell, which holds a small piece itself and otherwise
-// points into the bulk area. The reader polls the cell that comes next, so a
-// small frame costs it one trip between cores.
+// Each piece takes one cell, which holds a tiny piece itself and otherwise
+// names a buffer. The reader polls the cell that comes next, so a tiny frame
+// costs it one trip between cores.
 //
 // The other end is another process, so whatever is read from a ring is checked
 // before it is used as an index.
 type ring struct {
 	// released counts the cells that the reader is done with.
 	released atomic.Uint32
-	_        [linePair - 4]byte
+	_        uint32
+	// givenBack has a bit for each cell, which says that the reader has not kept its buffer.
+	givenBack atomic.Uint64
+	_         [linePair - 16]byte
 	// The two ends set these before they sleep, and clear each other's to
 	// claim the duty of waking them.
 	readerAsleep, writerAsleep atomic.Bool
@@ -32,7 +35,7 @@ type cell struct {
 	// sequence is the cell's number in the stream, from 1. Storing it publishes
 	// the rest.
 	sequence       atomic.Uint32
-	length, offset uint32
+	length, buffer uint32
 	_              uint32
 	header         [headerSize]byte
 	inline         [inlineSize]byte
@@ -46,51 +49,63 @@ const (
 	linePair   = 128
 	inlineSize = linePair - 24 - headerSize
 	cellCount  = 64
-	// ringSize is the room for a ring, in whole pages. Its bulk area follows.
+	// ringSize is the room for a ring, in whole pages.
 	ringSize = (int(unsafe.Sizeof(ring{})) + 4095) &^ 4095
-	// maxPiece lets the reader start on a payload while the rest is written.
-	maxPiece = 32 << 10
 )
 
 var errBadCell = errors.New("a frame points outside its shared memory")
 
-func ringAt(memory []byte) (r *ring, bulk []byte) {
-	return (*ring)(unsafe.Pointer(&memory[0])), memory[ringSize:]
+func ringAt(memory []byte) *ring { return (*ring)(unsafe.Pointer(&memory[0])) }
+
+// pools has many small buffers, so that many small frames can be under way, and fewer large ones.
+type pools struct{ small, large pool }
+
+// poolFor returns nil for a piece that needs no buffer.
+func (p *pools) poolFor(length int) *pool {
+	switch {
+	case length <= inlineSize:
+		return nil
+	case length <= p.small.size:
+		return &p.small
+	}
+	return &p.large
 }
 
 // A ringWriter is the sending end of a ring.
 type ringWriter struct {
 	*ring
-	bulk []byte
+	pools *pools
 	// written counts published cells, and freed is released as last seen.
 	written, freed uint32
-	// Positions in the bulk area never wrap: head is where the next
-	// piece goes, and starts holds what head was when each cell was taken.
-	head   int64
-	starts [cellCount]int64
+	loans          [cellCount]loan
+	// wanted is the pool for the piece that put last had no room for.
+	wanted *pool
+}
+
+// A loan is the buffer of a cell, if it has one.
+type loan struct {
+	pool   *pool
+	buffer uint8
 }
 
 // put publishes the first piece of payload, if there is room.
 func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
-	n = min(len(payload), maxPiece)
-	at, ok := w.place(n)
-	if !ok {
-		w.freed = w.released.Load()
-		at, ok = w.place(n)
+	n = min(len(payload), w.pools.large.size)
+	p := w.pools.poolFor(n)
+	if !w.hasRoom(p) {
+		w.reclaim()
+		if !w.hasRoom(p) {
+			w.wanted = p
+			return 0, false
+		}
 	}
-	if !ok {
-		return 0, false
-	}
-	c := &w.cells[w.written%cellCount]
-	if n <= inlineSize {
-		w.starts[w.written%cellCount] = w.head
+	c, loan := &w.cells[w.written%cellCount], &w.loans[w.written%cellCount]
+	if p == nil {
 		copy(c.inline[:], payload)
 	} else {
-		offset := int(at) & (len(w.bulk) - 1)
-		kernel.CopyToShared(w.bulk[offset:], payload[:n])
-		c.offset = uint32(offset)
-		w.starts[w.written%cellCount] = at
-		w.head = at + int64(n+linePair-1)&^(linePair-1)
+		loan.pool, loan.buffer = p, p.lend()
+		kernel.Copy(p.buffer(loan.buffer), payload)
+		c.buffer = uint32(loan.buffer)
 	}
 	c.length = uint32(n)
 	h.encode(&c.header)
@@ -99,36 +114,42 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 	// Writing to the next cell now fetches its lines while there is nothing to do.
 	if w.written-w.freed < cellCount {
 		next := &w.cells[w.written%cellCount]
-		next.offset, next.inline[inlineSize-1] = 0, 0
+		next.buffer, next.inline[inlineSize-1] = 0, 0
 	}
 	return n, true
 }
 
-// place finds a cell and, for a piece that needs it, a stretch of the bulk
-// area that does not wrap.
-func (w *ringWriter) place(n int) (at int64, ok bool) {
-	if w.written-w.freed >= cellCount {
-		return 0, false
-	}
-	if n <= inlineSize {
-		return 0, true
-	}
-	size := int64(len(w.bulk))
-	at = w.head
-	if offset := at & (size - 1); offset+int64(n) > size {
-		at += size - offset
-	}
-	return at, w.written == w.freed || at+int64(n)-w.starts[w.freed%cellCount] <= size
+func (w *ringWriter) hasRoom(p *pool) bool {
+	return w.written-w.freed < cellCount && (p == nil || len(p.free) > 0)
 }
 
-// mayHaveRoom reports whether the reader has released a cell since put failed.
-func (w *ringWriter) mayHaveRoom() bool { return w.released.Load() != w.freed }
+// reclaim takes note of the cells that have been released, and of what has become of their buffers.
+func (w *ringWriter) reclaim() {
+	released := w.released.Load()
+	givenBack := w.givenBack.Load()
+	for ; w.freed != released && w.freed != w.written; w.freed++ {
+		loan := &w.loans[w.freed%cellCount]
+		if p := loan.pool; p != nil {
+			p.lent, loan.pool = p.lent-1, nil
+			if givenBack>>(w.freed%cellCount)&1 == 1 {
+				p.free = append(p.free, loan.buffer)
+			}
+		}
+	}
+}
+
+// mayHaveRoom reports whether a cell has been released since put failed, or this end has kept a buffer.
+func (w *ringWriter) mayHaveRoom() bool { return w.released.Load() != w.freed || w.hasRoom(w.wanted) }
 
 // A ringReader is the receiving end of a ring.
 type ringReader struct {
 	*ring
-	bulk []byte
-	read uint32 // cells released
+	// writer is the same end's, with which it shares the pools.
+	writer *ringWriter
+	read   uint32 // cells released
+	// buffer is that of the last piece, and notKept what givenBack holds.
+	buffer  uint8
+	notKept uint64
 }
 
 // arrived returns the next cell, once it is published.
@@ -143,25 +164,46 @@ func (r *ringReader) arrived() *cell {
 
 // piece returns a cell's bytes, which belong to a payload that has rest to go.
 func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
-	length, offset := int(c.length), int(c.offset)
-	switch {
-	case length != min(rest, maxPiece):
+	length, buffer, pools := int(c.length), c.buffer, r.writer.pools
+	switch p := pools.poolFor(length); {
+	case length != min(rest, pools.large.size):
 		return nil, errBadCell
-	case length <= inlineSize:
+	case p == nil:
 		return c.inline[:length], nil
-	case offset < 0 || offset > len(r.bulk)-length:
+	case buffer >= uint32(p.count()):
 		return nil, errBadCell
+	default:
+		r.buffer = uint8(buffer)
+		return p.buffer(r.buffer)[:length], nil
 	}
-	return r.bulk[offset : offset+length], nil
 }
 
 // release frees the cell that arrived, and reports whether the writer can tell. It
-// is told of bulk memory at once, and of cells with inline data in batches.
+// is told of a buffer at once, and of cells with inline data in batches.
 func (r *ringReader) release(length int) bool {
+	p := r.writer.pools.poolFor(length)
+	if p != nil {
+		r.keepOrGiveBack(p)
+	}
 	r.read++
-	if length <= inlineSize && r.read%(cellCount/4) != 0 {
+	if p == nil && r.read%(cellCount/4) != 0 {
 		return false
 	}
 	r.released.Store(r.read)
 	return true
+}
+
+func (r *ringReader) keepOrGiveBack(p *pool) {
+	if !p.mayKeep() && p.lent > 0 {
+		r.writer.reclaim()
+	}
+	bit := uint64(1) << (r.read % cellCount)
+	notKept := r.notKept | bit
+	if p.mayKeep() {
+		p.free, notKept = append(p.free, r.buffer), notKept&^bit
+	}
+	if notKept != r.notKept {
+		r.notKept = notKept
+		r.givenBack.Store(notKept)
+	}
 }

@@ -1,6 +1,10 @@
 package link
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/copse/copse/internal/datapath/kernel"
+)
 
 // An shmLink is two rings in shared memory. Its socket carries no data: a byte
 // on it wakes a sleeper, and its closing tells of the other end's death.
@@ -16,34 +20,40 @@ type shmLink struct {
 	unmap  func()
 }
 
-// Bounds on the bulk area of a ring, which is a power of two.
 const (
-	minBulk = 2 * maxPiece
-	maxBulk = 512 << 10
+	// Bounds on the size of a large buffer, which is a power of two. The upper one
+	// lets the reader start on a payload while the rest is written.
+	minPiece, maxPiece = 8 << 10, 64 << 10
+	// A small buffer is a sixteenth of a large one.
+	largeBuffers, smallBuffers, smallPerLarge = 24, 96, 16
 )
 
-// bulkSize shrinks rings as groups grow, since in an AllToAll every member
+// pieceSize shrinks buffers as groups grow, since in an AllToAll every member
 // has a link to every other.
-func bulkSize(members int) int {
-	size := maxBulk
-	for size > minBulk && size*members > 16*maxBulk {
+func pieceSize(members int) int {
+	size := maxPiece
+	for size > minPiece && size*members > 16*maxPiece {
 		size /= 2
 	}
 	return size
 }
 
-// segmentSize is the size of the memory behind a link.
-func segmentSize(bulk int) int { return 2 * (ringSize + bulk) }
+// segmentSize is the size of the memory behind a link: two rings, and then the buffers.
+func segmentSize(piece int) int { return 2*ringSize + piece*piecesInSegment }
+
+const piecesInSegment = largeBuffers + smallBuffers/smallPerLarge
 
 // newSHMLink makes one end of a link. The dialer writes to the first ring.
 func newSHMLink(s socket, memory []byte, dialer bool, unmap func()) *shmLink {
-	out, in := memory[:len(memory)/2], memory[len(memory)/2:]
+	out, in, buffers := memory, memory[ringSize:], memory[2*ringSize:]
 	if !dialer {
 		out, in = in, out
 	}
+	large := len(buffers) / piecesInSegment * largeBuffers
 	l := &shmLink{socket: s, unmap: unmap}
-	l.writer.ring, l.writer.bulk = ringAt(out)
-	l.reader.ring, l.reader.bulk = ringAt(in)
+	l.writer.ring = ringAt(out)
+	l.writer.pools = &pools{newPool(buffers[large:], smallBuffers, dialer), newPool(buffers[:large], largeBuffers, dialer)}
+	l.reader.ring, l.reader.writer = ringAt(in), &l.writer
 	return l
 }
 
@@ -81,7 +91,8 @@ func (l *shmLink) Next(h *Header) (bool, error) {
 func (l *shmLink) Read(dst []byte) (int, error) {
 	piece, err := l.Peek(len(dst))
 	if len(piece) > 0 {
-		l.Discard(copy(dst, piece))
+		kernel.Copy(dst, piece)
+		l.Discard(len(piece))
 	}
 	return len(piece), err
 }

@@ -21,6 +21,10 @@ const (
 	oversubscribedYields = 100
 	// rebalanceEvery is how often a member that shares cores checks that it is on the one for its place.
 	rebalanceEvery = 5 * time.Millisecond
+	// A yield takes less than emptyYield if nothing else runs, and a sleeper less than wakeUp to wake.
+	emptyYield, wakeUp = time.Microsecond, 50 * time.Microsecond
+	// turnsBeforeMove is more than Go's own threads take in a row.
+	turnsBeforeMove = 4
 	// A sleeper may notice this late that its context was cancelled. In a long wait,
 	// waking often would be most of what a task costs.
 	shortSleep, longSleep = 50 * time.Millisecond, 250 * time.Millisecond
@@ -59,6 +63,9 @@ type Waiter struct {
 	system     system
 	backoff    yieldBackoff
 	rebalanced time.Duration
+	// sharedTurns counts the signs in a row that another member is on this core.
+	sharedTurns int
+	pollsUntil  time.Duration
 
 	polls       int           // since the last progress
 	asleepSince time.Duration // zero until the wait comes to sleeping
@@ -79,7 +86,7 @@ func New(links Links, report func(ranks []int)) *Waiter {
 
 // Progress ends a wait.
 func (w *Waiter) Progress() {
-	w.polls = 0
+	w.polls, w.pollsUntil = 0, 0
 	if w.asleepSince != 0 {
 		w.wake()
 	}
@@ -113,7 +120,7 @@ func (w *Waiter) Pause(ctx context.Context, from, to int) {
 		lastYield = oversubscribedYields
 	}
 	if w.polls <= lastYield {
-		if yielded := w.yield(); yielded {
+		if stillAwake := w.yield(); stillAwake {
 			return
 		}
 	}
@@ -125,24 +132,70 @@ func (w *Waiter) Pause(ctx context.Context, from, to int) {
 	w.links.Sleep(from, to, sleep)
 }
 
-// yield lets others run, unless that has lately cost too much.
-func (w *Waiter) yield() (yielded bool) {
-	if w.links.SharesProcess() {
+// yield lets others run, unless that has lately cost too much. It reports false if the wait should sleep.
+func (w *Waiter) yield() (stillAwake bool) {
+	switch {
+	case w.links.SharesProcess():
 		runtime.Gosched() // giving up the core would hold up the other tasks too
 		return true
+	case w.Place.oversubscribed():
+		return w.yieldToMembers()
 	}
-	roughly, oversubscribed := w.roughNow(), w.Place.oversubscribed()
+	before := Now()
+	if before < w.backoff.until {
+		return w.outlastsWakeUp(before)
+	}
+	w.system.yield()
+	switch after := Now(); {
+	case after-before > shortSlice:
+		w.backoff.extend(before, after)
+	case after-before > emptyYield:
+		w.noteSharedCore()
+	default:
+		w.sharedTurns = 0
+	}
+	return true
+}
+
+// outlastsWakeUp has a wait that may not yield poll for as long as a sleeping peer takes to wake.
+// Otherwise two members that have once slept would go on waking each other in every call.
+func (w *Waiter) outlastsWakeUp(now time.Duration) bool {
+	if w.pollsUntil == 0 {
+		w.pollsUntil = now + wakeUp
+	}
+	w.polls-- // it is not a yield
+	if now < w.pollsUntil {
+		return true
+	}
+	w.polls = spins + yields
+	w.noteSharedCore()
+	return false
+}
+
+// noteSharedCore follows a sign that the awaited member is on this core, although there
+// is one for each. Linux can leave two threads that take turns like that for seconds.
+func (w *Waiter) noteSharedCore() {
+	w.sharedTurns++
+	if now := Now(); w.sharedTurns >= turnsBeforeMove && now-w.rebalanced > rebalanceEvery {
+		w.sharedTurns, w.rebalanced = 0, now
+		w.system.moveToCore(w.Place)
+	}
+}
+
+// yieldToMembers is yield where members outnumber cores.
+func (w *Waiter) yieldToMembers() (stillAwake bool) {
+	roughly := w.roughNow()
 	if roughly < w.backoff.until {
 		return false
 	}
-	if oversubscribed && roughly-w.rebalanced > rebalanceEvery {
+	if roughly-w.rebalanced > rebalanceEvery {
 		// A call is as slow as the fullest core, and Linux can leave three tasks that
 		// yield on one core, and one on the next, for seconds.
 		w.rebalanced = Now()
 		w.system.moveToCore(w.Place)
 	}
 	limit := yieldLimit(w.Place, w.largest)
-	if oversubscribed && w.last < limit { // such calls are mostly yields, so timing each would slow them
+	if w.last < limit { // such calls are mostly yields, so timing each would slow them
 		w.system.yield()
 		return true
 	}
