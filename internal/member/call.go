@@ -49,18 +49,13 @@ func (o *Operator) Run(ctx context.Context, r Request) error {
 		return g.refuseOverlap()
 	}
 	defer g.callMu.Unlock()
-	return o.run(ctx, &r)
-}
-
-// run is Run for the holder of callMu.
-func (o *Operator) run(ctx context.Context, r *Request) error {
-	g, c := o.Group, &o.Group.call
+	c := &g.call
 	if g.failure != nil {
 		return g.failure
 	}
-	err := c.perform(ctx, o, r)
+	err := c.perform(ctx, o, &r)
 	if err != nil {
-		g.stop(ctx, o.where(), err)
+		g.stop(ctx, o, err)
 		err = g.resolve(ctx)
 	}
 	if err != nil && !g.step.open {
@@ -136,7 +131,9 @@ func (c *call) entry() commit.Call {
 
 // exchange runs the call's plan, and decodes its results.
 func (c *call) exchange(ctx context.Context) error {
-	if err := c.op.Group.exchange(ctx, c.entry(), c.plan, &c.exec, false); err != nil {
+	g := c.op.Group
+	g.step.rooted = g.step.rooted || c.signature.Root != ""
+	if err := g.exchange(ctx, c.entry(), c.plan, &c.exec, false); err != nil {
 		return err
 	}
 	if len(c.written) > 1 && footprint.Collide(c.written) {

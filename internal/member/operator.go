@@ -38,9 +38,7 @@ type Operator struct {
 	// InitErr, if set, is why the operator cannot be called.
 	InitErr error
 
-	// internal: the library's own, which a driver need not declare.
-	internal bool
-	binding  Binding
+	binding Binding
 }
 
 // A Folder applies a user's reduce function, in memory that it reuses from call to call.
@@ -89,14 +87,6 @@ func (b *Binding) RootApart() bool { return b.role != Alike }
 
 func (o *Operator) String() string { return fmt.Sprintf("%v %q", o.Collective, o.Name) }
 
-// where names the operator in an error, if the program knows of it.
-func (o *Operator) where() any {
-	if o.internal {
-		return "the shared state"
-	}
-	return o
-}
-
 // RootID returns the id of the root in the group's current version.
 func (o *Operator) RootID() string {
 	v := o.Group.View()
@@ -105,7 +95,7 @@ func (o *Operator) RootID() string {
 
 func (o *Operator) declaration(v *View) *wire.Operator {
 	declared := v.version.Rules.GetOperators()
-	if i := slices.IndexFunc(declared, func(d *wire.Operator) bool { return d.Name == o.Name }); i >= 0 && !o.internal {
+	if i := slices.IndexFunc(declared, func(d *wire.Operator) bool { return d.Name == o.Name }); i >= 0 {
 		return declared[i]
 	}
 	return nil
@@ -124,7 +114,7 @@ func (o *Operator) bind(v *View, role Role) error {
 		if b.RootRank, err = o.findRoot(v, named); err != nil {
 			return err
 		}
-		if named != "" && !o.internal {
+		if named != "" {
 			o.Group.mu.Lock()
 			o.Group.core.NoteRoot(named)
 			o.Group.mu.Unlock()
@@ -146,7 +136,7 @@ func (o *Operator) bind(v *View, role Role) error {
 
 func (o *Operator) checkDeclared(v *View) error {
 	all, d := v.version.Rules.GetOperators(), o.declaration(v)
-	if d == nil && len(all) > 0 && !o.internal {
+	if d == nil && len(all) > 0 {
 		var names []string
 		for _, other := range all {
 			names = append(names, other.Name)

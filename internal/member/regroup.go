@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/copse/copse/internal/datapath/plan"
 	"github.com/copse/copse/internal/protocol/wire"
 	"github.com/copse/copse/internal/text"
 	"github.com/copse/copse/topology"
@@ -159,7 +158,7 @@ func (g *Group) nextVersion(ctx context.Context) error {
 		return g.exit(func() { g.core.Expel(wire.Kind_KIND_EXPELLED, "the driver sent a version that makes no sense") })
 	}
 	g.view, g.step, g.failure, g.changed = view, step{}, nil, false
-	g.wave.begin(view.planFor(plan.Spec{Collective: plan.AllReduce}))
+	g.wave.begin(view)
 	g.links.Begin(version, view.Rank, view.place)
 	return nil
 }

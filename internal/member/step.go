@@ -14,6 +14,8 @@ type step struct {
 	open bool
 	// inRound: that body is a Round's.
 	inRound bool
+	// rooted: one of its calls has had a root.
+	rooted bool
 	// unconfirmed counts the calls since the members last checked that they agree.
 	unconfirmed int
 	// A body's context is made from the Step's, and serves for as long as that

@@ -41,23 +41,38 @@ func newView(name string, version *wire.Version, seat uint64) *View {
 	}
 	v.isSenior = seniority(version.Seats, v.Rank) < 2
 	v.group = plan.Group{Topology: v.Topology}
-	// Members share cores if they have the same host and the same first core.
+	v.findPlace()
+	return v
+}
+
+// findPlace works out who shares memory and cores. Members share cores if they have the
+// same host and the same first core.
+func (v *View) findPlace() {
 	type cores struct {
 		host  string
 		first uint32
 	}
-	coresOf := func(rank int) cores { p := version.Seats[rank].Peer; return cores{p.GetHost(), p.GetFirstCore()} }
-	sharing := map[cores]int{}
-	for rank, s := range version.Seats {
-		count := max(int(s.Peer.GetCores()), 1)
+	seats := v.version.Seats
+	coresOf := func(rank int) cores { p := seats[rank].Peer; return cores{p.GetHost(), p.GetFirstCore()} }
+	sharers, mine := map[cores][]int{}, coresOf(v.Rank)
+	v.group.SharesMemory = true
+	for rank, s := range seats {
+		c, count := coresOf(rank), max(int(s.Peer.GetCores()), 1)
 		if rank == v.Rank {
-			v.place = wait.Place{Index: sharing[coresOf(rank)], Cores: count}
+			v.place = wait.Place{Index: len(sharers[c]), Cores: count, Partner: wait.NoRank}
 		}
-		sharing[coresOf(rank)]++
-		v.group.MembersPerCore = max(v.group.MembersPerCore, (sharing[coresOf(rank)]+count-1)/count)
+		sharers[c] = append(sharers[c], rank)
+		v.group.MembersPerCore = max(v.group.MembersPerCore, (len(sharers[c])+count-1)/count)
+		v.group.SharesMemory = v.group.SharesMemory && c.host == mine.host && s.Peer.GetLocalAddress() != ""
 	}
-	v.place.Members = sharing[coresOf(v.Rank)]
-	return v
+	v.place.Members = len(sharers[mine])
+	other := v.place
+	for index, rank := range sharers[mine] {
+		other.Index = index
+		if rank != v.Rank && other.Core() == v.place.Core() {
+			v.place.Partner = rank
+		}
+	}
 }
 
 // seniority counts the members that joined before a rank, or with it and have a lower one.

@@ -19,8 +19,9 @@ var (
 
 // A wave is an allreduce: when a member has its result, all have taken part.
 type wave struct {
-	plan  *plan.Plan
-	empty executor.Call
+	// afterRoot is the plan for a step that has had a call with a root.
+	plan, afterRoot *plan.Plan
+	empty           executor.Call
 	// buffers hold piggybacked values in turn: the last committed one must stay
 	// intact while the next is summed.
 	buffers [2][]byte
@@ -30,8 +31,11 @@ type wave struct {
 	collector  collector
 }
 
-// begin takes the plan for a new version.
-func (w *wave) begin(p *plan.Plan) { w.plan, w.collecting = p, nil }
+// begin takes the plans for a new version.
+func (w *wave) begin(v *View) {
+	w.plan, w.collecting = v.planFor(plan.Spec{Collective: plan.AllReduce}), nil
+	w.afterRoot = v.planFor(plan.Spec{Collective: plan.AllReduce, AfterRoot: true})
+}
 
 func (w *wave) collectingPlan() *plan.Plan {
 	if w.collecting == nil {
@@ -95,16 +99,19 @@ func (g *Group) endWave(value []byte, notice uint32) error {
 }
 
 func (g *Group) committed() {
-	g.updated, g.step.unconfirmed = false, 0
+	g.updated, g.step.unconfirmed, g.step.rooted = false, 0, false
 	g.state.committed()
 	g.saves.committed()
 }
 
 // commit ends the step with a wave that carries no value.
 func (g *Group) commit(ctx context.Context, as *commit.Signature) error {
-	err := ctx.Err()
+	p, err := g.wave.plan, ctx.Err()
+	if g.step.rooted {
+		p = g.wave.afterRoot
+	}
 	if err == nil {
-		err = g.exchange(ctx, commit.Call{Signature: as}, g.wave.plan, &g.wave.empty, true)
+		err = g.exchange(ctx, commit.Call{Signature: as}, p, &g.wave.empty, true)
 	}
 	if err == nil {
 		err = g.endWave(nil, g.wave.empty.Header.Notice)

@@ -4,7 +4,7 @@ import "slices"
 
 // AllGather makes rank i's input everyone's i-th output.
 var AllGather = define(definition{
-	name: "allgather", algorithm: (*builder).allGather, digest: "f4535fe8d231",
+	name: "allgather", algorithm: (*builder).allGather, digest: "8c4f2ffb218b",
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.getsFromEach(0)

@@ -3,7 +3,7 @@ package plan
 // AllReduce gives every member the reduction of all inputs. A barrier, and a wave,
 // is an AllReduce of nothing.
 var AllReduce = define(definition{
-	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "fc62ba8d2ba4",
+	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "10ce261bba04",
 	largeFrom:      32 << 10,  // from here, fewer bytes pay for twice the hops
 	piggybackBelow: 8<<10 + 1, // small, since every member's report on a cut carries a copy to the driver
 	contract: func(c *Contract) {
@@ -26,14 +26,15 @@ func (b *builder) allReduce(g Group, spec Spec) {
 		o.tree()
 		b.starDown(all, o.levels, output)
 	case len(hosts.all) > 1:
-		b.allReduceByHost(hosts, spec.Large, g.oversubscribed())
-	case all.size() > 2 && spec.Large:
-		b.plan.Window = windowFor(all)
+		b.allReduceByHost(g, hosts, spec.Large)
+	case all.size() > 1 && spec.Large:
+		b.plan.Window, b.plan.Lockstep = windowFor(g, all), g.paired()
 		b.halving(all, output, input)
 		b.redistribute(all, output)
-	case all.size() > 2 && g.oversubscribed():
+	case all.size() > 2 && g.oversubscribed() && (!g.paired() || spec.AfterRoot):
 		b.star(all)
 	default:
+		b.plan.Lockstep = g.paired()
 		// The scratch window takes the input's size, since the output's may not be known yet.
 		b.copy(output, b.doubling(all, input, output, input.inScratch(1)))
 	}
@@ -43,7 +44,7 @@ func (b *builder) allReduce(g Group, spec Spec) {
 const maxWindow = 8 << 20
 
 // windowFor returns the window of a plan that cuts it into a part for each rank.
-func windowFor(s span) int { return min(window<<s.halvings(), maxWindow) }
+func windowFor(g Group, s span) int { return min(g.window()<<s.halvings(), maxWindow) }
 
 // doubling is recursive doubling: once each half knows its own sum, partners
 // swap. It takes ⌈log n⌉ hops, each with the whole value. The sum goes to dst;

@@ -2,7 +2,7 @@ package plan
 
 // Broadcast gives the root's input to every other member.
 var Broadcast = define(definition{
-	name: "broadcast", root: rootSends, algorithm: (*builder).broadcast, digest: "238b83f5c0ba",
+	name: "broadcast", root: rootSends, algorithm: (*builder).broadcast, digest: "7aef00878709",
 	contract: func(c *Contract) {
 		if c.isRoot {
 			c.gives(0)

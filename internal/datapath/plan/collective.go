@@ -80,9 +80,15 @@ type Group struct {
 	Topology *topology.Topology
 	// MembersPerCore is the most members that share a core on any host.
 	MembersPerCore int
+	// SharesMemory says that all members are on one host, and offer shared memory.
+	SharesMemory bool
 }
 
 func (g Group) oversubscribed() bool { return g.MembersPerCore > 1 }
+
+// paired reports whether two members take turns on each core, with frames that cost less than a
+// turn. In recursive doubling, one turn can then finish a member's call and begin its next.
+func (g Group) paired() bool { return g.MembersPerCore == 2 && g.SharesMemory }
 
 // A Spec is all that a plan depends on in a call. It is comparable, so that
 // plans can be cached by it.
@@ -96,18 +102,26 @@ type Spec struct {
 	// Large says that an element-wise reduction is bound by bandwidth, or that an
 	// allreduce with a user's function may be.
 	Large bool
-	Root  int
+	// AfterRoot says that a wave follows a call with a root, which members leave at different times.
+	AfterRoot bool
+	Root      int
 }
 
 // window is small enough that what a pass touches stays in cache, and large
-// enough to pay for its system calls.
-const window = 512 << 10
+// enough to pay for any system calls. Only on one host, where no bit of a result
+// depends on it, may it follow the kind of link.
+func (g Group) window() int {
+	if g.SharesMemory {
+		return 256 << 10
+	}
+	return 512 << 10
+}
 
 // Build returns the given rank's part in a call.
 func Build(g Group, spec Spec, rank int) *Plan {
 	b := &builder{me: rank, size: len(g.Topology.Members), peers: map[int]bool{}, accesses: map[storage][]access{}}
 	if !spec.Ordered {
-		b.plan.Window = window
+		b.plan.Window = g.window()
 	}
 	definitions[spec.Collective].algorithm(b, g, spec)
 	return &b.plan

@@ -63,7 +63,7 @@ func Specs(size int) (all []Spec) {
 			forms = append(forms, Spec{Collective: c, Large: true})
 		}
 		if c.IsWave() {
-			forms = append(forms, Spec{Collective: c, Ordered: true, Large: true})
+			forms = append(forms, Spec{Collective: c, Ordered: true, Large: true}, Spec{Collective: c, AfterRoot: true})
 		}
 		for _, spec := range forms {
 			if !c.Rooted() {

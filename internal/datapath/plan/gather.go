@@ -2,7 +2,7 @@ package plan
 
 // Gather makes rank i's input the root's i-th output.
 var Gather = define(definition{
-	name: "gather", root: rootReceives, algorithm: (*builder).gather, digest: "5220c3389d7a",
+	name: "gather", root: rootReceives, algorithm: (*builder).gather, digest: "39432e1e5bf7",
 	contract: func(c *Contract) {
 		if c.takesPart {
 			c.gives(0)

@@ -35,12 +35,12 @@ const ringUpTo = 32
 // allReduceByHost sums within each host, then between the hosts, and hands the result
 // back. A host is halved into a block for each stripe. The block's first rank collects
 // its sum and is a carrier, so the host's sum has the order that it has on one host.
-func (b *builder) allReduceByHost(h hosts, large, oversubscribed bool) {
+func (b *builder) allReduceByHost(g Group, h hosts, large bool) {
 	halvings, levels := 0, starLevels
 	if large {
 		halvings = span{0, h.stripes()}.halvings()
-		b.plan.Window = windowFor(span{0, len(h.all) << halvings})
-		if !oversubscribed {
+		b.plan.Window = windowFor(g, span{0, len(h.all) << halvings})
+		if !g.oversubscribed() {
 			levels = 1 // so that all the cores add
 		}
 	}

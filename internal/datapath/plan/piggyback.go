@@ -20,7 +20,7 @@ const maxRecipeMembers = 64
 // Its Joins copy nothing. They need each value that arrives to be placed right behind
 // the one before, and the first behind the input.
 func Collecting(wave *Plan) *Plan {
-	p, holds := &Plan{Peers: wave.Peers}, map[Ref]Ref{input: input}
+	p, holds := &Plan{Peers: wave.Peers, Lockstep: wave.Lockstep}, map[Ref]Ref{input: input}
 	add := func(op Op) Ref {
 		op.Dst = in(len(p.Receives) + 1)
 		p.Receives = append(p.Receives, op)

@@ -25,6 +25,9 @@ type Plan struct {
 	Scratch int
 	// Values is one more than the highest value that the ops name.
 	Values int
+	// Lockstep says that members swap with a partner in each hop. One on another
+	// core is then worth polling for, even if members outnumber cores.
+	Lockstep bool
 }
 
 // An Op is one thing to do.

@@ -37,7 +37,7 @@ func (l layout) group(size int) plan.Group {
 	for rank := range t.Members {
 		t.Members[rank].Host = strconv.Itoa(rank / l.run % l.hosts)
 	}
-	return plan.Group{Topology: t, MembersPerCore: l.perCore}
+	return plan.Group{Topology: t, MembersPerCore: l.perCore, SharesMemory: l.hosts == 1}
 }
 
 func buildAll(g plan.Group, spec plan.Spec) []*plan.Plan {

@@ -2,7 +2,7 @@ package plan
 
 // ReduceToRoot gives the root the reduction of the members' inputs.
 var ReduceToRoot = define(definition{
-	name: "reduce", root: rootReceives, reducers: anyReducer, algorithm: (*builder).reduceToRoot, digest: "8c02ad17d389",
+	name: "reduce", root: rootReceives, reducers: anyReducer, algorithm: (*builder).reduceToRoot, digest: "0e78f259b75d",
 	contract: func(c *Contract) {
 		if c.takesPart {
 			c.gives(0)

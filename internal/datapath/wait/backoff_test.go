@@ -14,11 +14,11 @@ func TestBackoffGrowsOnlyWhileTheCoreStaysBusy(t *testing.T) {
 		return s.until - (before + 3*ms)
 	}
 	backoffs := []time.Duration{backoff(time.Second)}
-	for range 5 {
+	for range 6 {
 		backoffs = append(backoffs, backoff(s.until+ms))
 	}
 	backoffs = append(backoffs, backoff(s.until+time.Second))
-	if want := []time.Duration{2 * ms, 8 * ms, 32 * ms, 128 * ms, 250 * ms, 250 * ms, 2 * ms}; !slices.Equal(backoffs, want) {
+	if want := []time.Duration{2 * ms, 4 * ms, 8 * ms, 16 * ms, 32 * ms, 64 * ms, 64 * ms, 2 * ms}; !slices.Equal(backoffs, want) {
 		t.Errorf("the backoffs are %v, want %v", backoffs, want)
 	}
 }
@@ -30,7 +30,6 @@ func TestMembersTurnsAreNoReasonToBackOff(t *testing.T) {
 		bytes     int
 		explained bool
 	}{
-		{Place{Members: 2, Cores: 2}, 64 << 20, false},
 		{Place{Members: 8, Cores: 2}, 0, false},
 		{Place{Members: 8, Cores: 2}, 256 << 10, false},
 		{Place{Members: 8, Cores: 2}, 4 << 20, true},

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	spins  = 200
-	yields = 500
+	// pairedSpins takes about as long as a switch between two threads.
+	spins, pairedSpins = 200, 300
+	yields             = 500
 	// socketSpins is fewer, since each is a system call, and a peer on the same core waits for them all.
 	socketSpins = 12
 	// oversubscribedYields is fewer, since Linux gives no other work to a core whose threads only yield.
@@ -23,7 +24,7 @@ const (
 	rebalanceEvery = 5 * time.Millisecond
 	// A yield takes less than emptyYield if nothing else runs, and a sleeper less than wakeUp to wake.
 	emptyYield, wakeUp = time.Microsecond, 50 * time.Microsecond
-	// turnsBeforeMove is more than Go's own threads take in a row.
+	// turnsBeforeMove is more than Go's own threads take in quick succession.
 	turnsBeforeMove = 4
 	// A sleeper may notice this late that its context was cancelled. In a long wait,
 	// waking often would be most of what a task costs.
@@ -57,19 +58,23 @@ type Waiter struct {
 	Timer
 	// Place is the member's in the current version.
 	Place Place
+	// Lockstep is that of the plan being run.
+	Lockstep bool
 
 	links      Links
 	report     func(ranks []int)
 	system     system
 	backoff    yieldBackoff
 	rebalanced time.Duration
-	// sharedTurns counts the signs in a row that another member is on this core.
+	// sharedTurns counts the recent signs that another member is on this core, the last at lastShared.
 	sharedTurns int
-	pollsUntil  time.Duration
+	lastShared  time.Duration
 
-	polls       int           // since the last progress
-	asleepSince time.Duration // zero until the wait comes to sleeping
-	reported    bool
+	// The rest is about the wait since the last progress.
+	polls, spins int
+	pollsUntil   time.Duration // zero until it comes to polling in place of yields
+	asleepSince  time.Duration // zero until the wait comes to sleeping
+	reported     bool
 }
 
 // A system is what a Waiter asks of the operating system.
@@ -105,19 +110,34 @@ func (w *Waiter) wake() {
 // Spin counts a poll that found nothing, and reports whether to poll again at once.
 // If not, the caller checks that the call may go on, and calls Pause.
 func (w *Waiter) Spin(from, to int) bool {
-	w.polls++
-	if w.polls == socketSpins+1 && !w.Place.oversubscribed() && (w.links.IsSocket(from) || w.links.IsSocket(to)) {
-		w.polls = spins + 1
+	if w.polls == 0 {
+		w.spins = w.spinsFor(from, to)
 	}
-	return w.polls <= spins && !w.Place.oversubscribed()
+	w.polls++
+	return w.polls <= w.spins
+}
+
+// spinsFor returns how many polls a wait makes before it yields.
+func (w *Waiter) spinsFor(from, to int) int {
+	switch p := w.Place; {
+	case !p.oversubscribed() && (w.links.IsSocket(from) || w.links.IsSocket(to)):
+		return socketSpins
+	case !p.oversubscribed():
+		return spins
+	case !w.Lockstep || p.Partner != NoRank && (from == p.Partner || to == p.Partner):
+		return 0
+	}
+	// Two cores may each run the member that the other's does not wait for. If
+	// both gave up together, they would stay out of step.
+	return pairedSpins << (w.Place.Core() % 2)
 }
 
 // Pause yields, or sleeps until there is data from one rank or room towards another.
 func (w *Waiter) Pause(ctx context.Context, from, to int) {
 	w.MustTime()
-	lastYield := spins + yields
+	lastYield := w.spins + yields
 	if w.Place.oversubscribed() {
-		lastYield = oversubscribedYields
+		lastYield = w.spins + oversubscribedYields
 	}
 	if w.polls <= lastYield {
 		if stillAwake := w.yield(); stillAwake {
@@ -150,9 +170,7 @@ func (w *Waiter) yield() (stillAwake bool) {
 	case after-before > shortSlice:
 		w.backoff.extend(before, after)
 	case after-before > emptyYield:
-		w.noteSharedCore()
-	default:
-		w.sharedTurns = 0
+		w.noteSharedCore(after)
 	}
 	return true
 }
@@ -167,16 +185,19 @@ func (w *Waiter) outlastsWakeUp(now time.Duration) bool {
 	if now < w.pollsUntil {
 		return true
 	}
-	w.polls = spins + yields
-	w.noteSharedCore()
+	w.polls = w.spins + yields
+	w.noteSharedCore(now)
 	return false
 }
 
 // noteSharedCore follows a sign that the awaited member is on this core, although there
 // is one for each. Linux can leave two threads that take turns like that for seconds.
-func (w *Waiter) noteSharedCore() {
-	w.sharedTurns++
-	if now := Now(); w.sharedTurns >= turnsBeforeMove && now-w.rebalanced > rebalanceEvery {
+func (w *Waiter) noteSharedCore(now time.Duration) {
+	if now-w.lastShared > shortSlice {
+		w.sharedTurns = 0
+	}
+	w.sharedTurns, w.lastShared = w.sharedTurns+1, now
+	if w.sharedTurns >= turnsBeforeMove && now-w.rebalanced > rebalanceEvery {
 		w.sharedTurns, w.rebalanced = 0, now
 		w.system.moveToCore(w.Place)
 	}

@@ -123,6 +123,8 @@ func TestASlowYieldMakesWaitsSleepForAWhile(t *testing.T) {
 	traced(t, ownCore, func(t *testing.T, w *Waiter, tr *trace) {
 		tr.yieldTime = 3 * time.Millisecond
 		poll(t.Context(), w, spins+2)
+		time.Sleep(wakeUp)
+		poll(t.Context(), w, 1)
 		tr.want(t, event{"yield", 1}, event{"sleep 50ms", 1})
 
 		w.Progress()
@@ -139,4 +141,40 @@ func TestTasksInOneProcessKeepTheirCore(t *testing.T) {
 		poll(t.Context(), w, oversubscribedYields+1)
 		tr.want(t, event{"sleep 50ms", 1})
 	})
+}
+
+func TestAfterASlowYieldAWaitOutlastsAPeersWakeUp(t *testing.T) {
+	traced(t, ownCore, func(t *testing.T, w *Waiter, tr *trace) {
+		tr.yieldTime = 3 * time.Millisecond
+		poll(t.Context(), w, spins+1)
+		w.Progress()
+		poll(t.Context(), w, spins+10*yields)
+		tr.want(t, event{"yield", 1})
+
+		time.Sleep(wakeUp)
+		poll(t.Context(), w, 1)
+		tr.want(t, event{"sleep 50ms", 1})
+	})
+}
+
+func TestMembersThatTakeTurnsOnOneCoreMoveApart(t *testing.T) {
+	traced(t, ownCore, func(t *testing.T, w *Waiter, tr *trace) {
+		tr.yieldTime = 3 * emptyYield
+		for range turnsBeforeMove + 2 {
+			poll(t.Context(), w, spins+1)
+			w.Progress()
+		}
+		tr.want(t, event{"yield", turnsBeforeMove}, event{"move", 1}, event{"yield", 2})
+	})
+}
+
+func TestInLockstepAWaitSpinsOnlyForAnotherCore(t *testing.T) {
+	for partner, want := range map[int]int{1: 0, 2: pairedSpins, NoRank: pairedSpins} {
+		traced(t, Place{Members: 4, Cores: 2, Partner: partner}, func(t *testing.T, w *Waiter, _ *trace) {
+			w.Lockstep = true
+			if spun := poll(t.Context(), w, pairedSpins+1); spun != want {
+				t.Errorf("with the partner %d, it spun %d times for rank 1", partner, spun)
+			}
+		})
+	}
 }

@@ -200,7 +200,9 @@ func TestLinksAreKeptOnlyIfNobodyCanStillBeInTheStep(t *testing.T) {
 	wantKept(s, true)
 
 	s = trio(t)
-	s.drive(func() { s.coordinator.Remove(s.task("c").peer.Incarnation, wire.NewDeparture("c", topology.Expelled, "")) })
+	s.drive(func() {
+		s.coordinator.Remove(s.task("c").peer.Incarnation, wire.NewDeparture("c", topology.Expelled, ""))
+	})
 	s.settle()
 	wantKept(s, false)
 	s.restart()
