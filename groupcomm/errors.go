@@ -51,6 +51,6 @@ var (
 // An Error is a failure in a group, for errors.As. It has these fields:
 //
 //	Group string   // the group's name
-//	Tasks []string // the ids of the tasks that the error is about
+//	Tasks []string // the ids of the tasks that the error is about; at most 256 if it ends the group
 //	Cause string   // what happened, in words
 type Error = fault.Error

@@ -26,16 +26,16 @@ func (g *group) suspend(version uint64) {
 	}
 }
 
-// reconnect opens both ends at once, since either may have to dial.
-func (g *group) reconnect(t *testing.T, low, high int) (a, b Link) {
+// reconnect opens the link of ranks 0 and 1 at both ends at once, since either may have to dial.
+func (g *group) reconnect(t *testing.T) (a, b Link) {
 	t.Helper()
 	accepted := make(chan error)
 	go func() {
 		var err error
-		b, err = g.open(high, low)
+		b, err = g.open(1, 0)
 		accepted <- err
 	}()
-	a = g.mustOpen(t, low, high)
+	a = g.mustOpen(t, 0, 1)
 	must(t, <-accepted)
 	wantJoined(t, a, b)
 	wantJoined(t, b, a)
@@ -52,7 +52,7 @@ func TestKeptLinkHasNoFrameOfTheLastVersion(t *testing.T) {
 			}
 			g.suspend(version)
 			g.begin(version+1, 0, 1)
-			if keptA, keptB := g.reconnect(t, 0, 1); keptA != a || keptB != b {
+			if keptA, keptB := g.reconnect(t); keptA != a || keptB != b {
 				t.Fatalf("version %d has a new link", version+1)
 			}
 		}
@@ -67,7 +67,7 @@ func TestKeptLinkFollowsItsSeatToANewRank(t *testing.T) {
 	g.suspend(1)
 	g.seats, g.meshes = g.seats[1:], g.meshes[1:]
 	g.begin(2, 0, 1)
-	if kept, _ := g.reconnect(t, 0, 1); kept != between {
+	if kept, _ := g.reconnect(t); kept != between {
 		t.Error("the survivors have a new link")
 	}
 	if sendFrame(lost, 0, 8, false) == nil {
@@ -98,7 +98,7 @@ func TestLinkThatOneEndCannotKeepIsDialledAgain(t *testing.T) {
 					spoil(t, g.meshes[end], 1-end, old[end], old[1-end])
 					g.suspend(1)
 					g.begin(2, 1-end, end)
-					if a, b = g.reconnect(t, 0, 1); slices.Contains(old, a) || slices.Contains(old, b) {
+					if a, b = g.reconnect(t); slices.Contains(old, a) || slices.Contains(old, b) {
 						t.Error("the link was kept")
 					}
 				})
@@ -113,7 +113,7 @@ func TestLinkThatAVersionHasNotUsedIsFreed(t *testing.T) {
 			g.suspend(version)
 			g.begin(version+1, 0, 1)
 		}
-		if again, _ := g.reconnect(t, 0, 1); again == a {
+		if again, _ := g.reconnect(t); again == a {
 			t.Error("the link was kept")
 		}
 	})

@@ -202,8 +202,8 @@ func (c *Coordinator) remove(s *seat, d *wire.Departure, out *wire.Cause) {
 	if c.state.Decision == nil {
 		absence.Report = c.report(s)
 	}
-	c.state.Absences = append(c.state.Absences, absence)
 	c.expelled = c.expelled || d.Why() == topology.Expelled
+	c.state.Absences = append(c.state.Absences, absence)
 	c.store()
 	c.revoke()
 	c.dropWithCause(s, out)

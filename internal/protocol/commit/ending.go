@@ -27,7 +27,12 @@ func (c *Coordinator) reviewEnding(isStart bool) {
 	}
 }
 
+// maxNamed bounds the tasks that an ending names. It is sent to each member, and stored for
+// each, so after a mass loss it would otherwise cost the square of their number.
+const maxNamed = 256
+
 func (c *Coordinator) end(cause *wire.Cause) {
+	cause.Tasks = cause.Tasks[:min(len(cause.Tasks), maxNamed)]
 	c.state.Ending, c.shortage = cause, shortage{}
 	c.store()
 	c.emit(Event{Ending: cause})

@@ -93,6 +93,20 @@ func (c *cost) massLoss(t testing.TB, size int) {
 	s.wantAllIn(2, size/2)
 }
 
+// fatalLoss takes it below its minimum.
+func (c *cost) fatalLoss(t testing.TB, size int) {
+	rules, ids := crowd(size)
+	rules.Min = uint32(size)
+	s := running(t, rules, shared, ids...)
+	defer c.meter(s)()
+	s.kill(ids[:size*2/3]...)
+	s.update()
+	s.expect(Outlook{Closed: true})
+	if out := s.task(ids[size-1]).Out(); out.GetKind() != wire.Kind_KIND_TOO_FEW_TASKS {
+		t.Fatalf("a survivor has the cause %v", out)
+	}
+}
+
 // wantAllIn checks that so many members have committed step 0 of a version with as many seats.
 func (s *harness) wantAllIn(version uint64, size int) {
 	s.Helper()
@@ -110,6 +124,7 @@ func (s *harness) wantAllIn(version uint64, size int) {
 func TestBytesToAndFromTheDriverAreLinear(t *testing.T) {
 	for name, run := range map[string]func(*cost, testing.TB, int){
 		"formation": (*cost).formation, "recovery": (*cost).recovery, "mass join": (*cost).massJoin, "mass loss": (*cost).massLoss,
+		"fatal loss": (*cost).fatalLoss,
 	} {
 		var small, large cost
 		run(&small, t, 500)

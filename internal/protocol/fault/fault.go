@@ -43,7 +43,7 @@ var sentinels = map[wire.Kind]error{
 type Error struct {
 	// Group is the group's name. It is empty if the error is the whole task's.
 	Group string
-	// Tasks holds the ids of the tasks that the error is about.
+	// Tasks holds the ids of the tasks that the error is about. One that ends the group names at most 256.
 	Tasks []string
 	// Cause says in words what happened.
 	Cause string
