@@ -137,6 +137,8 @@ func (h *history) noteOutcome(g *group, total []uint64, err error) {
 	g.attempt = nil
 	switch {
 	case s == nil || g.dead:
+	case err == nil && len(total) == 0:
+		h.w.failf("not whole: %s committed step %d with an empty result", g.name, s.step)
 	case err == nil:
 		h.commit(g, s, total[0])
 	case !g.member.Out(): // one that is out is no survivor
