@@ -15,7 +15,9 @@ type (
 	count   uint64
 )
 
-func TestKernels(t *testing.T) {
+func TestKernels(t *testing.T) { eachTier(t, testTypes) }
+
+func testTypes(t *testing.T) {
 	testType[int](t)
 	testType[int8](t)
 	testType[int16](t)
@@ -57,11 +59,11 @@ func testType[E Number](t *testing.T) {
 			check(a, b)
 
 			// Every split into unrolled passes, single vectors and a tail.
-			for n := range 12 * vectorSize / sizeOf[E]() {
+			for n := range 24 * vectorSize / sizeOf[E]() {
 				check(random(rng, n, special), random(rng, n, special))
 			}
 			// Every misalignment, of each slice in turn.
-			a, b = random(rng, 77, special), random(rng, 77, special)
+			a, b = random(rng, 77+256/sizeOf[E](), special), random(rng, 77+256/sizeOf[E](), special)
 			want := naive(op, a, b)
 			for i := range 3 * vectorSize {
 				var offsets [3]int
@@ -227,24 +229,30 @@ func TestOpString(t *testing.T) {
 func BenchmarkKernel(b *testing.B) {
 	benchmark[float32](b, Sum)
 	benchmark[float64](b, Max)
+	benchmark[int8](b, Product)
 	benchmark[int64](b, Product)
 	benchmark[uint64](b, Min)
 	benchmark[uint32](b, Xor)
 }
 
 func benchmark[E Number](b *testing.B, op Op) {
-	for _, size := range []int{64, 128 << 10} {
-		run := func(name string, f Func) {
-			b.Run(fmt.Sprintf("%v/%v/%d/%s", reflect.TypeFor[E](), op, size, name), func(b *testing.B) {
-				ones := slices.Repeat([]E{1}, size/sizeOf[E]())
-				dst, x, y := make([]byte, size), memory(ones), memory(slices.Clone(ones))
+	for _, size := range []int{64, 512, 8 << 10, 128 << 10, 4 << 20, 64 << 20} {
+		b.Run(fmt.Sprintf("%v/%v/%d", reflect.TypeFor[E](), op, size), func(b *testing.B) {
+			ones := slices.Repeat([]E{1}, size/sizeOf[E]())
+			dst, x, y := memory(slices.Clone(ones)), memory(ones), memory(slices.Clone(ones))
+			run := func(b *testing.B, f Func) {
 				b.SetBytes(int64(size))
 				for b.Loop() {
 					f(dst, x, y)
 				}
-			})
-		}
-		run("fastest", For[E](op))
-		run("plain", build[E](op, nil))
+			}
+			eachTier(b, func(b *testing.B) { run(b, For[E](op)) })
+			b.Run("plain", func(b *testing.B) { run(b, build[E](op, nil)) })
+		})
 	}
+}
+
+// A runner is a test or a benchmark.
+type runner[T any] interface {
+	Run(name string, f func(T)) bool
 }
