@@ -54,7 +54,7 @@ func hostTasks(ctx context.Context) error {
 				defer mu.Unlock()
 				arrived[version]++
 				if arrived[version] == len(all) {
-					fmt.Println(usage.Descriptors()-unlinked, len(all)) // a link takes one descriptor
+					fmt.Println(usage.Descriptors()-unlinked-len(all), len(all)) // a link takes one descriptor, and so does a seat
 				}
 			})
 		})
