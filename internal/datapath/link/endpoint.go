@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -51,6 +52,7 @@ type Endpoint struct {
 	servers []*handshake.Server
 	// extraFlows counts the connections of its bundles, apart from the first of each.
 	extraFlows atomic.Int32
+	warnOfTCP  sync.Once
 
 	mu      sync.Mutex
 	meshes  map[uint64]*Mesh  // by seat
@@ -80,14 +82,23 @@ func Listen(c Config) (*Endpoint, error) {
 		return e, nil
 	}
 	local, err := listenLocal(c.Incarnation)
-	if err == nil {
+	switch {
+	case err == nil:
 		e.address.Local = local.Addr().String()
 		e.servers = append(e.servers, handshake.Serve(watchedListener{local, e}, c.Key, c.Log, e.acceptor(acceptMemory)))
-	} else if c.Kind == network.SHM {
+	case c.Kind == network.SHM:
 		e.Close()
 		return nil, err
+	case runtime.GOOS == "linux":
+		e.noteNoSharedMemory(err)
 	}
 	return e, nil
+}
+
+func (e *Endpoint) noteNoSharedMemory(cause error) {
+	e.warnOfTCP.Do(func() {
+		e.config.Log.Warn().Err(cause).Msg("shared memory is not available, so this task uses TCP within its host, which is slower")
+	})
 }
 
 // hostOf names a host so that tasks have the same only if they can share memory.
@@ -187,6 +198,7 @@ func (e *Endpoint) privacy(peer Address) handshake.Privacy {
 
 // dial opens the best link that both ends allow.
 func (e *Endpoint) dial(ctx context.Context, peer Address, request request, members int) (Link, error) {
+	var noMemory error
 	if e.address.Local != "" && peer.Local != "" && peer.Host == e.address.Host {
 		l, err := e.connect(ctx, "unix", peer.Local, handshake.Never, request, func(conn net.Conn) (Link, error) {
 			return offerMemory(conn, pieceSize(members))
@@ -194,6 +206,7 @@ func (e *Endpoint) dial(ctx context.Context, peer Address, request request, memb
 		if err == nil || e.config.Kind == network.SHM {
 			return l, err
 		}
+		noMemory = err
 	} else if e.config.Kind == network.SHM {
 		return nil, errors.New("shm links were asked for, and the two tasks share no memory")
 	}
@@ -202,7 +215,11 @@ func (e *Endpoint) dial(ctx context.Context, peer Address, request request, memb
 		return e.connect(ctx, "tcp", peer.TCP, e.privacy(peer), request, adoptTCP)
 	}
 	if peer.Host == e.address.Host {
-		return dialFlow(ctx, 0)
+		l, err := dialFlow(ctx, 0)
+		if err == nil && noMemory != nil { // if both fail, the peer is gone
+			e.noteNoSharedMemory(noMemory)
+		}
+		return l, err
 	}
 	request.Bundle = rand.Uint64() | 1
 	l, err := dialFlow(ctx, 0)
