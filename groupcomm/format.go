@@ -5,7 +5,6 @@ import (
 
 	"github.com/copse/copse/codec"
 	"github.com/copse/copse/internal/member"
-	"github.com/copse/copse/internal/member/footprint"
 )
 
 // A format says how values of a type travel: as their own memory, or encoded.
@@ -28,14 +27,6 @@ type memory[T any] interface {
 	Bytes(v *T) []byte
 	// Resize makes *dst as near to size bytes as it can, and returns them.
 	Resize(dst *T, size int) []byte
-}
-
-// referent returns the memory that a variable refers to.
-func (f *format[T]) referent(v *T) footprint.Span {
-	if f.memory != nil {
-		return footprint.Of(f.memory.Bytes(v))
-	}
-	return footprint.Referent(v)
 }
 
 func formatOf[T any](c codec.Codec[T]) format[T] {

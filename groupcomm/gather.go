@@ -114,7 +114,7 @@ func (o *operator[T]) expectParts(out *member.Outputs, dst *[]Part[T]) error {
 	parts := slices.Grow((*dst)[:0], count)[:count]
 	err := out.CheckReplace(footprint.At(dst), footprint.Span{})
 	for i := 0; err == nil && i < count; i++ {
-		err = out.CheckReplace(footprint.At(&parts[i]), o.format.referent(&parts[i].Value))
+		err = o.check(out, rankOfPart(out, i), footprint.At(&parts[i]), &parts[i].Value)
 	}
 	if err != nil {
 		return err

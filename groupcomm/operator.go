@@ -30,8 +30,6 @@ type operator[T any] struct {
 	oldParts  undo.Variables[Part[T]]
 	// input gives an input an address without allocating. It holds a scalar while that is sent.
 	input T
-	// capacities is for canTakeAnySize.
-	capacities []footprint.Span
 	// buffers is nil unless the operator reduces with a ReduceFunc.
 	buffers *buffers
 	// outputs is that of the last call whose result had no size yet. foldsInDestination
@@ -48,9 +46,7 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 	} else {
 		o.Decode = o.decodeResults
 	}
-	if f.infallible {
-		o.Infallible = o.canTakeAnySize
-	}
+	o.Infallible = f.infallible
 	for _, option := range options {
 		o.Root = cmp.Or(option.root, o.Root)
 	}
@@ -59,9 +55,7 @@ func (o *operator[T]) init(g *Group, collective plan.Collective, name string, f 
 func (o *operator[T]) initReduction(g *Group, collective plan.Collective, name string, r Reducer[T], options []Option) {
 	o.init(g, collective, name, r.format, options)
 	o.Reducer, o.Kernel = r.name, r.kernel
-	if r.userKernel {
-		o.Infallible = nil
-	}
+	o.Infallible = o.Infallible && !r.userKernel
 	if r.newFolder != nil {
 		o.buffers = new(buffers)
 		o.Folder = r.newFolder(o.buffers, o.workspace)
@@ -120,7 +114,7 @@ func (o *operator[T]) expect(out *member.Outputs, dst *T, size int) error {
 	if dst == nil {
 		return errNilDestination
 	}
-	if err := out.CheckReplace(footprint.At(dst), o.format.referent(dst)); err != nil {
+	if err := o.check(out, 0, footprint.At(dst), dst); err != nil {
 		return err
 	}
 	if !o.format.numericSlice && o.savesVariables(out) {
@@ -134,6 +128,16 @@ func (o *operator[T]) expect(out *member.Outputs, dst *T, size int) error {
 	room, err := o.resize(out, dst, size)
 	out.Set(0, room)
 	return err
+}
+
+// check checks that the i-th result may replace *dst, which is in a variable.
+func (o *operator[T]) check(out *member.Outputs, i int, variable footprint.Span, dst *T) error {
+	if o.format.memory == nil {
+		return out.CheckReplace(variable, footprint.Referent(dst))
+	}
+	memory := o.format.memory.Bytes(dst)
+	out.Expect(i, memory)
+	return out.CheckReplace(variable, footprint.Of(memory))
 }
 
 // savesVariables reports whether a failed step gets its destinations' variables back.
@@ -191,29 +195,6 @@ func (o *operator[T]) roomAfterFolds(out *member.Outputs, dst *T, size int) ([]b
 	var zero T
 	*dst = zero
 	return o.resize(out, dst, size)
-}
-
-// canTakeAnySize reports whether the destinations can grow into their spare capacity.
-func (o *operator[T]) canTakeAnySize(out *member.Outputs) bool {
-	if !o.format.numericSlice {
-		return true
-	}
-	switch dst := out.Destination().(type) {
-	case *T:
-		o.capacities = append(o.capacities, capacityOf(o.format.memory, dst))
-	case *[]Part[T]:
-		for i := range *dst {
-			o.capacities = append(o.capacities, capacityOf(o.format.memory, &(*dst)[i].Value))
-		}
-	}
-	ok := out.CouldClaim(o.capacities)
-	footprint.Truncate(&o.capacities, 0)
-	return ok
-}
-
-func capacityOf[T any](m memory[T], slice *T) footprint.Span {
-	bytes := m.Bytes(slice)
-	return footprint.Of(bytes[:cap(bytes)])
 }
 
 // room lets a numeric result arrive straight in the caller's memory.

@@ -34,6 +34,8 @@ type call struct {
 	used int
 	// read and written are the caller's memory.
 	read, written []footprint.Span
+	// capacities is for couldClaim.
+	capacities []footprint.Span
 	// length counts the elements of the inputs, if members must agree on that.
 	length int
 	// destination is for the operator's Room and Decode.

@@ -59,28 +59,24 @@ func (w *collector) Room(_, size int) ([]byte, error) {
 
 func (*collector) Fold(_, _ []byte, _ bool) ([]byte, error) { return nil, errors.ErrUnsupported }
 
-type entry struct {
-	rank, index int
-	input       []byte
-}
-
-// nextEntry splits the first entry off a value, if there is a whole one.
-func nextEntry(value []byte) (e entry, rest []byte, ok bool) {
+// nextEntry splits the first entry off a value. Its input is nil unless there is a whole one.
+func nextEntry(value []byte) (rank, index int, input, rest []byte) {
 	if len(value) < entryHeader {
-		return entry{}, value, false
+		return 0, 0, nil, nil
 	}
 	header := binary.LittleEndian.Uint64(value)
 	size := int(min(header>>32, collectorSize))
 	if entrySize(size) > len(value) {
-		return entry{}, value, false
+		return 0, 0, nil, nil
 	}
-	return entry{int(uint16(header)), int(uint16(header >> 16)), value[entryHeader:][:size]}, value[entrySize(size):], true
+	return int(uint16(header)), int(uint16(header >> 16)), value[entryHeader:][:size], value[entrySize(size):]
 }
 
 func haveOneSize(value []byte) bool {
-	first, _, _ := nextEntry(value)
-	for e, rest, ok := nextEntry(value); ok; e, rest, ok = nextEntry(rest) {
-		if len(e.input) != len(first.input) {
+	_, _, first, rest := nextEntry(value)
+	for len(rest) > 0 {
+		var input []byte
+		if _, _, input, rest = nextEntry(rest); len(input) != len(first) {
 			return false
 		}
 	}
@@ -93,10 +89,12 @@ func (c *call) followRecipe(value []byte) error {
 	if len(w.inputs) != c.Size() {
 		w.inputs = make([][]byte, c.Size())
 	}
-	for e, rest, ok := nextEntry(value); ok; e, rest, ok = nextEntry(rest) {
-		if e.index == r.Input && e.rank < len(w.inputs) {
-			w.inputs[e.rank] = e.input
+	for len(value) > 0 {
+		rank, index, input, rest := nextEntry(value)
+		if index == r.Input && rank < len(w.inputs) {
+			w.inputs[rank] = input
 		}
+		value = rest
 	}
 	if own := plan.In(r.Input); own < c.used {
 		w.inputs[c.Rank] = c.exec.Values[own].Data
@@ -105,7 +103,7 @@ func (c *call) followRecipe(value []byte) error {
 	for i := 0; err == nil && i < len(r.Outputs); i++ {
 		err = c.makeOutput(&r.Outputs[i], w)
 	}
-	clear(w.inputs)
+	w.inputs[c.Rank] = nil // it is the caller's
 	return err
 }
 

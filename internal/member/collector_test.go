@@ -15,11 +15,12 @@ func FuzzEntries(f *testing.F) {
 	f.Add(bytes.Repeat([]byte{0xff}, 24))
 	f.Fuzz(func(t *testing.T, value []byte) {
 		value = value[:min(len(value), plan.MaxCollected)]
-		for e, rest, ok := nextEntry(value); ok; e, rest, ok = nextEntry(rest) {
+		for len(value) > 0 {
+			rank, index, input, rest := nextEntry(value)
 			again := new(collector).begin(make([]byte, collectorSize), 0)
-			again.add(e.rank, e.index, e.input)
-			if len(again.buffer) != len(value)-len(rest) || !bytes.HasPrefix(value, again.buffer[:entryHeader+len(e.input)]) {
-				t.Fatalf("%x was read as %+v", value, e)
+			again.add(rank, index, input)
+			if input != nil && (len(again.buffer) != len(value)-len(rest) || !bytes.HasPrefix(value, again.buffer[:entryHeader+len(input)])) {
+				t.Fatalf("%x was read as input %d of rank %d, %x", value, index, rank, input)
 			}
 			value = rest
 		}

@@ -94,14 +94,27 @@ func (out *Outputs) Claim(memory footprint.Span) error {
 	return out.CheckReplace(memory, memory)
 }
 
-// CouldClaim reports whether the call could write to any part of each of the spans. It reorders them.
-func (out *Outputs) CouldClaim(spans []footprint.Span) bool {
-	for _, s := range spans {
-		if out.CheckReplace(s, s) != nil {
-			return false
+// Expect shows the memory that the operator's Room will reuse for the i-th output, as far as its capacity goes.
+func (out *Outputs) Expect(i int, memory []byte) {
+	if value := plan.Out(i); value < out.used {
+		out.exec.Values[value].Data = memory
+	}
+}
+
+// couldClaim reports whether the outputs could take all the capacity of their memory.
+func (c *call) couldClaim() bool {
+	spans, state := c.capacities[:0], c.op.Group.state.spans
+	ok := true
+	for value := plan.Out(0); value < c.used; value += plan.Out(1) - plan.Out(0) {
+		if memory := c.exec.Values[value].Data; cap(memory) > 0 {
+			span := footprint.Of(memory[:cap(memory)])
+			spans, ok = append(spans, span), ok && !span.Overlaps(c.read...) && !span.Overlaps(state...)
 		}
 	}
-	return len(spans) < 2 || !footprint.Collide(spans)
+	ok = ok && (len(spans) < 2 || !footprint.Collide(spans))
+	footprint.Truncate(&spans, 0)
+	c.capacities = spans
+	return ok
 }
 
 // Undo returns the log in which the call must save a variable before changing it.

@@ -32,9 +32,9 @@ type Operator struct {
 	Room func(out *Outputs, i, size int) ([]byte, error)
 	// Decode, unless it is nil, uses the outputs. It runs before the vote, so it may still fail the step.
 	Decode func(out *Outputs) error
-	// Infallible reports whether Kernel, Room and Decode are sure to succeed in this call, whatever sizes
-	// arrive. They can then follow the commit. It is nil, on all members alike, if they never are.
-	Infallible func(out *Outputs) bool
+	// Infallible says that Kernel and Decode cannot fail on what another member has sent, and nor can Room
+	// unless the memory given to Outputs.Expect is refused. They can then follow the commit.
+	Infallible bool
 	// InitErr, if set, is why the operator cannot be called.
 	InitErr error
 

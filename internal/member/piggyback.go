@@ -36,7 +36,7 @@ func (o *Operator) piggybackFor(length int) piggyback {
 	switch {
 	case known && o.Collective.Piggybacks(length*o.Unit):
 		return summed
-	case o.Infallible == nil, known && (o.Collective.IsWave() || length*o.Unit > plan.MaxCollected):
+	case !o.Infallible, known && (o.Collective.IsWave() || length*o.Unit > plan.MaxCollected):
 		return notPiggybacked
 	case o.Folder == nil:
 		return collected
@@ -56,13 +56,13 @@ func (c *call) wasOversize() *bool {
 func (c *call) fits() bool {
 	values := c.exec.Values
 	if c.canPiggyback == folded {
-		return max(values[plan.In(0)].Size, values[plan.Out(0)].Size) <= plan.MaxCollected && c.op.Infallible((*Outputs)(c))
+		return max(values[plan.In(0)].Size, values[plan.Out(0)].Size) <= plan.MaxCollected && c.couldClaim()
 	}
 	size := 0
 	for _, i := range c.recipe.Shared {
 		size += entrySize(values[plan.In(i)].Size)
 	}
-	return size <= c.recipe.Budget && c.op.Infallible((*Outputs)(c))
+	return size <= c.recipe.Budget && c.couldClaim()
 }
 
 // runAlone makes a call outside a Step, and commits it.
@@ -205,10 +205,10 @@ func (c *call) deliver(value []byte) (err error) {
 	})
 }
 
-// room returns the memory of the i-th output, which has size bytes.
+// room returns the memory of the i-th output, which has size bytes. What has been expected needs no further check.
 func (c *call) room(i, size int) (_ []byte, err error) {
 	output := &c.exec.Values[plan.Out(i)]
-	if output.Size == executor.Unknown {
+	if output.Size == executor.Unknown && len(output.Data) != size {
 		output.Size = size
 		output.Data, err = c.Room(plan.Out(i), size)
 	}

@@ -48,6 +48,15 @@ func Collecting(wave *Plan) *Plan {
 		}
 	}
 	p.Values = In(len(p.Receives)) + 2
+	if last := len(p.Receives) - 1; last >= 0 && p.Receives[last].Dst == holds[output] {
+		p.Receives[last].Dst = output
+		for i := range p.Sends {
+			if p.Sends[i].Src == holds[output] {
+				p.Sends[i].Src = output
+			}
+		}
+		return p
+	}
 	p.Receives = append(p.Receives, Op{Kind: Copy, Dst: output, Src: holds[output]})
 	return p
 }

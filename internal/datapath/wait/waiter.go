@@ -13,9 +13,11 @@ import (
 )
 
 const (
+	// spins takes longer than a yield. Otherwise a member that has yielded would make its peer yield too.
+	spins = 1000
 	// pairedSpins takes about as long as a switch between two threads.
-	spins, pairedSpins = 200, 300
-	yields             = 500
+	pairedSpins = 300
+	yields      = 500
 	// socketSpins is fewer, since each is a system call, and a peer on the same core waits for them all.
 	socketSpins = 12
 	// oversubscribedYields is fewer, since Linux gives no other work to a core whose threads only yield.

@@ -64,8 +64,19 @@ func Truncate(spans *[]Span, n int) {
 	}
 }
 
-// Collide reports whether any two spans share a byte. It reorders them.
+// maxPairwise is how many spans are quicker to compare than to sort.
+const maxPairwise = 8
+
+// Collide reports whether any two spans share a byte. It may reorder them.
 func Collide(spans []Span) bool {
+	if len(spans) <= maxPairwise {
+		for i, s := range spans {
+			if s.Overlaps(spans[:i]...) {
+				return true
+			}
+		}
+		return false
+	}
 	slices.SortFunc(spans, func(a, b Span) int { return cmp.Compare(a.lo(), b.lo()) })
 	var end uintptr
 	for _, s := range spans {

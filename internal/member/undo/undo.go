@@ -5,6 +5,8 @@ package undo
 import (
 	"slices"
 	"unsafe"
+
+	"github.com/copse/copse/internal/datapath/kernel"
 )
 
 // A Log holds old values. Its zero value is empty.
@@ -70,7 +72,8 @@ func (l *Log) SaveBytes(memory []byte) {
 		if len(l.free) == 0 {
 			l.nextChunk(len(memory) - end)
 		}
-		n := copy(l.free, memory[end:])
+		n := min(len(l.free), len(memory)-end)
+		kernel.Copy(l.free, memory[end:])
 		end += n
 		l.add(entry{p, end, l.free[:n]})
 		l.free = l.free[n:]
