@@ -3,7 +3,6 @@ package workload
 import (
 	"context"
 	"os"
-	"runtime"
 	"time"
 
 	"github.com/copse/copse/groupcomm"
@@ -29,9 +28,6 @@ func RunRecovery(ctx context.Context, t *task.Task, report func(Result) error) e
 	if err != nil {
 		return err
 	}
-	// As package testing does. Starting up leaves the heap just short of its first
-	// collection, which would otherwise fall into most recoveries.
-	runtime.GC()
 	// The tasks share a host, and so a clock.
 	clock := groupcomm.NewAllReduce(g, "clock", groupcomm.Scalar(groupcomm.Max[int64]()))
 	var latest, before int64
