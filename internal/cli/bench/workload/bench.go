@@ -84,14 +84,10 @@ type timer struct {
 
 // median returns the median batch's seconds per step.
 func (t timer) median(ctx context.Context, step func(context.Context) error) (float64, error) {
-	if _, err := t.batch(ctx, step, 3); err != nil {
-		return 0, err
-	}
-	estimate, err := t.batch(ctx, step, 5)
+	steps, err := t.stepsPerBatch(ctx, step)
 	if err != nil {
 		return 0, err
 	}
-	steps := int(batchTime.Seconds()/estimate) + 2
 	seconds := make([]float64, batches)
 	for i := range seconds {
 		if seconds[i], err = t.batch(ctx, step, steps); err != nil {
@@ -99,6 +95,25 @@ func (t timer) median(ctx context.Context, step func(context.Context) error) (fl
 		}
 	}
 	return Median(seconds), nil
+}
+
+// stepsPerBatch warms up, and finds how many steps fill a batch. An estimate from a few
+// steps is not enough, since one interruption among them would make every batch far too short.
+func (t timer) stepsPerBatch(ctx context.Context, step func(context.Context) error) (int, error) {
+	if _, err := t.batch(ctx, step, 3); err != nil {
+		return 0, err
+	}
+	for tried := 5; ; {
+		estimate, err := t.batch(ctx, step, tried)
+		if err != nil {
+			return 0, err
+		}
+		steps := int(batchTime.Seconds()/estimate) + 2
+		if steps <= 2*tried {
+			return steps, nil
+		}
+		tried = steps
+	}
 }
 
 // batch returns the slowest task's seconds per step.
