@@ -17,13 +17,23 @@ import (
 	"github.com/copse/copse/internal/transport/environ"
 )
 
+// ballast is never touched, so it takes no memory, but the garbage collector counts it as live.
+// A collection in one task holds up its whole group, and a small heap has one every 2 MiB.
+var ballast []byte //nolint:unused // see above
+
 // Main runs a program as a task, and then exits with its [Result.ExitStatus]. It is
 // [Run] with the Config that the environment gives, and with a log on standard error.
 //
 // SIGINT and SIGTERM tell the work to stop. The process ends at once when the extended
 // [Grace] period is over, or on a second Ctrl-C. A request to stop that arrives twice,
 // from a scheduler and from the launcher, counts once.
+//
+// Unless GOGC or GOMEMLIMIT is set, Main lets the heap grow by 16 MiB more between
+// garbage collections than Go would.
 func Main(run func(ctx context.Context, t *Task) error, o ...Option) {
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		ballast = make([]byte, 16<<20)
+	}
 	stderr := logging.Open(os.Stderr)
 	log, logErr := stderr.Logger(os.Getenv(environ.LogFormat), os.Getenv(environ.LogLevel))
 	if logErr != nil {
