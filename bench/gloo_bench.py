@@ -63,13 +63,21 @@ def batch(step: Callable[[], None], steps: int) -> float:
     return float(seconds.item())
 
 
+def steps_per_batch(step: Callable[[], None]) -> int:
+    """Warms up, and finds how many steps fill a batch."""
+    batch(step, 3)
+    tried = 5
+    while (steps := int(BATCH_SECONDS / batch(step, tried)) + 2) > 2 * tried:
+        tried = steps
+    return steps
+
+
 def run(rank: int, size: int, store: str, workload: str, sizes: list[int]) -> None:
     torch.set_num_threads(1)
     dist.init_process_group("gloo", init_method=f"file://{store}", rank=rank, world_size=size)
     for nbytes in sizes:
         step = make_step(workload, nbytes // 4)
-        batch(step, 3)
-        steps = int(BATCH_SECONDS / batch(step, 5)) + 2
+        steps = steps_per_batch(step)
         seconds = statistics.median(batch(step, steps) for _ in range(BATCHES))
         if rank == 0:
             print(json.dumps({"bytes": nbytes, "us": round(seconds * 1e6, 3)}), flush=True)

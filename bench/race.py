@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times copse beside Open MPI, MPICH and Gloo, in turns, and prints its speed-up over the fastest.
 
-Each MPI runs as it comes, and tuned. docs/performance.md states the method. It needs Go, micromamba, cc and iproute2.
+Each MPI runs as it comes, and tuned. The peer "ulfm", which runs only if it is named, follows each allreduce
+with MPIX_Comm_agree. docs/performance.md states the method. It needs Go, micromamba, cc and iproute2.
 """
 
 import argparse
@@ -27,6 +28,7 @@ RECOVERY_TRIALS = 7
 BUILT_IN_WORKLOADS = [
     "allreduce", "round-allreduce", "broadcast-reduce", "scatter-gather", "allgather", "reduce-scatter", "alltoall",
 ]
+STEP_WORKLOADS = ["round-allreduce", "broadcast-reduce", "scatter-gather"]
 USER_WORKLOADS = ["custom-allreduce", "struct-allreduce"]
 # A peer whose name ends in "+" runs with these variables, the fastest settings that we have found.
 TUNING = {
@@ -77,6 +79,8 @@ def command(who: str, copse: str, link: str, ranks: str, workload: str, sizes: l
     if who == "copse":
         flags = ["-n", ranks, "--link", link, "--workload", workload, "--bytes", ",".join(sizes)]
         return [copse, "bench", *flags, "--json"]
+    if who == "ulfm" and workload == "round-allreduce":
+        return [*mpirun(link, ranks), "--with-ft", "ulfm", compile_for("openmpi", "mpi_bench"), "agreed-allreduce", *sizes]
     if who == "openmpi":
         return [*mpirun(link, ranks), compile_for(who, "mpi_bench"), workload, *sizes]
     # MPICH polls without yielding, so it needs a core for each rank.
@@ -165,9 +169,19 @@ def main(args: argparse.Namespace, copse: str) -> int:
     for workload in dict.fromkeys(c.workload for c in cases):
         print(summarize(workload, [c for c in cases if c.workload == workload]))
     built_in = [c for c in cases if c.workload in BUILT_IN_WORKLOADS]
-    if built_in:
-        print(summarize("without a user's function", built_in))
-    print(summarize("all", cases))
+    groups = {
+        "built-in reducers, shm, 2 tasks, from 256 KiB": [
+            c for c in built_in if (c.link, c.ranks) == ("shm", 2) and c.size >= 256 << 10
+        ],
+        "built-in reducers, lone calls up to 4 KiB": [
+            c for c in built_in if c.workload not in STEP_WORKLOADS and c.size <= 4 << 10
+        ],
+        "built-in reducers": built_in,
+        "all": cases,
+    }
+    for title, group in groups.items():
+        if group:
+            print(summarize(title, group))
     return int(mean < args.mean or worst < args.worst)
 
 
