@@ -1,9 +1,6 @@
 package wait
 
-import (
-	"os"
-	"runtime"
-)
+import "runtime"
 
 // A Place is a member's index among the members that share its cores.
 type Place struct {
@@ -17,11 +14,6 @@ func (p Place) Core() int { return p.Index * p.Cores / p.Members }
 
 func (p Place) oversubscribed() bool { return p.Members > p.Cores }
 
-// Cores returns how many cores the host's tasks can keep busy. Go lowers GOMAXPROCS to a
-// CPU quota, which they share, unless the user has set it for each process.
-func Cores() int {
-	if os.Getenv("GOMAXPROCS") != "" {
-		return runtime.NumCPU()
-	}
-	return min(runtime.NumCPU(), runtime.GOMAXPROCS(0))
-}
+// Cores returns on how many cores the host's tasks can run at once. A CPU limit does not
+// lower that: the tasks under it run side by side until it is used up, and then stop together.
+func Cores() int { return runtime.NumCPU() }

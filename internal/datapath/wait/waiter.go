@@ -21,6 +21,7 @@ const (
 	// socketSpins is fewer, since each is a system call, and a peer on the same core waits for them all.
 	socketSpins = 12
 	// oversubscribedYields is fewer, since Linux gives no other work to a core whose threads only yield.
+	// Yields also use up a CPU limit.
 	oversubscribedYields = 100
 	// rebalanceEvery is how often a member that shares cores checks that it is on the one for its place.
 	rebalanceEvery = 5 * time.Millisecond
@@ -66,6 +67,7 @@ type Waiter struct {
 	links      Links
 	report     func(ranks []int)
 	system     system
+	quota      int // in cores
 	backoff    yieldBackoff
 	rebalanced time.Duration
 	// sharedTurns counts the recent signs that another member is on this core, the last at lastShared.
@@ -88,7 +90,7 @@ type system struct {
 // New returns a Waiter that calls report with the ranks that it has waited on for
 // [Long], and with nil when that wait is over.
 func New(links Links, report func(ranks []int)) *Waiter {
-	return &Waiter{links: links, report: report, system: system{yield, moveToCore}}
+	return &Waiter{links: links, report: report, system: system{yield, moveToCore}, quota: ownQuota()}
 }
 
 // Progress ends a wait.
@@ -138,7 +140,7 @@ func (w *Waiter) spinsFor(from, to int) int {
 func (w *Waiter) Pause(ctx context.Context, from, to int) {
 	w.MustTime()
 	lastYield := w.spins + yields
-	if w.Place.oversubscribed() {
+	if w.isShortOfCPU() {
 		lastYield = w.spins + oversubscribedYields
 	}
 	if w.polls <= lastYield {

@@ -66,7 +66,7 @@ func traced(t *testing.T, place Place, test func(*testing.T, *Waiter, *trace)) {
 		epoch = time.Now().Add(-time.Hour)
 		tr := &trace{}
 		w := New(tr, func(ranks []int) { tr.add(fmt.Sprint("report ", ranks)) })
-		w.Place = place
+		w.Place, w.quota = place, noQuota
 		w.system = system{
 			yield:      func() { tr.add("yield"); time.Sleep(tr.yieldTime) },
 			moveToCore: func(Place) { tr.add("move") },
@@ -87,6 +87,16 @@ func TestAWaitSpinsYieldsSleepsAndReports(t *testing.T) {
 			w.Progress()
 			tr.want(t, event{"yield", yields}, event{"sleep 50ms", short}, event{"report [1]", 1}, event{"sleep 250ms", 3}, event{"report []", 1})
 		}
+	})
+}
+
+func TestAWaitUnderACPULimitSpinsAndSleepsSooner(t *testing.T) {
+	traced(t, ownCore, func(t *testing.T, w *Waiter, tr *trace) {
+		w.quota = 1
+		if spun := poll(t.Context(), w, spins+oversubscribedYields+1); spun != spins {
+			t.Errorf("it spun %d times", spun)
+		}
+		tr.want(t, event{"yield", oversubscribedYields}, event{"sleep 50ms", 1})
 	})
 }
 
