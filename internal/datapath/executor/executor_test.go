@@ -153,6 +153,17 @@ func TestValuesLargerThanLinksHold(t *testing.T) {
 	})
 }
 
+func TestPlansForSharedMemory(t *testing.T) {
+	for _, members := range []int{5, 11} {
+		c := newCluster(t, network.Auto, members)
+		c.group.SharesMemory = true
+		for _, collective := range []plan.Collective{plan.Broadcast, plan.AllGather} {
+			trial{spec: plan.Spec{Collective: collective}, sizes: []int{1500<<10 + unit, 40, 20 << 10, 0}}.run(t, c)
+			c.nextVersion()
+		}
+	}
+}
+
 func TestCollectivesOnTheWaitsOfSeparateProcesses(t *testing.T) {
 	const members = 4
 	eachKind(t, func(t *testing.T, kind network.LinkKind) {

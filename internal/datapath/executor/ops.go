@@ -26,7 +26,12 @@ func (e *Executor) send(op *plan.Op, last bool) (done bool, err error) {
 		e.cork.before(corker, op.Peer, h)
 	}
 	// After the first window, the send that would follow may be used up.
-	if done, err = l.Send(h, payload, op.More && e.offset == 0); err != nil {
+	if more := op.More && e.offset == 0; op.Sharing == plan.Unshared {
+		done, err = l.Send(h, payload, more)
+	} else {
+		done, err = e.mesh.SendShared(op.Peer, h, payload, more, op.Sharing == plan.FirstShared)
+	}
+	if err != nil {
 		return false, e.broken(op.Peer, err)
 	}
 	if done {

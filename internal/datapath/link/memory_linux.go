@@ -6,6 +6,8 @@ import (
 	"math/bits"
 	"net"
 	"os"
+	"slices"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -127,4 +129,42 @@ func sealedSize(fd int) (int64, error) {
 	var stat unix.Stat_t
 	err = unix.Fstat(fd, &stat)
 	return stat.Size, os.NewSyscallError("fstat", err)
+}
+
+// sendDescriptor sends a doorbell that carries fd, and reports whether it could.
+func sendDescriptor(s socket, fd int) bool {
+	return unix.Sendmsg(int(s), doorbell, unix.UnixRights(fd), nil, unix.MSG_NOSIGNAL) == nil
+}
+
+// receiveOutbox reads doorbells, and maps the outbox that came with them, if one did.
+func receiveOutbox(s socket) (doorbells int, memory []byte, err error) {
+	var data [16]byte
+	var control struct {
+		unix.Cmsghdr
+		_ [2]int32
+	}
+	vector := unix.Iovec{Base: &data[0]}
+	vector.SetLen(len(data))
+	message := unix.Msghdr{Iov: &vector, Iovlen: 1, Control: (*byte)(unsafe.Pointer(&control))}
+	message.SetControllen(int(unsafe.Sizeof(control)))
+	// unix.Recvmsg would allocate.
+	n, _, errno := unix.RawSyscall(unix.SYS_RECVMSG, uintptr(s), uintptr(unsafe.Pointer(&message)), unix.MSG_CMSG_CLOEXEC)
+	switch {
+	case errno == unix.EAGAIN || errno == unix.EINTR:
+		return 0, nil, nil
+	case errno != 0 || n == 0:
+		return 0, nil, errClosed
+	case message.Controllen == 0 && message.Flags&unix.MSG_CTRUNC == 0:
+		return int(n), nil, nil
+	}
+	fd, err := descriptorIn(slices.Clone(unsafe.Slice(message.Control, message.Controllen)), int(message.Flags))
+	if err != nil {
+		return 0, nil, err
+	}
+	defer closeDescriptor(fd)
+	if size, err := sealedSize(fd); err != nil || size != outboxSize {
+		return 0, nil, errors.New("the other end's outbox is not sealed, or has an odd size")
+	}
+	memory, err = mapMemory(fd, outboxSize, unix.PROT_READ)
+	return int(n), memory, err
 }

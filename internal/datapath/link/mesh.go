@@ -18,6 +18,7 @@ type Mesh struct {
 	stopped  atomic.Bool
 	alarm    alarm        // set while the links are suspended
 	broken   map[int]bool // by rank; only for the calling goroutine
+	outbox   *outbox      // of the version, once it needs one; only for the calling goroutine
 	dialers  sync.WaitGroup
 	fetchers sync.WaitGroup
 
@@ -252,6 +253,8 @@ func (m *Mesh) free(version uint64) {
 	m.links, m.kept = nil, nil
 	m.mu.Unlock()
 	m.dialers.Wait()
+	m.outbox.close()
+	m.outbox = nil
 	for _, l := range links {
 		l.close()
 	}

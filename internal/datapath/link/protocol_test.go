@@ -14,7 +14,7 @@ const (
 	pinnedFormat  = `header 01000000000000000200000000000000040000000000008003000000000000000500000006000000
 request 0100000000000000020000000000000003000000040000000000000005
 bundle [4 131072 61440 8]
-ring [0 128 132 136 8 256 0 4 8 16 56 128 64 64 12288 8192 65536 24 96 16]`
+ring [0 128 132 136 8 256 0 4 8 12 16 56 128 64 64 12288 8192 65536 24 96 16 2097152]`
 )
 
 func format(t *testing.T) string {
@@ -27,9 +27,9 @@ func format(t *testing.T) string {
 	layout := []uintptr{
 		unsafe.Offsetof(r.released), unsafe.Offsetof(r.readerAsleep), unsafe.Offsetof(r.writerAsleep), unsafe.Offsetof(r.readerGone),
 		unsafe.Offsetof(r.givenBack), unsafe.Offsetof(r.cells),
-		unsafe.Offsetof(c.sequence), unsafe.Offsetof(c.length), unsafe.Offsetof(c.buffer), unsafe.Offsetof(c.header),
+		unsafe.Offsetof(c.sequence), unsafe.Offsetof(c.length), unsafe.Offsetof(c.buffer), unsafe.Offsetof(c.outbox), unsafe.Offsetof(c.header),
 		unsafe.Offsetof(c.inline), unsafe.Sizeof(c), inlineSize, cellCount, uintptr(ringSize),
-		minPiece, maxPiece, largeBuffers, smallBuffers, smallPerLarge,
+		minPiece, maxPiece, largeBuffers, smallBuffers, smallPerLarge, outboxSize,
 	}
 	return fmt.Sprintf("header %x\nrequest %x\nbundle %d\nring %d", header, intro, []int{maxFlows, minDealt, maxChunk, flowSetSize}, layout)
 }

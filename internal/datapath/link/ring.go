@@ -10,8 +10,8 @@ import (
 
 // A ring is one direction of a shared-memory link. Frames travel as pieces.
 // Each piece takes one cell, which holds a tiny piece itself and otherwise
-// names a buffer. The reader polls the cell that comes next, so a tiny frame
-// costs it one trip between cores.
+// names a buffer, or a place in the writer's outbox. The reader polls the cell
+// that comes next, so a tiny frame costs it one trip between cores.
 //
 // The other end is another process, so whatever is read from a ring is checked
 // before it is used as an index.
@@ -36,9 +36,10 @@ type cell struct {
 	// the rest.
 	sequence       atomic.Uint32
 	length, buffer uint32
-	_              uint32
-	header         [headerSize]byte
-	inline         [inlineSize]byte
+	// outbox is 0, or else buffer is an offset in an outbox, and this counts those sent so far.
+	outbox uint32
+	header [headerSize]byte
+	inline [inlineSize]byte
 	// prefetch is always 0. Polling it too has both cache lines fetched at once.
 	prefetch atomic.Uint32
 	_        uint32
@@ -78,34 +79,49 @@ type ringWriter struct {
 	// written counts published cells, and freed is released as last seen.
 	written, freed uint32
 	loans          [cellCount]loan
-	// wanted is the pool for the piece that put last had no room for.
-	wanted *pool
+	// wanted and wantedShared are what put last had no room for.
+	wanted       *pool
+	wantedShared int
+	// outbox is the last of the outboxes that the reader was sent, and ahead the room that it holds in them.
+	outbox   *outbox
+	outboxes uint32
+	ahead    int
 }
 
-// A loan is the buffer of a cell, if it has one.
+// A loan is the buffer or the slot of a cell, if it has one.
 type loan struct {
 	pool   *pool
 	buffer uint8
+	outbox *outbox
+	slot   int
 }
 
-// put publishes the first piece of payload, if there is room.
-func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
-	n = min(len(payload), w.pools.large.size)
-	p := w.pools.poolFor(n)
-	if !w.hasRoom(p) {
-		w.reclaim()
-		if !w.hasRoom(p) {
-			w.wanted = p
+// put publishes the piece of payload that starts at offset, if there is room. With an
+// outbox, payload is the current one of that.
+func (w *ringWriter) put(h *Header, payload []byte, offset int, o *outbox) (n int, ok bool) {
+	n = min(len(payload)-offset, w.pools.large.size)
+	piece, p := payload[offset:][:n], w.pools.poolFor(n)
+	c, loan := &w.cells[w.written%cellCount], &w.loans[w.written%cellCount]
+	var isShared bool
+	if o != nil && p == &w.pools.large {
+		if !w.hasRoom(nil, o.piece) && !w.makeRoom(nil, o.piece) {
 			return 0, false
 		}
+		loan.slot, isShared = o.lend(offset, piece)
 	}
-	c, loan := &w.cells[w.written%cellCount], &w.loans[w.written%cellCount]
-	if p == nil {
-		copy(c.inline[:], payload)
-	} else {
+	switch {
+	case isShared:
+		loan.outbox, w.ahead = o, w.ahead+o.piece
+		c.buffer, c.outbox = uint32(loan.slot*o.piece), w.outboxes
+	case !w.hasRoom(p, 0) && !w.makeRoom(p, 0):
+		return 0, false
+	case p == nil:
+		copy(c.inline[:], piece)
+		c.outbox = 0
+	default:
 		loan.pool, loan.buffer = p, p.lend()
-		kernel.Copy(p.buffer(loan.buffer), payload)
-		c.buffer = uint32(loan.buffer)
+		kernel.Copy(p.buffer(loan.buffer), piece)
+		c.buffer, c.outbox = uint32(loan.buffer), 0
 	}
 	c.length = uint32(n)
 	h.encode(&c.header)
@@ -119,8 +135,15 @@ func (w *ringWriter) put(h *Header, payload []byte) (n int, ok bool) {
 	return n, true
 }
 
-func (w *ringWriter) hasRoom(p *pool) bool {
-	return w.written-w.freed < cellCount && (p == nil || len(p.free) > 0)
+// hasRoom reports whether there is a cell, a buffer in p unless that is nil, and leave to share so many bytes.
+func (w *ringWriter) hasRoom(p *pool, shared int) bool {
+	return w.written-w.freed < cellCount && (p == nil || len(p.free) > 0) && w.ahead+shared <= maxAhead
+}
+
+func (w *ringWriter) makeRoom(p *pool, shared int) bool {
+	w.reclaim()
+	w.wanted, w.wantedShared = p, shared
+	return w.hasRoom(p, shared)
 }
 
 // reclaim takes note of the cells that have been released, and of what has become of their buffers.
@@ -129,6 +152,10 @@ func (w *ringWriter) reclaim() {
 	givenBack := w.givenBack.Load()
 	for ; w.freed != released && w.freed != w.written; w.freed++ {
 		loan := &w.loans[w.freed%cellCount]
+		if o := loan.outbox; o != nil {
+			o.release(loan.slot)
+			w.ahead, loan.outbox = w.ahead-o.piece, nil
+		}
 		if p := loan.pool; p != nil {
 			p.lent, loan.pool = p.lent-1, nil
 			if givenBack>>(w.freed%cellCount)&1 == 1 {
@@ -139,7 +166,9 @@ func (w *ringWriter) reclaim() {
 }
 
 // mayHaveRoom reports whether a cell has been released since put failed, or this end has kept a buffer.
-func (w *ringWriter) mayHaveRoom() bool { return w.released.Load() != w.freed || w.hasRoom(w.wanted) }
+func (w *ringWriter) mayHaveRoom() bool {
+	return w.released.Load() != w.freed || w.hasRoom(w.wanted, w.wantedShared)
+}
 
 // A ringReader is the receiving end of a ring.
 type ringReader struct {
@@ -150,6 +179,10 @@ type ringReader struct {
 	// buffer is that of the last piece, and notKept what givenBack holds.
 	buffer  uint8
 	notKept uint64
+	// isShared says that the last piece was in outbox, the last of the outboxes that have come.
+	isShared bool
+	outbox   []byte
+	outboxes uint32
 }
 
 // arrived returns the next cell, once it is published.
@@ -165,9 +198,15 @@ func (r *ringReader) arrived() *cell {
 // piece returns a cell's bytes, which belong to a payload that has rest to go.
 func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
 	length, buffer, pools := int(c.length), c.buffer, r.writer.pools
+	r.isShared = c.outbox != 0
 	switch p := pools.poolFor(length); {
 	case length != min(rest, pools.large.size):
 		return nil, errBadCell
+	case r.isShared:
+		if uint64(buffer)+uint64(length) > uint64(len(r.outbox)) {
+			return nil, errBadCell
+		}
+		return r.outbox[buffer:][:length], nil
 	case p == nil:
 		return c.inline[:length], nil
 	case buffer >= uint32(p.count()):
@@ -182,7 +221,7 @@ func (r *ringReader) piece(c *cell, rest int) ([]byte, error) {
 // is told of a buffer at once, and of cells with inline data in batches.
 func (r *ringReader) release(length int) bool {
 	p := r.writer.pools.poolFor(length)
-	if p != nil {
+	if p != nil && !r.isShared {
 		r.keepOrGiveBack(p)
 	}
 	r.read++

@@ -1,13 +1,14 @@
 package link
 
 import (
+	"cmp"
 	"sync/atomic"
 
 	"github.com/copse/copse/internal/datapath/kernel"
 )
 
 // An shmLink is two rings in shared memory. Its socket carries no data: a byte
-// on it wakes a sleeper, and its closing tells of the other end's death.
+// on it wakes a sleeper or brings an outbox, and its closing tells of the other end's death.
 type shmLink struct {
 	writer ringWriter
 	sent   int // of the payload being sent
@@ -58,11 +59,15 @@ func newSHMLink(s socket, memory []byte, dialer bool, unmap func()) *shmLink {
 }
 
 func (l *shmLink) Send(h *Header, payload []byte, _ bool) (bool, error) {
+	return l.send(h, payload, nil)
+}
+
+func (l *shmLink) send(h *Header, payload []byte, o *outbox) (bool, error) {
 	if l.writer.readerGone.Load() {
 		return false, errClosed
 	}
 	for {
-		n, ok := l.writer.put(h, payload[l.sent:])
+		n, ok := l.writer.put(h, payload, l.sent, o)
 		if !ok {
 			return false, l.broken
 		}
@@ -102,6 +107,11 @@ func (l *shmLink) Peek(rest int) ([]byte, error) {
 	if c == nil {
 		return nil, l.broken
 	}
+	for c.outbox > l.reader.outboxes { // it was sent before the cell was published
+		if !l.readSocket() {
+			return nil, cmp.Or(l.broken, errBadCell)
+		}
+	}
 	return l.reader.piece(c, rest)
 }
 
@@ -137,10 +147,7 @@ func (l *shmLink) disarm(woken bool) {
 	l.reader.readerAsleep.Store(false)
 	l.writer.writerAsleep.Store(false)
 	if woken {
-		var doorbells [16]byte
-		if _, err := l.socket.read(doorbells[:]); err != nil {
-			l.broken = errClosed
-		}
+		l.readSocket()
 	}
 }
 
@@ -152,4 +159,5 @@ func (l *shmLink) shut() {
 func (l *shmLink) close() {
 	l.socket.close()
 	l.unmap()
+	l.reader.dropOutbox()
 }

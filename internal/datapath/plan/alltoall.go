@@ -2,7 +2,7 @@ package plan
 
 // AllToAll makes rank i's j-th input rank j's i-th output.
 var AllToAll = define(definition{
-	name: "alltoall", linksAllPairs: true, algorithm: (*builder).allToAll, digest: "d756654ad009",
+	name: "alltoall", linksAllPairs: true, algorithm: (*builder).allToAll, digest: "f1d83ac4997d",
 	contract: func(c *Contract) {
 		c.gives(c.ranks...)
 		c.getsFromEach(c.me)

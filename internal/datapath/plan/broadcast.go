@@ -2,7 +2,7 @@ package plan
 
 // Broadcast gives the root's input to every other member.
 var Broadcast = define(definition{
-	name: "broadcast", root: rootSends, algorithm: (*builder).broadcast, digest: "7aef00878709",
+	name: "broadcast", root: rootSends, algorithm: (*builder).broadcast, digest: "6f427f993d89",
 	contract: func(c *Contract) {
 		if c.isRoot {
 			c.gives(0)
@@ -15,7 +15,11 @@ var Broadcast = define(definition{
 // broadcast passes the root's input down the tree. A window takes one hop per
 // level of relays, and a relay sends it once to each member that it serves.
 func (b *builder) broadcast(g Group, spec Spec) {
-	tree := g.relayTree(spec.Root)
+	levels := g.relayLevels()
+	if g.SharesMemory { // a relay then writes a window once, however many read it
+		levels = maxRelayLevels
+	}
+	tree := g.relayTree(spec.Root, levels)
 	value := input
 	if b.me != tree.Root {
 		value = output

@@ -45,6 +45,10 @@ func (b *builder) send(peer int, src Ref) {
 		last := &b.plan.Sends[n-1]
 		op.After = max(op.After, last.After)
 		last.More = last.Peer == peer && last.After == op.After
+		// A write to src in between would have raised After.
+		if last.Src == src && last.Peer != peer && last.After == op.After {
+			last.Sharing, op.Sharing = max(last.Sharing, FirstShared), SharedAgain
+		}
 	}
 	b.plan.Sends = append(b.plan.Sends, op)
 }

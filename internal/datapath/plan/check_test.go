@@ -98,6 +98,10 @@ func checkSummary(p *plan.Plan, me, size int, spec plan.Spec) error {
 func checkLanes(p *plan.Plan, ordered bool) error {
 	receivesBefore := 0
 	for i, send := range p.Sends {
+		if send.Sharing == plan.SharedAgain &&
+			(i == 0 || p.Sends[i-1].Sharing == plan.Unshared || p.Sends[i-1].Src != send.Src || send.After > receivesBefore) {
+			return fmt.Errorf("send %d may not have the bytes of the one before", i)
+		}
 		receivesBefore = max(receivesBefore, send.After)
 		if send.More && (i+1 == len(p.Sends) || p.Sends[i+1].Peer != send.Peer || p.Sends[i+1].After > receivesBefore) {
 			return fmt.Errorf("send %d is held back for one that does not follow at once", i)

@@ -2,7 +2,7 @@ package plan
 
 // Gather makes rank i's input the root's i-th output.
 var Gather = define(definition{
-	name: "gather", root: rootReceives, algorithm: (*builder).gather, digest: "39432e1e5bf7",
+	name: "gather", root: rootReceives, algorithm: (*builder).gather, digest: "a258ffd7282b",
 	contract: func(c *Contract) {
 		if c.takesPart {
 			c.gives(0)

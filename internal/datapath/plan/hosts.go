@@ -126,7 +126,7 @@ func (b *builder) allGatherByHost(h hosts) {
 				has[host] = append(has[host], ranks[i])
 			}
 		}
-		b.among(carriers, func(s span) { b.swapValues(s, has) })
+		b.among(carriers, func(s span) { b.swapValues(s, has, 1) })
 	}
-	b.among(h.mine, func(s span) { b.swapValues(s, foreign) })
+	b.among(h.mine, func(s span) { b.swapValues(s, foreign, 1) })
 }

@@ -45,7 +45,20 @@ type Op struct {
 	// function, it says that the result's only use is as the next Merge's Src, so
 	// that it need not be encoded.
 	More bool
+	// Sharing says whether a Send has the same bytes as its neighbours in the lane.
+	Sharing Sharing
 }
+
+// A Sharing is a Send's place in a run that takes the same bytes to several peers.
+// Those on the sender's host can all read one copy.
+type Sharing uint8
+
+// The places in a run.
+const (
+	Unshared Sharing = iota
+	FirstShared
+	SharedAgain
+)
 
 // A Kind is a kind of op.
 type Kind uint8

@@ -212,6 +212,24 @@ func TestFlatTreesRelayNothing(t *testing.T) {
 	}
 }
 
+func TestSharedMemoryIsWrittenOnce(t *testing.T) {
+	for size := 3; size <= 8; size++ {
+		for c, want := range map[plan.Collective]int{plan.Broadcast: 1, plan.AllGather: size} {
+			writes := 0
+			for _, p := range buildAll(layouts[0].group(size), plan.Spec{Collective: c}) {
+				for _, op := range p.Sends {
+					if op.Sharing != plan.SharedAgain {
+						writes++
+					}
+				}
+			}
+			if writes != want {
+				t.Errorf("%v among %d writes %d times; want %d", c, size, writes, want)
+			}
+		}
+	}
+}
+
 func TestPeersGrowAsLogN(t *testing.T) {
 	// Small groups may go direct, so the bound is for large ones.
 	for _, size := range []int{33, 130} {
@@ -299,6 +317,9 @@ func TestCheckRejectsBrokenPlans(t *testing.T) {
 		{"folds into its output", ordered, func(p []*plan.Plan) { p[0].Receives[3].Dst = output }, "temporary"},
 		{"leaves its result unencoded", ordered, func(p []*plan.Plan) { p[0].Receives[3].More = true }, "needed encoded"},
 		{"holds back its last send", doubling, func(p []*plan.Plan) { p[0].Sends[1].More = true }, "held back"},
+		{"shares unlike bytes", scatter, func(p []*plan.Plan) {
+			p[0].Sends[0].Sharing, p[0].Sends[1].Sharing = plan.FirstShared, plan.SharedAgain
+		}, "bytes of the one before"},
 		{"hides a peer", doubling, func(p []*plan.Plan) { p[0].Peers = p[0].Peers[1:] }, "peers"},
 		{"hides its scratch", doubling, func(p []*plan.Plan) { p[0].Scratch = 0 }, "not reserved"},
 	} {

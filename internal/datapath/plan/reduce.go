@@ -2,7 +2,7 @@ package plan
 
 // ReduceToRoot gives the root the reduction of the members' inputs.
 var ReduceToRoot = define(definition{
-	name: "reduce", root: rootReceives, reducers: anyReducer, algorithm: (*builder).reduceToRoot, digest: "0e78f259b75d",
+	name: "reduce", root: rootReceives, reducers: anyReducer, algorithm: (*builder).reduceToRoot, digest: "e56bcdd00190",
 	contract: func(c *Contract) {
 		if c.takesPart {
 			c.gives(0)
@@ -16,7 +16,7 @@ var ReduceToRoot = define(definition{
 func (b *builder) reduceToRoot(g Group, spec Spec) {
 	switch {
 	case !spec.Ordered:
-		b.treeReduce(g.relayTree(spec.Root), spec.RootApart)
+		b.treeReduce(g.relayTree(spec.Root, g.relayLevels()), spec.RootApart)
 	case g.Topology.Shape.Flat:
 		b.ordered(spec.Root, spec.RootApart).flat()
 	default:

@@ -2,7 +2,7 @@ package plan
 
 // ReduceScatter makes the reduction of everyone's i-th input rank i's output.
 var ReduceScatter = define(definition{
-	name: "reducescatter", reducers: builtInOnly, algorithm: (*builder).reduceScatter, digest: "2ef0f0125614",
+	name: "reducescatter", reducers: builtInOnly, algorithm: (*builder).reduceScatter, digest: "7325a1cbd974",
 	contract: func(c *Contract) {
 		c.gives(c.ranks...)
 		c.gets(0, c.me, c.ranks...)

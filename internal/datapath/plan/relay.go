@@ -19,14 +19,22 @@ type relayTree struct {
 // maxRelayLevels bounds the links of a relay.
 const maxRelayLevels = 3
 
-func (g Group) relayTree(root int) relayTree {
+// relayLevels returns how many levels of the tree one relay should serve.
+func (g Group) relayLevels() int {
+	if !g.oversubscribed() {
+		return 1
+	}
+	// A relay does half of the work on each of its links, so it can serve twice as many members
+	// as share a core before the other cores run idle.
+	return min(bits.Len(uint(g.MembersPerCore-1))+1, maxRelayLevels)
+}
+
+// relayTree has a relay at every so many levels within a host. A shape that the user chose is kept.
+func (g Group) relayTree(root, levels int) relayTree {
 	t := g.Topology
 	tree := relayTree{t.Tree(root), make([]bool, len(t.Members))}
-	// A relay does half of the work on each of its links, so it can serve twice as many members
-	// as share a core before the other cores run idle. A shape that the user chose is kept.
-	levels := 1
-	if t.Shape == (topology.Shape{}) && g.oversubscribed() {
-		levels = min(bits.Len(uint(g.MembersPerCore-1))+1, maxRelayLevels)
+	if t.Shape != (topology.Shape{}) {
+		levels = 1
 	}
 	depths := make([]int, len(t.Members)) // below the nearest relay
 	for _, rank := range tree.Subtree(root) {

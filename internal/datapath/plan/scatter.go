@@ -4,7 +4,7 @@ import "github.com/copse/copse/topology"
 
 // Scatter makes the root's i-th input rank i's output.
 var Scatter = define(definition{
-	name: "scatter", root: rootSends, algorithm: (*builder).scatter, digest: "7df67fd97636",
+	name: "scatter", root: rootSends, algorithm: (*builder).scatter, digest: "bedb14d3d733",
 	contract: func(c *Contract) {
 		if c.isRoot {
 			c.gives(c.ranks...)
