@@ -5,6 +5,7 @@ import "slices"
 // AllGather makes rank i's input everyone's i-th output.
 var AllGather = define(definition{
 	name: "allgather", algorithm: (*builder).allGather, digest: "ea75c42c8807",
+	sharesSends: true,
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.getsFromEach(0)

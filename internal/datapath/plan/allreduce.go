@@ -3,7 +3,7 @@ package plan
 // AllReduce gives every member the reduction of all inputs. A barrier, and a wave,
 // is an AllReduce of nothing.
 var AllReduce = define(definition{
-	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "efc22d691745",
+	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "31ca28e64410",
 	largeFrom:      32 << 10,  // from here, fewer bytes pay for twice the hops
 	piggybackBelow: 8<<10 + 1, // small, since every member's report on a cut carries a copy to the driver
 	contract: func(c *Contract) {

@@ -3,6 +3,7 @@ package plan
 // Broadcast gives the root's input to every other member.
 var Broadcast = define(definition{
 	name: "broadcast", root: rootSends, algorithm: (*builder).broadcast, digest: "6f427f993d89",
+	sharesSends: true,
 	contract: func(c *Contract) {
 		if c.isRoot {
 			c.gives(0)

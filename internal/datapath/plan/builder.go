@@ -14,7 +14,8 @@ type builder struct {
 	accesses    map[storage][]access
 	temporaries int
 	// lastFold is the latest fold's place in its lane, from 1.
-	lastFold int
+	lastFold    int
+	sharesSends bool
 }
 
 // storage identifies the memory behind a Ref.
@@ -46,7 +47,7 @@ func (b *builder) send(peer int, src Ref) {
 		op.After = max(op.After, last.After)
 		last.More = last.Peer == peer && last.After == op.After
 		// A write to src in between would have raised After.
-		if last.Src == src && last.Peer != peer && last.After == op.After {
+		if b.sharesSends && last.Src == src && last.Peer != peer && last.After == op.After {
 			last.Sharing, op.Sharing = max(last.Sharing, FirstShared), SharedAgain
 		}
 	}

@@ -25,6 +25,9 @@ type definition struct {
 	// piggybackBelow bounds the size in bytes of a lone call that serves as its own wave.
 	// That needs one output, the same on every member, which depends on them all.
 	piggybackBelow int
+	// sharesSends has runs of sends with the same bytes marked. That slows a reduction,
+	// whose members also answer each other, and gain more from a link's own buffers.
+	sharesSends bool
 	// linksAllPairs exempts it from the rule that a member has O(log n) peers.
 	linksAllPairs bool
 }
@@ -120,6 +123,7 @@ func (g Group) window() int {
 // Build returns the given rank's part in a call.
 func Build(g Group, spec Spec, rank int) *Plan {
 	b := &builder{me: rank, size: len(g.Topology.Members), peers: map[int]bool{}, accesses: map[storage][]access{}}
+	b.sharesSends = definitions[spec.Collective].sharesSends
 	if !spec.Ordered {
 		b.plan.Window = g.window()
 	}

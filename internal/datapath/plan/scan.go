@@ -4,7 +4,7 @@ import "math/bits"
 
 // Scan gives rank i the reduction of the inputs of ranks 0 to i.
 var Scan = define(definition{
-	name: "scan", reducers: anyReducer, algorithm: (*builder).scan, digest: "1a078edb10e8",
+	name: "scan", reducers: anyReducer, algorithm: (*builder).scan, digest: "fab8d9add307",
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.gets(0, 0, c.ranks[:c.me+1]...)
@@ -14,7 +14,7 @@ var Scan = define(definition{
 // ExclusiveScan gives rank i the reduction of the inputs of the ranks below it, with
 // the bits that Scan gives rank i-1. Rank 0 has no output.
 var ExclusiveScan = define(definition{
-	name: "exclusive scan", reducers: anyReducer, algorithm: (*builder).exclusiveScan, digest: "1f0fe11d61d4",
+	name: "exclusive scan", reducers: anyReducer, algorithm: (*builder).exclusiveScan, digest: "b2b8bede4f60",
 	contract: func(c *Contract) {
 		c.gives(0)
 		c.gets(0, 0, c.ranks[:c.me]...)
