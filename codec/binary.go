@@ -125,6 +125,9 @@ func (c binaryCodec[T]) Decode(data []byte, dst *T) error { return c.decode(deco
 // AlwaysDecodes reports whether Decode takes all that Append gives, as it does if it runs none of the program's code.
 func (c binaryCodec[T]) AlwaysDecodes() bool { return c.refusal == nil && !c.marshals }
 
+// Structure tells apart types of one name whose encodings differ.
+func (c binaryCodec[T]) Structure() string { return fmt.Sprintf("structure %x", c.header[1:]) }
+
 // View is Decode, except that numeric slices are parts of data, which must be
 // aligned to 8 bytes.
 func (c binaryCodec[T]) View(data []byte, dst *T) error {

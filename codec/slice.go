@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"fmt"
+	"reflect"
 	"unsafe"
 )
 
@@ -58,6 +59,14 @@ func (c sliceCodec[E]) Assemble(_ []byte, blockBytes int, next func(size int) ([
 		return err
 	}
 	return c.View(memory, dst)
+}
+
+// Structure is that of the Binary codec. It is empty if the name of E says it all.
+func (sliceCodec[E]) Structure() string {
+	if e := reflect.TypeFor[E](); e.PkgPath() != "" {
+		return e.Kind().String()
+	}
+	return ""
 }
 
 // Unit returns the size of an element in bytes.

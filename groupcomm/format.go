@@ -34,6 +34,10 @@ func formatOf[T any](c codec.Codec[T]) format[T] {
 		return format[T]{initErr: errors.New("its codec is nil")}
 	}
 	f := format[T]{description: member.Describe(c), codec: c}
+	// A small call is decoded after its commit, which is too late to find that a type's name has two meanings.
+	if s, ok := c.(interface{ Structure() string }); ok && s.Structure() != "" {
+		f.description += " (" + s.Structure() + ")"
+	}
 	f.memory, _ = c.(memory[T])
 	f.numericSlice = f.memory != nil
 	total, _ := c.(interface{ AlwaysDecodes() bool })

@@ -109,10 +109,25 @@ func concatenation(name string) groupcomm.Reducer[string] {
 	return groupcomm.ReduceFunc(name, codec.Gob[string](), func(a, b string) string { return a + b })
 }
 
+// The types of these two have the same names, as if one member had been built from other source.
+func narrowTypes() (fields, elements call) {
+	type number int32
+	type record struct{ A number }
+	return broadcastDo(codec.Binary[record](), record{}), broadcastDo(codec.Slice[number](), []number{1})
+}
+
+func wideTypes() (fields, elements call) {
+	type number float64
+	type record struct{ A, B number }
+	return broadcastDo(codec.Binary[record](), record{}), broadcastDo(codec.Slice[number](), []number{1})
+}
+
 func TestMismatch(t *testing.T) {
 	const large = 100_000
 	first, last := taskID(0), taskID(2)
 	many := slices.Repeat([]call{sumOf(1)}, 200)
+	narrowFields, narrowElements := narrowTypes()
+	wideFields, wideElements := wideTypes()
 	// Where nobody sends, it takes a second for the driver to be asked; so many run at once.
 	// All of them would be more gossip than one process can answer in time.
 	turns := make(chan struct{}, 10)
@@ -137,6 +152,8 @@ func TestMismatch(t *testing.T) {
 		"element type":            {allReduce("x", groupcomm.Sum[int32](), []int32{1}), allReduce("x", groupcomm.Sum[float32](), []float32{1}), [2]string{"[]int32", "[]float32"}},
 		"scalar and slice":        {sumOf(1), allReduce("x", sumOne, 1), [2]string{"[]int at", "one element of []int"}},
 		"encoded type":            {broadcastDo(codec.Gob[int](), 1), broadcastDo(codec.Gob[string](), ""), [2]string{"int as gob", "string as gob"}},
+		"fields under one name":   {narrowFields, wideFields, [2]string{"record as binary (structure 919917a686644b)", "(structure d4677144ca8427)"}},
+		"elements under one name": {narrowElements, wideElements, [2]string{"number (int32)", "number (float64)"}},
 		"codec":                   {allGather(codec.Gob[int](), 1), allGather(codec.JSON[int](), 1), [2]string{"as gob", "as json"}},
 		"reducer":                 {sumOf(1), allReduce("x", groupcomm.Max[int](), []int{1}), [2]string{"Sum", "Max"}},
 		"reduce function":         {allReduce("x", concatenation("f"), ""), allReduce("x", concatenation("g"), ""), [2]string{`"f"`, `"g"`}},
