@@ -80,7 +80,8 @@ def command(who: str, copse: str, link: str, ranks: str, workload: str, sizes: l
         flags = ["-n", ranks, "--link", link, "--workload", workload, "--bytes", ",".join(sizes)]
         return [copse, "bench", *flags, "--json"]
     if who == "ulfm" and workload == "round-allreduce":
-        return [*mpirun(link, ranks), "--with-ft", "ulfm", compile_for("openmpi", "mpi_bench"), "agreed-allreduce", *sizes]
+        program = compile_for("openmpi", "mpi_bench")
+        return [*mpirun(link, ranks), "--with-ft", "ulfm", program, "agreed-allreduce", *sizes]
     if who == "openmpi":
         return [*mpirun(link, ranks), compile_for(who, "mpi_bench"), workload, *sizes]
     # MPICH polls without yielding, so it needs a core for each rank.
