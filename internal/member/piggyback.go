@@ -49,7 +49,7 @@ func (o *Operator) piggybackFor(length int) piggyback {
 // wasOversize returns where the member remembers how the operator's last lone call
 // turned out. Operators may share a place, since they then do on all members.
 func (c *call) wasOversize() *bool {
-	return &c.View.oversize[c.signature.Hash()%uint64(len(c.View.oversize))]
+	return &c.oversize[c.signature.Hash()%uint64(len(c.oversize))]
 }
 
 // fits reports whether this member's part in a folded or collected call can ride.
