@@ -96,6 +96,17 @@ func TestSmallLoneCallsRideInTheirWave(t *testing.T) {
 	}
 }
 
+// The result of such a call is in the buffer that held the input's encoding.
+func TestACallThatFoldsInPlaceRidesAgainAfterALargeOne(t *testing.T) {
+	run(t, job{Tasks: 2}, func(m *member) {
+		op := groupcomm.NewAllReduce(m.Group, "x", groupcomm.ReduceFunc("add", codec.Binary[[]int](), addSlices[int]))
+		for _, length := range []int{9000, 19, 19} {
+			m.must(op.Do(m.ctx, new([]int), oneTo(length)))
+		}
+		m.equal("whether it rode", m.rode(), true)
+	})
+}
+
 func TestOneLargeValueKeepsACallOutOfItsWave(t *testing.T) {
 	run(t, job{Tasks: 3}, func(m *member) {
 		lengths := []int{1, 9000, 0}

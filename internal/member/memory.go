@@ -103,6 +103,9 @@ func (out *Outputs) Expect(i int, memory []byte) {
 
 // couldClaim reports whether the outputs could take all the capacity of their memory.
 func (c *call) couldClaim() bool {
+	if c.op.Room == nil {
+		return true // the outputs are encodings, in memory of ours that an input's may have been too
+	}
 	spans, state := c.capacities[:0], c.op.Group.state.spans
 	ok := true
 	for value := plan.Out(0); value < c.used; value += plan.Out(1) - plan.Out(0) {
