@@ -31,8 +31,10 @@ func (b *builder) allReduce(g Group, spec Spec) {
 		b.plan.Window, b.plan.Lockstep = windowFor(g, all), g.paired()
 		b.halving(all, output, input)
 		b.redistribute(all, output)
-	case all.size() > 2 && g.oversubscribed() && (!g.paired() || spec.AfterRoot):
-		b.star(all)
+	case all.size() > 2 && g.oversubscribed() && spec.AfterRoot:
+		b.stars(all, 0)
+	case all.size() > 2 && g.oversubscribed() && !g.paired():
+		b.stars(all, span{0, max(all.size()/g.MembersPerCore, 1)}.halvings())
 	default:
 		b.plan.Lockstep = g.paired()
 		// The scratch window takes the input's size, since the output's may not be known yet.

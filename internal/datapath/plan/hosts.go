@@ -73,7 +73,7 @@ func (b *builder) allReduceByHost(g Group, h hosts, large bool) {
 func (b *builder) allReduceStripe(s span, dst, own Ref, large bool) {
 	switch {
 	case !large:
-		if own == dst { // doubling would overwrite it while it is being sent
+		if own == dst && s.size() > 1 { // doubling would overwrite it while it is being sent
 			own = input.inScratch(2)
 			b.copy(own, dst)
 		}

@@ -3,12 +3,24 @@ package plan
 // starLevels is how many levels of halves one centre of a star adds up.
 const starLevels = 3
 
-// star sends every value to a centre, which sends the sum back; larger groups have
+// In a star every value goes to a centre, which sends the sum back; larger groups have
 // stars of stars. Its 2(n-1) frames are the fewest possible, and most members run
 // only once per call, which is what counts when members take turns on a core.
-func (b *builder) star(s span) {
-	b.copy(output, b.starUp(s, starLevels))
-	b.starDown(s, starLevels, output)
+
+// stars halves s so many times, and has a star in each block. Their centres, which should
+// each have a core, add by recursive doubling.
+func (b *builder) stars(s span, halvings int) {
+	var centres []int
+	var mine span
+	for _, block := range s.blocks(halvings) {
+		centres = append(centres, block.lo)
+		if block.has(b.me) {
+			mine = block
+		}
+	}
+	own := b.starUp(mine, starLevels)
+	b.among(centres, func(s span) { b.allReduceStripe(s, output, own, false) })
+	b.starDown(mine, starLevels, output)
 }
 
 // starUp leaves the sum of s with its first rank, and returns where.
