@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/copse/copse/codec"
+	"github.com/copse/copse/internal/member/footprint"
 )
 
 // A viewer is a codec whose values can use the memory of their encodings.
@@ -13,8 +14,8 @@ type viewer[T any] interface {
 	Rewrite(data []byte, v T) (encoded []byte, ok bool)
 }
 
-// A folder applies a ReduceFunc's function for one operator. Through a run of folds
-// it keeps the result as a T, and encodes it only when the plan needs its bytes.
+// A folder applies a ReduceFunc's function for one operator. Through a run of folds that
+// update a in place it keeps the result as a T, and encodes it only when the plan needs its bytes.
 type folder[T any] struct {
 	*buffers
 	codec     codec.Codec[T]
@@ -43,8 +44,11 @@ func (f *folder[T]) Fold(left, right []byte, more bool) ([]byte, error) {
 	if err = cmp.Or(err, f.decode(f.writable(right), &f.next)); err != nil {
 		return nil, err
 	}
-	f.result = f.f(f.result, f.next)
-	if more && f.operandBytes <= maxOperandRatio*len(f.operands[0]) {
+	previous := f.result
+	f.result = f.f(previous, f.next)
+	f.next = previous
+	// Any memory but a's may be scratch, which f will overwrite before it reads the next a.
+	if more && f.operandBytes <= maxOperandRatio*len(f.operands[0]) && footprint.SameReferents(&f.result, &f.next) {
 		return nil, nil
 	}
 	encoded, err := f.encodeResult()

@@ -211,3 +211,24 @@ func TestElementwiseIsChecked(t *testing.T) {
 		m.fails(do(m.id, addInto), groupcomm.ErrMismatch, `Elementwise "task-0000"`, `Elementwise "task-0001"`)
 	})
 }
+
+func TestReduceFuncMayReturnScratchMemory(t *testing.T) {
+	for _, c := range []codec.Codec[[]int]{ints, codec.Binary[[]int](), codec.Gob[[]int]()} {
+		run(t, shaped(5, topology.Shape{Flat: true}, "tcp"), func(m *member) {
+			scratch := make([]int, 500)
+			r := groupcomm.ReduceFunc("add", c, func(a, b []int) []int {
+				clear(scratch)
+				addInto(scratch, a)
+				return addSlices(scratch, b)
+			})
+			ones, want := slices.Repeat([]int{1}, len(scratch)), slices.Repeat([]int{m.Size()}, len(scratch))
+			var got []int
+			m.must(groupcomm.NewReduce(m.Group, "x", r).Do(m.ctx, &got, ones))
+			if m.IsLeader() {
+				m.equal("the sum at the root", got, want)
+			}
+			m.must(groupcomm.NewAllReduce(m.Group, "y", r).Do(m.ctx, &got, ones))
+			m.equal("the sum", got, want)
+		})
+	}
+}

@@ -59,7 +59,7 @@ var errNilFunction = errors.New("its reduce function is nil")
 // as a, so it must be associative but need not be commutative. Members compare
 // names to check that they use the same function.
 //
-// f must not keep a, b or its result, whose memory is reused. With [codec.Slice] or
+// f must not keep a or b, whose memory is reused. With [codec.Slice] or
 // [codec.Binary], numeric slices reach f without being decoded, and an f that updates
 // them in a is the fastest.
 func ReduceFunc[T any](name string, c codec.Codec[T], f func(a, b T) T) Reducer[T] {

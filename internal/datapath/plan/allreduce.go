@@ -3,7 +3,7 @@ package plan
 // AllReduce gives every member the reduction of all inputs. A barrier, and a wave,
 // is an AllReduce of nothing.
 var AllReduce = define(definition{
-	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "31ca28e64410",
+	name: "allreduce", reducers: anyReducer, algorithm: (*builder).allReduce, digest: "7aa0c61200e0",
 	largeFrom:      32 << 10,  // from here, fewer bytes pay for twice the hops
 	piggybackBelow: 8<<10 + 1, // small, since every member's report on a cut carries a copy to the driver
 	contract: func(c *Contract) {
@@ -31,7 +31,7 @@ func (b *builder) allReduce(g Group, spec Spec) {
 		b.plan.Window, b.plan.Lockstep = windowFor(g, all), g.paired()
 		b.halving(all, output, input)
 		b.redistribute(all, output)
-	case all.size() > 2 && g.oversubscribed() && spec.AfterRoot:
+	case all.size() > 2 && g.paired() && spec.AfterRoot:
 		b.stars(all, 0)
 	case all.size() > 2 && g.oversubscribed() && !g.paired():
 		b.stars(all, span{0, max(all.size()/g.MembersPerCore, 1)}.halvings())

@@ -40,6 +40,29 @@ func referent(v reflect.Value) Span {
 	return Span{}
 }
 
+// SameReferents reports whether two variables of one type have slices, maps and pointers
+// that start at the same places. It does not follow those.
+func SameReferents(a, b any) bool {
+	return sameReferents(reflect.ValueOf(a).Elem(), reflect.ValueOf(b).Elem())
+}
+
+func sameReferents(a, b reflect.Value) bool {
+	switch a.Kind() {
+	case reflect.Slice, reflect.Map, reflect.Pointer:
+		return a.UnsafePointer() == b.UnsafePointer()
+	case reflect.Struct:
+		for i := range a.NumField() {
+			if !sameReferents(a.Field(i), b.Field(i)) {
+				return false
+			}
+		}
+		return true
+	case reflect.Array:
+		return isPlain(a.Type().Elem())
+	}
+	return isPlain(a.Type())
+}
+
 // Overlaps reports whether s shares a byte with any of the others.
 func (s Span) Overlaps(others ...Span) bool {
 	for _, t := range others {
