@@ -24,7 +24,7 @@ type shmLink struct {
 const (
 	// Bounds on the size of a large buffer, which is a power of two. The upper one
 	// lets the reader start on a payload while the rest is written.
-	minPiece, maxPiece = 8 << 10, 64 << 10
+	minPiece, maxPiece = 8 << 10, 128 << 10
 	// A small buffer is a sixteenth of a large one.
 	largeBuffers, smallBuffers, smallPerLarge = 24, 96, 16
 )
@@ -33,7 +33,7 @@ const (
 // has a link to every other.
 func pieceSize(members int) int {
 	size := maxPiece
-	for size > minPiece && size*members > 16*maxPiece {
+	for size > minPiece && size*members > 8*maxPiece {
 		size /= 2
 	}
 	return size
