@@ -178,10 +178,13 @@ func (c *call) Room(value, size int) ([]byte, error) {
 	if i := value / 2; value == plan.Out(i) && c.op.Room != nil {
 		return c.op.Room((*Outputs)(c), i, size)
 	}
-	if c.op.Folder != nil {
-		return c.op.Folder.Buffer(size), nil
+	if c.op.Folder == nil {
+		return make([]byte, size), nil
 	}
-	return make([]byte, size), nil
+	if value == plan.Out(0) && c.op.Collective.IsWave() {
+		c.op.Folder.Release() // the result is made of all that this member had to send
+	}
+	return c.op.Folder.Buffer(size), nil
 }
 
 func (c *call) Fold(left, right []byte, more bool) ([]byte, error) {

@@ -47,7 +47,7 @@ type Folder interface {
 	Buffer(size int) []byte
 	// Fold is that of an executor.Store.
 	Fold(left, right []byte, more bool) ([]byte, error)
-	// Release follows each call, whether or not it failed.
+	// Release frees all buffers. It follows each call, whether or not that failed.
 	Release()
 }
 
