@@ -1,0 +1,5 @@
+//go:build !linux
+
+package wait
+
+func cpuQuota(string) int { return noQuota }
