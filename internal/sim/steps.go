@@ -210,8 +210,8 @@ func (h *history) goOn(g *group, err error) {
 
 func (h *history) checkUniform(g *group, s *step, knowsChanges bool) {
 	for _, c := range s.committers {
-		// A member that did not answer after a deadline is written off only once it does.
-		hurried := c.unreachable && h.expired[s.version]
+		// A member that did not answer after a deadline is written off only once it does, or is known to be dead.
+		hurried := (c.unreachable || c.dead) && h.expired[s.version]
 		if len(s.failers) > 0 && !h.lost[c.seat] && !hurried {
 			h.w.failf("not uniform: %s committed step %d of version %d, and %s failed it", c.name, s.step, s.version, s.failers[0].name)
 		}

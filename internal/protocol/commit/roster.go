@@ -19,8 +19,10 @@ type seat struct {
 	stale bool // it is in Coordinator.stale
 	// delivery is set while its directive has a blob.
 	delivery *delivery
-	overdue  time.Duration
-	since    time.Duration // when its status last changed
+	// fetchTimedOut lasts until the member has entered a version, which shows that its links work.
+	fetchTimedOut bool
+	overdue       time.Duration
+	since         time.Duration // when its status last changed
 }
 
 // A roster holds a group's seats, and running counts of them. A cut has a status

@@ -97,7 +97,11 @@ func (c *Coordinator) sendPosition(s *seat) {
 	}
 	if sp.blob != nil && s.delivery == nil {
 		s.delivery = &delivery{spread: sp, to: s}
-		sp.queue = append(sp.queue, s.delivery)
+		if s.fetchTimedOut { // waiting for it again would slow every cut of a partition
+			c.setStage(s.delivery, sent)
+		} else {
+			sp.queue = append(sp.queue, s.delivery)
+		}
 		c.noteReceipt(s)
 	}
 	if s.delivery == nil {
@@ -143,6 +147,7 @@ func (c *Coordinator) sendBlobRef(d *delivery) {
 
 // noteReceipt acts on what a member's status says of the blob that is due to it.
 func (c *Coordinator) noteReceipt(s *seat) {
+	s.fetchTimedOut = s.fetchTimedOut && !s.status.GetEntered()
 	switch d := s.delivery; {
 	case d == nil:
 	case s.status.HeldBlob == d.blob.Digest && d.stage != delivered:
@@ -214,6 +219,7 @@ func (c *Coordinator) tickSpreads() {
 		switch d := s.delivery; {
 		case d == nil || c.now-d.since < transferTime+c.outlook.Lag:
 		case d.stage == fetching:
+			s.fetchTimedOut = true
 			c.sendDirectly(d)
 		case d.stage == sent:
 			c.setStage(d, unconfirmed)
