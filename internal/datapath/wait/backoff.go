@@ -9,7 +9,7 @@ const (
 	turn, turnPerByte = 20 * time.Microsecond, time.Nanosecond
 	// The first backoff is brief, since one long yield may be chance. The longest makes
 	// it cheap to find out that the core is still busy.
-	minBackoff, maxBackoff = 2 * time.Millisecond, 64 * time.Millisecond
+	minBackoff, maxBackoff = 2 * time.Millisecond, 128 * time.Millisecond
 )
 
 // A yieldBackoff makes waits sleep for a while after a slow yield, and for longer while
@@ -27,7 +27,7 @@ func yieldLimit(p Place, bytes int) time.Duration {
 // extend takes the times before and after a yield that was longer than its limit.
 func (b *yieldBackoff) extend(before, after time.Duration) {
 	if before-b.until < b.length {
-		b.length = min(2*b.length, maxBackoff)
+		b.length = min(4*b.length, maxBackoff)
 	} else {
 		b.length = minBackoff
 	}

@@ -14,11 +14,11 @@ func TestBackoffGrowsOnlyWhileTheCoreStaysBusy(t *testing.T) {
 		return s.until - (before + 3*ms)
 	}
 	backoffs := []time.Duration{backoff(time.Second)}
-	for range 6 {
+	for range 4 {
 		backoffs = append(backoffs, backoff(s.until+ms))
 	}
 	backoffs = append(backoffs, backoff(s.until+time.Second))
-	if want := []time.Duration{2 * ms, 4 * ms, 8 * ms, 16 * ms, 32 * ms, 64 * ms, 64 * ms, 2 * ms}; !slices.Equal(backoffs, want) {
+	if want := []time.Duration{2 * ms, 8 * ms, 32 * ms, 128 * ms, 128 * ms, 2 * ms}; !slices.Equal(backoffs, want) {
 		t.Errorf("the backoffs are %v, want %v", backoffs, want)
 	}
 }
